@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.18)
+project(nzrt VERSION 0.1.0 DESCRIPTION "A sparse tensor runtime" LANGUAGES C CXX)
+
+option(NZ_TESTS "Build the tests, which need cmocka" OFF)
+option(NZ_EXAMPLES "Build the examples, which need libpng" OFF)
+option(NZ_WERROR "Treat warnings as errors" OFF)
+set(NZ_SANITIZE "" CACHE STRING "Sanitizers to build with, as in address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/flags.cmake)
+include(cmake/dependencies.cmake)
+
+# What every file of the library is compiled with.
+add_library(nzrt_internal INTERFACE)
+target_include_directories(nzrt_internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(nzrt_internal INTERFACE NZ_VERSION="${PROJECT_VERSION}")
+target_link_libraries(nzrt_internal INTERFACE
+  OpenMP::OpenMP_C Threads::Threads PkgConfig::OPENBLAS PkgConfig::JSON_C PkgConfig::LIBZIP
+  PkgConfig::PROTOBUF_C ZLIB::ZLIB m)
+
+file(GLOB sources CONFIGURE_DEPENDS
+  core/*.c core/*.cpp dense/*.c sparse/*.c gc/*.c ops/*.c io/*.c graph/*.c translator/*.c)
+add_library(nzrt SHARED ${sources})
+add_library(nzrt::nzrt ALIAS nzrt)
+target_link_libraries(nzrt PRIVATE nzrt_internal)
+target_include_directories(nzrt PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(nzrt SYSTEM PRIVATE ${FAST_FLOAT_INCLUDE_DIR})
+set_target_properties(nzrt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+include(cmake/kernels.cmake)
+include(cmake/protobuf.cmake)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(nz ${sources})
+target_include_directories(nz PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(nz PRIVATE nzrt PkgConfig::JSON_C m)
+
+include(cmake/install.cmake)
+
+if(NZ_EXAMPLES OR NZ_TESTS)
+  add_subdirectory(examples)
+endif()
+if(NZ_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,161 @@
+/* The command line. */
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char help[] =
+    "usage: nz run PROGRAM [NAME=FILE]... [options]    run a .nz or .pdmodel program\n"
+    "       nz eval 'TEXT' [NAME=FILE]... [options]    run program text\n"
+    "       nz translate PROGRAM [-o OUT.nz]           write a program as text\n"
+    "       nz info FILE                               describe a tensor or a program\n"
+    "       nz ops [--json | --markdown]               list the ops\n"
+    "\n"
+    "options of run and eval:\n"
+    "  -o FILE, -o NAME=FILE  write outputs; without -o, print a summary\n"
+    "  --params FILE          weights, if they are not beside the program\n"
+    "  --dtype T              dtype for values read from text files\n"
+    "  --read NAME:KEY=VALUE  columns=N for a .bin file; name=TENSOR for a .safetensors file\n"
+    "  --device cpu           where to run\n"
+    "  --threads N            default: the cores that the process may use\n"
+    "  --gc auto|immediate|off  when buffers are released\n"
+    "  --no-fuse              run each op as written\n"
+    "  --repeat N             run N times on the same inputs\n"
+    "  --profile              print the time of each op\n"
+    "  --max-memory SIZE      refuse to go past it, as in 512M or 2G\n"
+    "  --json                 print outputs, times and memory as one JSON object\n"
+    "\n"
+    "examples:\n"
+    "  nz eval 'a @ x' a=graph.mtx x=features.npy -o y.npy\n"
+    "  nz run backbone.pdmodel features=features.npy sites=sites.npy -o map.npy\n";
+
+static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                        {"params", required_argument, NULL, 'P'},
+                                        {"dtype", required_argument, NULL, 'T'},
+                                        {"read", required_argument, NULL, 'R'},
+                                        {"device", required_argument, NULL, 'D'},
+                                        {"threads", required_argument, NULL, 'N'},
+                                        {"gc", required_argument, NULL, 'G'},
+                                        {"no-fuse", no_argument, NULL, 'F'},
+                                        {"repeat", required_argument, NULL, 'E'},
+                                        {"profile", no_argument, NULL, 'L'},
+                                        {"max-memory", required_argument, NULL, 'X'},
+                                        {"json", no_argument, NULL, 'J'},
+                                        {"markdown", no_argument, NULL, 'M'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {0}};
+
+_Noreturn void show_help(void)
+{
+    fputs(help, stdout);
+    exit(EXIT_SUCCESS);
+}
+
+int64_t parse_count(const char *what, const char *text, int64_t most)
+{
+    char *end;
+    errno = 0;
+    int64_t count = strtoll(text, &end, 10);
+    if (errno || *end || count < 1 || count > most)
+        fail_usage("%s must be a number from 1 to %" PRId64 ", not '%s'", what, most, text);
+    return count;
+}
+
+static int64_t parse_size(const char *text)
+{
+    static const char units[] = "kKmMgGtT";
+    char *end;
+    double bytes = strtod(text, &end);
+    const char *unit = *end ? strchr(units, *end) : NULL;
+    if (unit) {
+        bytes *= (double)(INT64_C(1024) << 10 * ((unit - units) / 2));
+        end += end[1] == 'i' ? 2 : 1;
+    }
+    if (!(bytes >= 1 && bytes < 0x1p62) || (*end && strcasecmp(end, "B") != 0))
+        fail_usage("--max-memory takes a size such as 512M or 2G, not '%s'", text);
+    return (int64_t)bytes;
+}
+
+static nz_gc parse_collector(const char *text)
+{
+    static const char *const names[] = {
+        [NZ_GC_AUTO] = "auto", [NZ_GC_IMMEDIATE] = "immediate", [NZ_GC_OFF] = "off"};
+    for (size_t gc = 0; gc < sizeof names / sizeof *names; gc++)
+        if (strcmp(text, names[gc]) == 0)
+            return gc;
+    fail_usage("--gc takes auto, immediate or off, not '%s'", text);
+}
+
+static void take_option(arguments *args, int letter, char *value)
+{
+    switch (letter) {
+    case 'o':
+        args->outputs.items[args->outputs.count++] = value;
+        break;
+    case 'R':
+        args->reads.items[args->reads.count++] = value;
+        break;
+    case 'P':
+        args->load.params_path = value;
+        break;
+    case 'T':
+        args->dtype = nz_dtype_from_name(value);
+        if (args->dtype == NZ_ANY_DTYPE)
+            fail_usage("--dtype takes bool, an integer dtype, float32 or float64, not '%s'", value);
+        break;
+    case 'D':
+        args->context.device = value;
+        break;
+    case 'N':
+        args->context.threads = (int)parse_count("--threads", value, NZ_MAX_THREADS);
+        break;
+    case 'G':
+        args->context.gc = parse_collector(value);
+        break;
+    case 'X':
+        args->context.max_memory = parse_size(value);
+        break;
+    case 'E':
+        args->repeat = (int)parse_count("--repeat", value, 100000000);
+        break;
+    default:
+        args->load.no_fuse |= letter == 'F';
+        args->profile |= letter == 'L';
+        args->json |= letter == 'J';
+        args->markdown |= letter == 'M';
+    }
+}
+
+arguments parse_arguments(int argc, char **argv, const char *allowed)
+{
+    arguments args = {.outputs.items = allocate(argc, sizeof(char *)),
+                      .reads.items = allocate(argc, sizeof(char *)),
+                      .repeat = 1};
+    int letter;
+    while ((letter = getopt_long(argc, argv, ":o:h", options, NULL)) != -1) {
+        if (letter == 'h')
+            show_help();
+        if (letter == ':')
+            fail_usage("%s needs a value", argv[optind - 1]);
+        if (letter == '?' && optopt && !strchr(allowed, optopt))
+            fail_usage("there is no option -%c; put -- before program text that starts with -",
+                       optopt);
+        if (letter == '?')
+            fail_usage("there is no option %s", argv[optind - 1]);
+        for (const struct option *option = options; !strchr(allowed, letter); option++)
+            if (option->val == letter)
+                fail_usage("%s does not take --%s", argv[0], option->name);
+        take_option(&args, letter, optarg);
+    }
+    args.operands = (words){argv + optind, argc - optind};
+    return args;
+}
+
+void free_arguments(arguments *args)
+{
+    free(args->outputs.items);
+    free(args->reads.items);
+}

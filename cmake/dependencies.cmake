@@ -1,0 +1,16 @@
+# scripts/install-packages has the Debian package of each of these.
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(JSON_C REQUIRED IMPORTED_TARGET json-c)
+pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+find_program(PROTOC_C protoc-c REQUIRED)
+find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
+
+# Only OpenBLAS's OpenMP build takes its thread count from the calling thread. Debian keeps it in
+# its own folder, and makes the pthread build the default when both are installed.
+set(ENV{PKG_CONFIG_PATH}
+  "$ENV{PKG_CONFIG_PATH}:/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-openmp/pkgconfig")
+pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)

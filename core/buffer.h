@@ -1,0 +1,28 @@
+/* A counted block of memory on a device: the library's own, or a caller's. */
+#ifndef NZ_CORE_BUFFER_H
+#define NZ_CORE_BUFFER_H
+
+#include "core/cache.h"
+#include "core/device.h"
+
+#include <stdbool.h>
+
+typedef struct nz_buffer {
+    nz_object object;
+    nz_device *device;
+    void *data;
+    int64_t size; /* in bytes, if owned */
+
+    /* An owned buffer is written once, so what is derived from it can be cached. */
+    bool owned;
+    nz_cache plans;
+
+    void (*release)(void *arg); /* tells a caller that its memory is free */
+    void *release_arg;
+} nz_buffer;
+
+/* Both return NULL with the message set. */
+nz_buffer *nz_buffer_new(nz_device *device, int64_t size);
+nz_buffer *nz_buffer_borrow(nz_device *device, const void *data);
+
+#endif

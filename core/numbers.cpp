@@ -1,0 +1,45 @@
+// A shim that lets C call fast_float and <charconv>.
+#include "core/numbers.h"
+
+#include <charconv>
+#include <fast_float/fast_float.h>
+
+namespace
+{
+
+const char *after_plus(const char *begin, const char *end)
+{
+    return end - begin > 1 && begin[0] == '+' && begin[1] != '-' ? begin + 1 : begin;
+}
+
+// A real that is out of range becomes zero or infinity, as it does in NumPy.
+template <typename Real> const char *parse_real(const char *begin, const char *end, Real *out)
+{
+    auto result = fast_float::from_chars(after_plus(begin, end), end, *out);
+    return result.ec == std::errc::invalid_argument ? nullptr : result.ptr;
+}
+
+} // namespace
+
+const char *nz_parse_integer(const char *begin, const char *end, int64_t *out)
+{
+    auto result = std::from_chars(after_plus(begin, end), end, *out);
+    return result.ec == std::errc() ? result.ptr : nullptr;
+}
+
+const char *nz_parse_double(const char *begin, const char *end, double *out)
+{
+    return parse_real(begin, end, out);
+}
+
+const char *nz_parse_float(const char *begin, const char *end, float *out)
+{
+    return parse_real(begin, end, out);
+}
+
+nz_number_text nz_format_double(double value)
+{
+    nz_number_text out{};
+    std::to_chars(out.text, out.text + sizeof out.text - 1, value);
+    return out;
+}

@@ -1,0 +1,28 @@
+/* Numbers as text, whatever the process's locale. */
+#ifndef NZ_CORE_NUMBERS_H
+#define NZ_CORE_NUMBERS_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Each parses the number that starts at `begin` and returns where it ends, or NULL if there is
+ * none. A leading '+' is allowed. An integer that does not fit is none. */
+const char *nz_parse_integer(const char *begin, const char *end, int64_t *out);
+const char *nz_parse_double(const char *begin, const char *end, double *out);
+const char *nz_parse_float(const char *begin, const char *end, float *out);
+
+typedef struct nz_number_text {
+    char text[32];
+} nz_number_text;
+
+/* The shortest text that reads back as the same number. */
+nz_number_text nz_format_double(double value);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

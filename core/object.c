@@ -1,0 +1,35 @@
+#include "core/object.h"
+
+#include "core/error.h"
+
+#include <stdlib.h>
+
+void *nz_object_new(size_t size, void (*destroy)(void *object))
+{
+    nz_object *object = calloc(1, size);
+    if (!object) {
+        (void)NZ_NO_MEMORY();
+        return NULL;
+    }
+    atomic_init(&object->references, 1);
+    object->destroy = destroy;
+    return object;
+}
+
+void *nz_retain(const void *object)
+{
+    nz_object *counted = (nz_object *)object;
+    if (counted)
+        atomic_fetch_add_explicit(&counted->references, 1, memory_order_relaxed);
+    return counted;
+}
+
+void nz_release(const void *object)
+{
+    nz_object *counted = (nz_object *)object;
+    if (!counted || atomic_fetch_sub_explicit(&counted->references, 1, memory_order_acq_rel) != 1)
+        return;
+    if (counted->destroy)
+        counted->destroy(counted);
+    free(counted);
+}

@@ -1,0 +1,21 @@
+/* Reference counting. Every shared thing starts with an nz_object, so a collector or a cache can
+ * hold one without knowing what it is. */
+#ifndef NZ_CORE_OBJECT_H
+#define NZ_CORE_OBJECT_H
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+typedef struct nz_object {
+    atomic_long references;
+    void (*destroy)(void *object); /* releases what the object holds; may be NULL */
+} nz_object;
+
+/* A zeroed object of `size` bytes with one reference, or NULL with the message set. */
+void *nz_object_new(size_t size, void (*destroy)(void *object));
+
+/* Both accept NULL. The count is no part of an object's value, so both take const. */
+void *nz_retain(const void *object);
+void nz_release(const void *object);
+
+#endif

@@ -1,0 +1,19 @@
+/* Building text in memory with stdio. */
+#ifndef NZ_CORE_TEXT_H
+#define NZ_CORE_TEXT_H
+
+#include <nzrt/status.h>
+#include <stdio.h>
+
+typedef void (*nz_printer)(FILE *out, const void *subject);
+
+/* Gives what `print` writes, in memory that the caller frees. */
+nz_status nz_print_to_text(nz_printer print, const void *subject, char **out);
+
+/* Prints text in double quotes, escaped so that Python, JSON and a terminal all take it as text. */
+void nz_print_quoted(FILE *out, const char *text);
+
+/* Adds an item to a comma-separated list for a message. What does not fit is cut off. */
+void nz_list_add(char *list, size_t size, const char *item);
+
+#endif

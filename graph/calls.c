@@ -1,0 +1,269 @@
+/* What the calls and operators of program text mean. */
+#include "graph/parser.h"
+
+#include "core/numbers.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_number(const nz_term *term)
+{
+    return term->kind == NZ_TERM_INTEGER || term->kind == NZ_TERM_REAL;
+}
+
+static bool is_tensor(const nz_term *term)
+{
+    return term->kind == NZ_TERM_TENSORS && term->count == 1;
+}
+
+/* The items of a list, or the term itself as a list of one. */
+static const nz_term *items_of(const nz_parser *p, const nz_term *term, int *count)
+{
+    *count = term->kind == NZ_TERM_LIST ? term->count : 1;
+    return term->kind == NZ_TERM_LIST && *count > 0 ? p->terms.items + term->first : term;
+}
+
+/* An op's arguments, as they are gathered. */
+typedef struct gathered {
+    const nz_op *op;
+    NZ_ARRAY(int) inputs;
+    NZ_ARRAY(nz_attr) attrs;
+    NZ_ARRAY(nz_operand) computed;
+} gathered;
+
+static nz_status gather_input(nz_parser *p, gathered *g, const nz_term *term)
+{
+    const nz_input_spec *spec = nz_op_input(g->op, g->inputs.count);
+    int count = 1;
+    const nz_term *items = spec->list ? items_of(p, term, &count) : term;
+    nz_status status = NZ_OK;
+    for (int i = 0; i < count && status == NZ_OK; i++) {
+        int value = is_tensor(&items[i]) ? items[i].first : NZ_ABSENT;
+        if (is_number(&items[i]))
+            status = nz_graph_add_value(
+                p->graph, (nz_value){.kind = NZ_VALUE_NUMBER, .number = items[i].real}, &value);
+        else if (value == NZ_ABSENT && (items[i].kind != NZ_TERM_NONE || !spec->optional))
+            return NZ_FAIL(NZ_INVALID,
+                           "%s: argument %d must be a tensor; attributes need their names",
+                           g->op->name, g->inputs.count + 1);
+        if (status == NZ_OK)
+            status = NZ_APPEND(g->inputs, value);
+    }
+    return status;
+}
+
+/* A tensor among the numbers is computed in each run, and stands as an integer until then. */
+static nz_status gather_numbers(nz_parser *p, gathered *g, const nz_term *term, nz_attr *attr)
+{
+    const nz_term *items = items_of(p, term, &attr->count);
+    bool real = false, list = term->kind == NZ_TERM_LIST;
+    for (int i = 0; i < attr->count; i++)
+        real |= items[i].kind == NZ_TERM_REAL;
+    attr->kind = real ? (list ? NZ_ATTR_REALS : NZ_ATTR_REAL) : (list ? NZ_ATTR_INTS : NZ_ATTR_INT);
+    for (int i = 0; i < attr->count && i < NZ_MAX_RANK; i++) {
+        nz_operand computed = {items[i].first, nz_op_attr_index(g->op, attr->name), i};
+        if (!is_number(&items[i]) && !is_tensor(&items[i]))
+            return NZ_FAIL(NZ_INVALID, "%s: the list for '%s' must hold numbers", g->op->name,
+                           attr->name);
+        if (is_tensor(&items[i]) && NZ_APPEND(g->computed, computed) != NZ_OK)
+            return NZ_OUT_OF_MEMORY;
+        if (real)
+            attr->reals[i] = items[i].real;
+        else
+            attr->ints[i] = items[i].integer;
+    }
+    return NZ_OK;
+}
+
+static nz_status gather_attr(nz_parser *p, gathered *g, const nz_term *term)
+{
+    nz_attr attr = {.name = term->keyword, .kind = NZ_ATTR_BOOL, .ints = {term->integer}};
+    nz_status status = NZ_OK;
+    if (term->kind == NZ_TERM_NONE && nz_op_attr_index(g->op, attr.name) >= 0)
+        return NZ_OK;
+    if (term->kind == NZ_TERM_STRING)
+        attr = (nz_attr){.name = term->keyword, .kind = NZ_ATTR_TEXT, .text = term->text};
+    else if (term->kind != NZ_TERM_BOOL && term->kind != NZ_TERM_NONE)
+        status = gather_numbers(p, g, term, &attr);
+    return status != NZ_OK ? status : NZ_APPEND(g->attrs, attr);
+}
+
+static nz_status call_op(nz_parser *p, const char *name, const nz_term *arguments, int count,
+                         nz_term *out)
+{
+    gathered g = {.op = nz_op_find(name)};
+    if (!g.op)
+        return NZ_FAIL(NZ_UNSUPPORTED, "there is no op '%s'; `nz ops` lists them", name);
+    nz_status status = NZ_OK;
+    for (int i = 0; i < count && status == NZ_OK; i++)
+        status = arguments[i].keyword ? gather_attr(p, &g, &arguments[i])
+                                      : gather_input(p, &g, &arguments[i]);
+    nz_op_use use = {g.op,          g.inputs.items,   g.inputs.count,   g.attrs.items,
+                     g.attrs.count, g.computed.items, g.computed.count, p->blamed.line};
+    *out = (nz_term){.kind = NZ_TERM_TENSORS, .count = 1 + g.op->extra_results};
+    if (status == NZ_OK)
+        status = nz_graph_add_op(p->graph, &use, &out->first);
+    free(g.inputs.items);
+    free(g.attrs.items);
+    free(g.computed.items);
+    return status;
+}
+
+static nz_status declare_shape(const nz_parser *p, const nz_term *list, nz_port *port)
+{
+    const nz_term *sizes = items_of(p, list, &port->rank);
+    bool valid = list->kind == NZ_TERM_LIST && port->rank <= NZ_MAX_RANK;
+    for (int axis = 0; valid && axis < port->rank; axis++) {
+        port->shape[axis] = sizes[axis].kind == NZ_TERM_NONE ? -1 : sizes[axis].integer;
+        valid = sizes[axis].kind == NZ_TERM_NONE ||
+                (sizes[axis].kind == NZ_TERM_INTEGER && port->shape[axis] >= -1);
+    }
+    return valid ? NZ_OK
+                 : NZ_FAIL(NZ_INVALID, "input: shape must list up to %d sizes, with -1 for any",
+                           NZ_MAX_RANK);
+}
+
+static nz_status declare(const nz_parser *p, const nz_term *argument, nz_port *port)
+{
+    const char *keyword = argument->keyword ? argument->keyword : "";
+    const char *text = argument->kind == NZ_TERM_STRING ? argument->text : "";
+    if (strcmp(keyword, "shape") == 0)
+        return declare_shape(p, argument, port);
+    if (strcmp(keyword, "layout") == 0)
+        return (port->layout = nz_layout_from_name(text)) != NZ_ANY_LAYOUT
+                   ? NZ_OK
+                   : NZ_FAIL(NZ_INVALID, "input: layout must be \"dense\", \"coo\" or \"csr\"");
+    if (strcmp(keyword, "dtype") == 0)
+        return (port->dtype = nz_dtype_from_name(text)) != NZ_ANY_DTYPE
+                   ? NZ_OK
+                   : NZ_FAIL(NZ_INVALID,
+                             "input: dtype '%s' is not bool, an integer dtype, float32 or float64",
+                             text);
+    return NZ_FAIL(NZ_INVALID, "input takes a name, then layout=, dtype= and shape=");
+}
+
+static nz_status call_input(nz_parser *p, const nz_terms *arguments, nz_term *out)
+{
+    nz_port port = {.name = arguments->items[0].text, .rank = -1};
+    nz_status status = NZ_OK;
+    for (int i = 1; i < arguments->count && status == NZ_OK; i++)
+        status = declare(p, &arguments->items[i], &port);
+    *out = nz_tensor_term(0);
+    return status != NZ_OK ? status : nz_graph_add_input(p->graph, port, &out->first);
+}
+
+static nz_status read_param(nz_parser *p, const char *name, nz_tensor **out)
+{
+    nz_status status = nz_weights_open(p->weights);
+    if (status == NZ_OK && !p->archive.header)
+        status = nz_safetensors_open(p->weights->contents, &p->archive);
+    if (status == NZ_OK)
+        status = nz_safetensors_get(p->ctx, &p->archive, name, out);
+    if (status != NZ_OK)
+        nz_blame_weights(p->weights);
+    return status;
+}
+
+static nz_status call_param(nz_parser *p, const nz_terms *arguments, nz_term *out)
+{
+    nz_value value = {.kind = NZ_VALUE_PARAM, .name = arguments->items[0].text};
+    *out = nz_tensor_term(nz_names_get(&p->params, value.name));
+    if (out->first >= 0)
+        return NZ_OK;
+    nz_status status = read_param(p, value.name, &value.tensor);
+    if (status == NZ_OK)
+        status = nz_graph_add_value(p->graph, value, &out->first);
+    nz_release(value.tensor);
+    return status != NZ_OK ? status : nz_names_set(&p->params, value.name, out->first);
+}
+
+static nz_status call_float(nz_parser *p, const nz_terms *arguments, nz_term *out)
+{
+    const char *text = arguments->items[0].text, *end = text + strlen(text);
+    (void)p;
+    *out = (nz_term){.kind = NZ_TERM_REAL};
+    return nz_parse_double(text, end, &out->real) == end
+               ? NZ_OK
+               : NZ_FAIL(NZ_INVALID, "'%s' is not a number", text);
+}
+
+nz_status nz_declare_output(nz_parser *p, const char *name, nz_term term)
+{
+    if (!is_tensor(&term))
+        return NZ_FAIL(NZ_INVALID, "output '%s' must be one tensor", name);
+    return nz_graph_add_output(p->graph, name, term.first);
+}
+
+static nz_status call_output(nz_parser *p, const nz_terms *arguments, nz_term *out)
+{
+    nz_status status = NZ_OK;
+    for (int i = 0; i < arguments->count && status == NZ_OK; i++) {
+        nz_term term = arguments->items[i];
+        status = nz_declare_output(p, term.keyword ? term.keyword : "out", term);
+    }
+    *out = (nz_term){.kind = NZ_TERM_NONE};
+    return status;
+}
+
+/* The calls that are not ops. Those with a `usage` take a string first. */
+static const struct builtin {
+    const char *name, *usage;
+    bool takes_more;
+    nz_status (*call)(nz_parser *p, const nz_terms *arguments, nz_term *out);
+} builtins[] = {
+    {"input", "input(\"name\", layout=..., dtype=..., shape=...)", true, call_input},
+    {"param", "param(\"name\")", false, call_param},
+    {"float", "float(\"inf\")", false, call_float},
+    {"output", NULL, true, call_output},
+};
+
+nz_status nz_apply_call(nz_parser *p, const char *name, const nz_terms *arguments, nz_term *out)
+{
+    for (const struct builtin *b = builtins; b < builtins + NZ_COUNT_OF(builtins); b++) {
+        if (strcmp(name, b->name) != 0)
+            continue;
+        if (b->usage && (arguments->count == 0 || arguments->items[0].kind != NZ_TERM_STRING ||
+                         arguments->items[0].keyword || (arguments->count > 1 && !b->takes_more)))
+            return NZ_FAIL(NZ_INVALID, "write this as %s", b->usage);
+        return b->call(p, arguments, out);
+    }
+    return call_op(p, name, arguments->items, arguments->count, out);
+}
+
+/* As in Python, integers stay integers except through division. False if `op` is no arithmetic. */
+static bool fold_numbers(const char *op, nz_term a, nz_term b, nz_term *out)
+{
+    double real = strcmp(op, "add") == 0        ? a.real + b.real
+                  : strcmp(op, "subtract") == 0 ? a.real - b.real
+                  : strcmp(op, "multiply") == 0 ? a.real * b.real
+                  : strcmp(op, "divide") == 0   ? a.real / b.real
+                  : strcmp(op, "pow") == 0      ? pow(a.real, b.real)
+                                                : NAN;
+    bool exact = fmax(fabs(real), fmax(fabs(a.real), fabs(b.real))) < 0x1p53 && real == floor(real);
+    bool whole =
+        a.kind == NZ_TERM_INTEGER && b.kind == NZ_TERM_INTEGER && strcmp(op, "divide") != 0;
+    *out = whole && exact ? nz_integer_term((int64_t)real)
+                          : (nz_term){.kind = NZ_TERM_REAL, .real = real};
+    return !isnan(real);
+}
+
+nz_status nz_apply_operator(nz_parser *p, const char *op, nz_term left, nz_term right, nz_term *out)
+{
+    if (is_number(&left) && is_number(&right) && fold_numbers(op, left, right, out))
+        return NZ_OK;
+    return call_op(p, op, (nz_term[]){left, right}, 2, out);
+}
+
+nz_status nz_apply_minus(nz_parser *p, nz_term operand, nz_term *out)
+{
+    if (is_number(&operand)) {
+        *out = operand.kind == NZ_TERM_INTEGER
+                   ? nz_integer_term(-operand.integer)
+                   : (nz_term){.kind = NZ_TERM_REAL, .real = -operand.real};
+        return NZ_OK;
+    }
+    nz_term factor = nz_integer_term(-1);
+    factor.keyword = "scale";
+    return call_op(p, "scale", (nz_term[]){operand, factor}, 2, out);
+}

@@ -1,0 +1,119 @@
+/* Runs a schedule. Each value goes to the collector after its last use. */
+#include "graph/schedule.h"
+
+#include "core/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+typedef struct run {
+    nz_context *ctx;
+    const nz_schedule *schedule;
+    nz_collector collector;
+    nz_tensor **values;       /* a reference to each one that is alive */
+    const nz_tensor **inputs; /* room for those of any node */
+    nz_observer observer;
+    void *observer_arg;
+} run;
+
+static double milliseconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
+}
+
+static nz_status compute_attr(run *r, const nz_node *node, const nz_operand *operand, nz_attr *attr)
+{
+    const nz_tensor *x = r->values[operand->value];
+    const nz_stream *stream = &r->ctx->stream;
+    bool real = attr->kind == NZ_ATTR_REAL || attr->kind == NZ_ATTR_REALS;
+    nz_tensor *wide;
+    if (nz_tensor_nnz(x) != 1)
+        return NZ_FAIL(NZ_INVALID, "%s: a number of attribute '%s' is a tensor of shape %s",
+                       node->call.op->name, attr->name, NZ_SHAPE_OF(x));
+    nz_status status = nz_cast(r->ctx, x, NZ_ANY_DTYPE, real ? NZ_FLOAT64 : NZ_INT64, &wide);
+    if (status == NZ_OK)
+        stream->device->type->read_back(stream, &attr->ints[operand->element], wide->buffer->data,
+                                        sizeof(int64_t));
+    nz_release(wide);
+    return status;
+}
+
+static nz_status execute_node(run *r, const nz_node *node)
+{
+    const nz_operand *operands = nz_operands_of(&r->schedule->code, node);
+    nz_attr attrs[NZ_MAX_ATTRS];
+    nz_status status = NZ_OK;
+    memcpy(attrs, node->attrs, sizeof attrs);
+    for (int i = 0; i < node->slots; i++)
+        r->inputs[i] = operands[i].value == NZ_ABSENT ? NULL : r->values[operands[i].value];
+    for (int i = node->slots; i < node->operands && status == NZ_OK; i++)
+        status = compute_attr(r, node, &operands[i], &attrs[operands[i].attr]);
+    if (status != NZ_OK)
+        return status;
+    return nz_execute(r->ctx, &r->collector, &node->call, r->inputs, node->slots, attrs,
+                      r->values + node->result);
+}
+
+static void collect_if_last(run *r, int value, int node)
+{
+    if (value == NZ_ABSENT || r->schedule->values[value].last_use != node)
+        return;
+    nz_collect(&r->collector, r->values[value]);
+    r->values[value] = NULL;
+}
+
+static nz_status run_node(run *r, int index)
+{
+    const nz_node *node = &r->schedule->code.nodes.items[index];
+    double start = r->observer ? milliseconds_now() : 0;
+    nz_status status = execute_node(r, node);
+    if (status == NZ_OK && r->observer)
+        r->observer(
+            &(nz_step){node->call.op->name, r->values[node->result], milliseconds_now() - start},
+            r->observer_arg);
+    for (int i = 0; i < node->operands; i++)
+        collect_if_last(r, nz_operands_of(&r->schedule->code, node)[i].value, index);
+    for (int i = 0; i <= node->call.op->extra_results; i++)
+        collect_if_last(r, node->result + i, index);
+    return status;
+}
+
+static nz_status run_nodes(run *r, const nz_graph *graph)
+{
+    const nz_code *code = &r->schedule->code;
+    for (int i = 0; i < code->nodes.count; i++) {
+        nz_status status = code->nodes.items[i].call.op ? run_node(r, i) : NZ_OK;
+        if (status != NZ_OK) {
+            nz_blame_node(graph, &code->nodes.items[i]);
+            return status;
+        }
+    }
+    return NZ_OK;
+}
+
+nz_status nz_schedule_run(nz_context *ctx, const nz_graph *graph, const nz_schedule *schedule,
+                          nz_tensor *const *inputs, nz_tensor **outputs, nz_observer observer,
+                          void *arg)
+{
+    int count = schedule->value_count;
+    nz_tensor **values = calloc(count + schedule->most_slots, sizeof(nz_tensor *));
+    if (!values)
+        return NZ_NO_MEMORY();
+    run r = {ctx,      schedule, nz_collector_open(ctx), values, (const nz_tensor **)values + count,
+             observer, arg};
+    for (int i = 0; i < count; i++)
+        values[i] = nz_retain(schedule->values[i].constant);
+    for (int i = 0; i < graph->inputs.count; i++)
+        values[graph->inputs.items[i].value] = nz_retain(inputs[i]);
+    nz_status status = run_nodes(&r, graph);
+    for (int i = 0; i < graph->outputs.count && status == NZ_OK; i++)
+        outputs[i] = nz_retain(values[graph->outputs.items[i].value]);
+    for (int i = 0; i < count; i++)
+        nz_collect(&r.collector, values[i]);
+    nz_collector_close(&r.collector);
+    free(values);
+    return status;
+}

@@ -1,0 +1,97 @@
+/* The IR: a flat list of ops, in an order in which they can run. Each value is made once, and is
+ * known by its index. */
+#ifndef NZ_GRAPH_GRAPH_H
+#define NZ_GRAPH_GRAPH_H
+
+#include "core/array.h"
+#include "ops/op.h"
+
+#include <nzrt/program.h>
+
+enum { NZ_ABSENT = -1 };
+
+typedef enum nz_value_kind {
+    NZ_VALUE_INPUT,
+    NZ_VALUE_PARAM,
+    NZ_VALUE_NUMBER, /* has one reader, and takes the dtype of that op's other operands */
+    NZ_VALUE_RESULT
+} nz_value_kind;
+
+typedef struct nz_value {
+    nz_value_kind kind;
+    const char *name;  /* may be NULL for a number or a result */
+    nz_tensor *tensor; /* of a param */
+    double number;
+} nz_value;
+
+/* A value that a node reads: as an input, or as one number of an attribute. */
+typedef struct nz_operand {
+    int value; /* or NZ_ABSENT */
+    int attr, element;
+} nz_operand;
+
+typedef struct nz_node {
+    nz_call call;        /* only the op is set until a schedule resolves it */
+    int first_operand;   /* the inputs come first, then the computed numbers */
+    int slots, operands; /* how many are inputs, and how many there are */
+    int result;          /* further results follow this one */
+    int line;            /* in program text, or 0 */
+    nz_attr attrs[NZ_MAX_ATTRS];
+} nz_node;
+
+/* The part of a graph that passes rewrite. */
+typedef struct nz_code {
+    NZ_ARRAY(nz_node) nodes;
+    NZ_ARRAY(nz_operand) operands;
+} nz_code;
+
+typedef struct nz_graph_port {
+    nz_port port;
+    int value;
+} nz_graph_port;
+
+/* A zeroed graph is empty. */
+typedef struct nz_graph {
+    nz_code code;
+    NZ_ARRAY(nz_value) values;
+    NZ_ARRAY(nz_graph_port) inputs, outputs;
+    NZ_ARRAY(char *) strings; /* every name and text attribute */
+} nz_graph;
+
+void nz_graph_destroy(nz_graph *graph);
+
+/* A copy that lasts as long as the graph, or NULL with the message set. */
+const char *nz_graph_string(nz_graph *graph, const char *text, size_t length);
+
+/* Each gives the new value's index in `out`. Names must come from nz_graph_string. */
+nz_status nz_graph_add_value(nz_graph *graph, nz_value value, int *out);
+nz_status nz_graph_add_input(nz_graph *graph, nz_port port, int *out);
+nz_status nz_graph_add_output(nz_graph *graph, const char *name, int value);
+
+/* An op as a front end gives it. */
+typedef struct nz_op_use {
+    const nz_op *op;
+    const int *inputs;
+    int input_count;
+    const nz_attr *attrs;
+    int attr_count;
+    const nz_operand *computed; /* `attr` counts in the descriptor; attrs has a placeholder */
+    int computed_count;
+    int line;
+} nz_op_use;
+
+/* `out` gets the first result. */
+nz_status nz_graph_add_op(nz_graph *graph, const nz_op_use *use, int *out);
+
+/* Adds to the message where the node is, by its line or the name of its result. */
+void nz_blame_node(const nz_graph *graph, const nz_node *node);
+
+static inline nz_operand *nz_operands_of(const nz_code *code, const nz_node *node)
+{
+    return code->operands.items + node->first_operand;
+}
+
+/* print.c: prints an nz_graph as program text. */
+nz_status nz_graph_text(const nz_graph *graph, char **out);
+
+#endif

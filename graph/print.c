@@ -1,0 +1,158 @@
+/* IR to program text, which parses back to the same graph. */
+#include "core/error.h"
+#include "core/sizes.h"
+#include "core/text.h"
+#include "graph/graph.h"
+#include "graph/lexer.h"
+#include "graph/names.h"
+#include "ops/describe.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { STEM_SIZE = 48 };
+
+typedef char variable[STEM_SIZE + 16];
+
+typedef struct printing {
+    const nz_graph *graph;
+    variable *variables; /* of each value */
+} printing;
+
+static bool is_identifier(const char *name)
+{
+    static const char keywords[] =
+        " False None True and as assert async await break class continue def del elif else except "
+        "finally for from global if import in is lambda nonlocal not or pass raise return try "
+        "while with yield ";
+    char spaced[16];
+    snprintf(spaced, sizeof spaced, " %.12s ", name);
+    for (const char *c = name; *c; c++)
+        if (!nz_is_name_character(*c))
+            return false;
+    return *name && (*name < '0' || *name > '9') && !strstr(keywords, spaced);
+}
+
+/* Keeps as much of the value's name as an identifier can. Only clashes get a number, and as that is
+ * the value's index after a double underscore, they cannot clash again. */
+static nz_status choose_variable(nz_names *taken, const char *name, int index, char *out)
+{
+    char stem[STEM_SIZE] = "";
+    for (int i = 0; name && name[i] && i < STEM_SIZE - 1; i++)
+        stem[i] = (char)(nz_is_name_character(name[i]) ? name[i] : '_');
+    if (is_identifier(stem) && !strstr(stem, "__") && nz_names_get(taken, stem) < 0)
+        snprintf(out, sizeof(variable), "%s", stem);
+    else
+        snprintf(out, sizeof(variable), "%s__%d", is_identifier(stem) ? stem : "v", index);
+    return nz_names_set(taken, out, index);
+}
+
+static void print_value(FILE *out, const printing *p, int value)
+{
+    if (value != NZ_ABSENT && p->graph->values.items[value].kind == NZ_VALUE_NUMBER)
+        nz_print_real(out, p->graph->values.items[value].number);
+    else
+        fputs(value == NZ_ABSENT ? "None" : p->variables[value], out);
+}
+
+static void print_input(FILE *out, const printing *p, const nz_graph_port *input)
+{
+    fprintf(out, "%s = input(", p->variables[input->value]);
+    nz_print_quoted(out, input->port.name);
+    if (input->port.layout != NZ_ANY_LAYOUT)
+        fprintf(out, ", layout=\"%s\"", nz_layout_name(input->port.layout));
+    if (input->port.dtype != NZ_ANY_DTYPE)
+        fprintf(out, ", dtype=\"%s\"", nz_dtype_name(input->port.dtype));
+    if (input->port.rank >= 0)
+        fprintf(out, ", shape=%s", NZ_SHAPE_OF(&input->port));
+    fputs(")\n", out);
+}
+
+static void print_attr(FILE *out, const printing *p, const nz_node *node, int index)
+{
+    const nz_attr *attr = &node->attrs[index];
+    const nz_operand *operands = nz_operands_of(&p->graph->code, node);
+    const char *computed[NZ_MAX_RANK] = {0};
+    bool any_computed = false, list = attr->kind == NZ_ATTR_INTS || attr->kind == NZ_ATTR_REALS;
+    for (int i = node->slots; i < node->operands; i++)
+        if (operands[i].attr == index) {
+            computed[operands[i].element] = p->variables[operands[i].value];
+            any_computed = true;
+        }
+    if (!any_computed && nz_attr_is_default(&node->call.op->attrs[index], attr))
+        return;
+    fprintf(out, ", %s=", attr->name);
+    if (!any_computed) {
+        nz_print_attr(out, attr);
+        return;
+    }
+    for (int i = 0; i < attr->count; i++) {
+        fputs(i ? ", " : list ? "[" : "", out);
+        if (computed[i])
+            fputs(computed[i], out);
+        else
+            nz_print_attr_element(out, attr, i);
+    }
+    fputs(list ? "]" : "", out);
+}
+
+static void print_node(FILE *out, const printing *p, const nz_node *node)
+{
+    const nz_op *op = node->call.op;
+    int last = nz_op_input_count(op) - 1;
+    for (int i = 0; i <= op->extra_results; i++)
+        fprintf(out, "%s%s", i ? ", " : "", p->variables[node->result + i]);
+    fprintf(out, " = %s(", op->name);
+    for (int i = 0; i < node->slots; i++) {
+        fprintf(out, "%s%s", i ? ", " : "", i == last && op->inputs[last].list ? "[" : "");
+        print_value(out, p, nz_operands_of(&p->graph->code, node)[i].value);
+    }
+    fputs(op->inputs[last].list ? "]" : "", out);
+    for (int i = 0; i < nz_op_attr_count(op); i++)
+        print_attr(out, p, node, i);
+    fputs(")\n", out);
+}
+
+static void print_output(FILE *out, const printing *p, const nz_graph_port *output)
+{
+    if (is_identifier(output->port.name)) {
+        fprintf(out, "output(%s=%s)\n", output->port.name, p->variables[output->value]);
+        return;
+    }
+    fputs("output(**{", out);
+    nz_print_quoted(out, output->port.name);
+    fprintf(out, ": %s})\n", p->variables[output->value]);
+}
+
+static void print_graph(FILE *out, const void *subject)
+{
+    const printing *p = subject;
+    const nz_graph *graph = p->graph;
+    for (int i = 0; i < graph->inputs.count; i++)
+        print_input(out, p, &graph->inputs.items[i]);
+    for (int i = 0; i < graph->values.count; i++)
+        if (graph->values.items[i].kind == NZ_VALUE_PARAM) {
+            fprintf(out, "%s = param(", p->variables[i]);
+            nz_print_quoted(out, graph->values.items[i].name);
+            fputs(")\n", out);
+        }
+    for (int i = 0; i < graph->code.nodes.count; i++)
+        print_node(out, p, &graph->code.nodes.items[i]);
+    for (int i = 0; i < graph->outputs.count; i++)
+        print_output(out, p, &graph->outputs.items[i]);
+}
+
+nz_status nz_graph_text(const nz_graph *graph, char **out)
+{
+    nz_names taken = {0};
+    printing p = {graph, calloc(graph->values.count, sizeof(variable))};
+    nz_status status = p.variables ? NZ_OK : NZ_NO_MEMORY();
+    *out = NULL;
+    for (int i = 0; i < graph->values.count && status == NZ_OK; i++)
+        status = choose_variable(&taken, graph->values.items[i].name, i, p.variables[i]);
+    if (status == NZ_OK)
+        status = nz_print_to_text(print_graph, &p, out);
+    nz_names_destroy(&taken);
+    free(p.variables);
+    return status;
+}

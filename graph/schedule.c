@@ -1,0 +1,184 @@
+#include "graph/schedule.h"
+
+#include "core/error.h"
+#include "core/sizes.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+static void destroy(void *object)
+{
+    nz_schedule *s = object;
+    for (int i = 0; i < s->value_count; i++)
+        nz_release(s->values[i].constant);
+    free(s->values);
+    free(s->code.nodes.items);
+    free(s->code.operands.items);
+}
+
+static nz_status copy_graph(nz_schedule *s, const nz_graph *graph)
+{
+    nz_status status = NZ_OK;
+    s->values = calloc(graph->values.count, sizeof *s->values);
+    if (!s->values)
+        return NZ_NO_MEMORY();
+    s->value_count = graph->values.count;
+    for (int i = 0; i < graph->code.nodes.count && status == NZ_OK; i++)
+        status = NZ_APPEND(s->code.nodes, graph->code.nodes.items[i]);
+    for (int i = 0; i < graph->code.operands.count && status == NZ_OK; i++)
+        status = NZ_APPEND(s->code.operands, graph->code.operands.items[i]);
+    return status;
+}
+
+/* A new pattern is numbered after the first value that has it. */
+static void set_type(nz_schedule *s, int value, nz_type type)
+{
+    if (type.layout != NZ_DENSE && type.pattern == 0)
+        type.pattern = value + 1;
+    s->values[value].type = type;
+}
+
+static void set_constant(nz_schedule *s, int value, const nz_tensor *x)
+{
+    s->values[value].constant = nz_retain(x);
+    set_type(s, value, nz_type_of(x));
+}
+
+static nz_status make_number(nz_context *ctx, nz_schedule *s, int value, double number,
+                             nz_dtype dtype)
+{
+    nz_tensor *wide, *typed = NULL;
+    if (nz_dtype_kind(dtype) != 'f' && number != floor(number))
+        return NZ_FAIL(NZ_INVALID, "%g cannot stand for a tensor of dtype %s; use cast", number,
+                       nz_dtype_name(dtype));
+    nz_status status = nz_dense_copy(ctx, NZ_FLOAT64, 0, NULL, &number, &wide);
+    if (status == NZ_OK)
+        status = nz_cast(ctx, wide, NZ_ANY_DTYPE, dtype, &typed);
+    if (status == NZ_OK)
+        set_constant(s, value, typed);
+    nz_release(wide);
+    nz_release(typed);
+    return status;
+}
+
+static nz_status make_numbers(nz_context *ctx, const nz_graph *graph, nz_schedule *s,
+                              const nz_node *node)
+{
+    const nz_operand *operands = nz_operands_of(&s->code, node);
+    nz_dtype dtype = NZ_FLOAT64;
+    nz_status status = NZ_OK;
+    for (int i = node->slots - 1; i >= 0; i--) {
+        int value = operands[i].value;
+        if (value != NZ_ABSENT && s->values[value].type.dtype &&
+            !nz_op_input(node->call.op, i)->indices)
+            dtype = s->values[value].type.dtype;
+    }
+    for (int i = 0; i < node->slots && status == NZ_OK; i++) {
+        int value = operands[i].value;
+        if (value != NZ_ABSENT && graph->values.items[value].kind == NZ_VALUE_NUMBER)
+            status = make_number(ctx, s, value, graph->values.items[value].number, dtype);
+    }
+    return status;
+}
+
+static nz_status check_computed(const nz_schedule *s, const nz_node *node)
+{
+    const nz_operand *operands = nz_operands_of(&s->code, node);
+    for (int i = node->slots; i < node->operands; i++) {
+        const nz_type *type = &s->values[operands[i].value].type;
+        const nz_attr *attr = &node->attrs[operands[i].attr];
+        bool real = attr->kind == NZ_ATTR_REAL || attr->kind == NZ_ATTR_REALS;
+        if (type->layout != NZ_DENSE || (!real && nz_dtype_kind(type->dtype) == 'f'))
+            return NZ_FAIL(NZ_INVALID, "%s: attribute '%s' needs a dense %s, not %s %s",
+                           node->call.op->name, attr->name, real ? "number" : "integer",
+                           nz_layout_name(type->layout), nz_dtype_name(type->dtype));
+    }
+    return NZ_OK;
+}
+
+nz_status nz_schedule_resolve(nz_schedule *s, nz_node *node)
+{
+    const nz_operand *operands = nz_operands_of(&s->code, node);
+    nz_type *types = calloc(node->slots, sizeof *types);
+    if (!types)
+        return NZ_NO_MEMORY();
+    for (int i = 0; i < node->slots; i++)
+        if (operands[i].value != NZ_ABSENT)
+            types[i] = s->values[operands[i].value].type;
+    nz_status status = nz_resolve(node->call.op, types, node->slots, node->attrs, &node->call);
+    free(types);
+    for (int i = 0; status == NZ_OK && i <= node->call.op->extra_results; i++)
+        set_type(s, node->result + i, node->call.results[i]);
+    s->most_slots = (int)nz_max(s->most_slots, node->slots);
+    return status != NZ_OK ? status : check_computed(s, node);
+}
+
+static nz_status infer_types(nz_context *ctx, const nz_graph *graph, nz_schedule *s,
+                             const nz_type *inputs)
+{
+    for (int i = 0; i < graph->inputs.count; i++)
+        set_type(s, graph->inputs.items[i].value, inputs[i]);
+    for (int i = 0; i < graph->values.count; i++)
+        if (graph->values.items[i].tensor)
+            set_constant(s, i, graph->values.items[i].tensor);
+    for (int i = 0; i < s->code.nodes.count; i++) {
+        nz_node *node = &s->code.nodes.items[i];
+        nz_status status = make_numbers(ctx, graph, s, node);
+        if (status == NZ_OK)
+            status = nz_schedule_resolve(s, node);
+        if (status != NZ_OK) {
+            nz_blame_node(graph, node);
+            return status;
+        }
+    }
+    return NZ_OK;
+}
+
+static void note_reader(nz_value_facts *value, int node)
+{
+    if (value->readers++ == 0)
+        value->last_use = node;
+}
+
+/* Goes from the outputs back, and removes the nodes that they do not depend on. */
+static void find_last_uses(const nz_graph *graph, nz_schedule *s)
+{
+    for (int i = 0; i < s->value_count; i++)
+        s->values[i].readers = 0;
+    for (int i = 0; i < graph->outputs.count; i++)
+        note_reader(&s->values[graph->outputs.items[i].value], INT_MAX);
+    for (int n = s->code.nodes.count - 1; n >= 0; n--) {
+        nz_node *node = &s->code.nodes.items[n];
+        bool needed = false;
+        for (int i = 0; node->call.op && i <= node->call.op->extra_results; i++) {
+            nz_value_facts *result = &s->values[node->result + i];
+            needed |= result->readers > 0;
+            result->last_use = result->readers > 0 ? result->last_use : n;
+        }
+        if (!needed)
+            node->call.op = NULL;
+        for (int i = 0; needed && i < node->operands; i++)
+            if (nz_operands_of(&s->code, node)[i].value != NZ_ABSENT)
+                note_reader(&s->values[nz_operands_of(&s->code, node)[i].value], n);
+    }
+}
+
+nz_status nz_schedule_new(nz_context *ctx, const nz_graph *graph, const nz_type *inputs, bool fuse,
+                          nz_schedule **out)
+{
+    nz_schedule *s = nz_object_new(sizeof *s, destroy);
+    nz_status status = s ? copy_graph(s, graph) : NZ_OUT_OF_MEMORY;
+    if (status == NZ_OK)
+        status = infer_types(ctx, graph, s, inputs);
+    if (status == NZ_OK && fuse) {
+        find_last_uses(graph, s);
+        status = nz_fuse(s);
+    }
+    if (status == NZ_OK)
+        find_last_uses(graph, s);
+    else
+        nz_release(s);
+    *out = status == NZ_OK ? s : NULL;
+    return status;
+}

@@ -1,0 +1,36 @@
+/* A schedule is a graph made ready for inputs of given types: each op resolved, dead ones dropped,
+ * neighbours fused, and each value's last use known. It is immutable, so runs share it. */
+#ifndef NZ_GRAPH_SCHEDULE_H
+#define NZ_GRAPH_SCHEDULE_H
+
+#include "graph/graph.h"
+
+typedef struct nz_value_facts {
+    nz_type type;
+    nz_tensor *constant; /* of a param or a number */
+    int readers;         /* operands and outputs that name it */
+    int last_use;        /* the last node that makes or reads it; past them all for an output */
+} nz_value_facts;
+
+typedef struct nz_schedule {
+    nz_object object;
+    nz_code code; /* a node whose op is NULL has been removed */
+    int value_count, most_slots;
+    nz_value_facts *values; /* as the graph numbers them */
+} nz_schedule;
+
+nz_status nz_schedule_new(nz_context *ctx, const nz_graph *graph, const nz_type *inputs, bool fuse,
+                          nz_schedule **out);
+
+/* Resolves a node from the types of its operands, and sets those of its results. */
+nz_status nz_schedule_resolve(nz_schedule *schedule, nz_node *node);
+
+/* fuse.c. It needs `readers` and `last_use`, and leaves them stale. */
+nz_status nz_fuse(nz_schedule *schedule);
+
+/* execute.c. The observer may be NULL. */
+nz_status nz_schedule_run(nz_context *ctx, const nz_graph *graph, const nz_schedule *schedule,
+                          nz_tensor *const *inputs, nz_tensor **outputs, nz_observer observer,
+                          void *arg);
+
+#endif

@@ -1,0 +1,140 @@
+#include "io/file.h"
+
+#include "core/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+nz_status nz_fail_to(const char *verb)
+{
+    return NZ_FAIL(NZ_IO_ERROR, "cannot %s: %s", verb, strerror(errno));
+}
+
+static nz_status map_descriptor(int descriptor, bool may_be_empty, nz_bytes *out)
+{
+    struct stat facts;
+    if (fstat(descriptor, &facts) != 0)
+        return nz_fail_to("read");
+    if (!S_ISREG(facts.st_mode))
+        return NZ_FAIL(NZ_IO_ERROR, "not a regular file");
+    if (facts.st_size == 0)
+        return may_be_empty ? NZ_OK : NZ_FAIL(NZ_INVALID, "the file is empty");
+    void *data = mmap(NULL, facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return nz_fail_to("read");
+    *out = (nz_bytes){data, facts.st_size};
+    return NZ_OK;
+}
+
+nz_status nz_file_map(const char *path, bool may_be_empty, nz_bytes *out)
+{
+    *out = (nz_bytes){"", 0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return nz_fail_to("open");
+    nz_status status = map_descriptor(descriptor, may_be_empty, out);
+    close(descriptor);
+    return status;
+}
+
+void nz_file_unmap(nz_bytes bytes)
+{
+    if (bytes.size > 0)
+        munmap((void *)bytes.data, bytes.size);
+}
+
+const char *nz_bytes_take(nz_bytes *bytes, int64_t count)
+{
+    if (count < 0 || count > bytes->size)
+        return NULL;
+    bytes->data += count;
+    bytes->size -= count;
+    return bytes->data - count;
+}
+
+void nz_skip_byte_order_mark(nz_bytes *text)
+{
+    if (text->size >= 3 && memcmp(text->data, "\xef\xbb\xbf", 3) == 0)
+        nz_bytes_take(text, 3);
+}
+
+bool nz_has_extension(const char *path, const char *extension)
+{
+    size_t length = strlen(path), wanted = strlen(extension);
+    return length >= wanted && strcasecmp(path + length - wanted, extension) == 0;
+}
+
+char *nz_with_extension(const char *path, const char *extension)
+{
+    const char *dot = strrchr(path, '.');
+    size_t stem = dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path);
+    char *joined;
+    if (asprintf(&joined, "%.*s%s", (int)stem, path, extension) >= 0)
+        return joined;
+    (void)NZ_NO_MEMORY();
+    return NULL;
+}
+
+nz_status nz_close_written(FILE *file)
+{
+    bool failed = ferror(file);
+    return fclose(file) != 0 || failed ? nz_fail_to("write") : NZ_OK;
+}
+
+/* The new file keeps the permissions of the one that it replaces. */
+static nz_status create_temporary(const char *temporary, const char *target)
+{
+    struct stat old;
+    bool replacing = stat(target, &old) == 0;
+    if (replacing && !S_ISREG(old.st_mode))
+        return NZ_FAIL(NZ_IO_ERROR, "not a regular file");
+    if (replacing && access(target, W_OK) != 0)
+        return nz_fail_to("write");
+    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return nz_fail_to("write");
+    if (replacing)
+        fchmod(descriptor, old.st_mode & 0777);
+    close(descriptor);
+    return NZ_OK;
+}
+
+nz_status nz_stage_begin(const char *path, nz_staged_file *out)
+{
+    static atomic_int files_staged;
+    /* A link stays a link: the file that it names is the one replaced. */
+    char *linked = realpath(path, NULL), *temporary;
+    *out = (nz_staged_file){.target = linked ? linked : strdup(path)};
+    if (!out->target || asprintf(&temporary, "%s.%d-%d.part", out->target, (int)getpid(),
+                                 atomic_fetch_add(&files_staged, 1)) < 0)
+        return NZ_NO_MEMORY();
+    nz_status status = create_temporary(temporary, out->target);
+    if (status == NZ_OK)
+        out->temporary = temporary;
+    else
+        free(temporary);
+    return status;
+}
+
+nz_status nz_stage_commit(nz_staged_file *file)
+{
+    if (rename(file->temporary, file->target) != 0)
+        return nz_fail_to("write");
+    free(file->temporary);
+    file->temporary = NULL;
+    return NZ_OK;
+}
+
+void nz_stage_end(nz_staged_file *file)
+{
+    if (file->temporary)
+        unlink(file->temporary);
+    free(file->temporary);
+    free(file->target);
+}

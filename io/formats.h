@@ -1,0 +1,44 @@
+/* The reader and writer of each format. A writer is given a file that exists and is empty, and
+ * tensors that are row-major if dense. */
+#ifndef NZ_IO_FORMATS_H
+#define NZ_IO_FORMATS_H
+
+#include "core/context.h"
+#include "core/error.h"
+#include "core/sizes.h"
+#include "dense/dense.h"
+#include "io/file.h"
+#include "sparse/pattern.h"
+
+#include <nzrt/files.h>
+#include <nzrt/ops.h>
+
+nz_status nz_read_npy(nz_context *ctx, const char *path, const nz_read_options *options,
+                      nz_tensor **out);
+nz_status nz_read_npz(nz_context *ctx, const char *path, const nz_read_options *options,
+                      nz_tensor **out);
+nz_status nz_read_mtx(nz_context *ctx, const char *path, const nz_read_options *options,
+                      nz_tensor **out);
+nz_status nz_read_points(nz_context *ctx, const char *path, const nz_read_options *options,
+                         nz_tensor **out);
+nz_status nz_read_safetensors(nz_context *ctx, const char *path, const nz_read_options *options,
+                              nz_tensor **out);
+
+/* Only safetensors is given more than one entry. An entry's path is where the file will end up. */
+nz_status nz_write_npy(nz_context *ctx, const char *path, const nz_file_entry *entries, int count);
+nz_status nz_write_npz(nz_context *ctx, const char *path, const nz_file_entry *entries, int count);
+nz_status nz_write_mtx(nz_context *ctx, const char *path, const nz_file_entry *entries, int count);
+nz_status nz_write_points(nz_context *ctx, const char *path, const nz_file_entry *entries,
+                          int count);
+nz_status nz_write_safetensors(nz_context *ctx, const char *path, const nz_file_entry *entries,
+                               int count);
+
+static inline int64_t nz_stored_bytes(const nz_tensor *x)
+{
+    return nz_stored_count(x) * nz_dtype_size(x->dtype);
+}
+
+/* Writes a header and then the values of x. */
+nz_status nz_write_raw(const char *path, nz_bytes header, const nz_tensor *x);
+
+#endif

@@ -1,0 +1,138 @@
+/* Every intrinsic that the kernels use. A vector also takes C's arithmetic operators. The baseline
+ * is plain 16-byte vectors, which the compiler maps to SSE2 or NEON. */
+#ifndef NZ_KERNELS_CPU_SIMD_H
+#define NZ_KERNELS_CPU_SIMD_H
+
+#include "kernels/cpu/entries.h"
+
+#include <string.h>
+
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#define NZ_VECTOR_BYTES 64
+#define NZ_VECTOR_REGISTERS 32
+#define NZ_INTRINSIC(name) NZ_JOIN(_mm512_##name, NZ_REAL_SUFFIX)
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#define NZ_VECTOR_BYTES 32
+#define NZ_VECTOR_REGISTERS 16
+#define NZ_INTRINSIC(name) NZ_JOIN(_mm256_##name, NZ_REAL_SUFFIX)
+#else
+#define NZ_VECTOR_BYTES 16
+#define NZ_VECTOR_REGISTERS 16
+#endif
+
+/* How many of eight keys are below `bound`. */
+NZ_INLINE int nz_count_below(const int64_t *keys, int64_t bound)
+{
+#if NZ_VECTOR_BYTES == 64
+    return __builtin_popcount(
+        _mm512_cmpgt_epi64_mask(_mm512_set1_epi64(bound), _mm512_loadu_si512(keys)));
+#elif NZ_VECTOR_BYTES == 32
+    __m256i bounds = _mm256_set1_epi64x(bound);
+    __m256i low = _mm256_cmpgt_epi64(bounds, _mm256_loadu_si256((const __m256i *)keys));
+    __m256i high = _mm256_cmpgt_epi64(bounds, _mm256_loadu_si256((const __m256i *)(keys + 4)));
+    return __builtin_popcount(_mm256_movemask_ps((__m256)_mm256_blend_epi32(low, high, 0xaa)));
+#else
+    int count = 0;
+    for (int i = 0; i < 8; i++)
+        count += keys[i] < bound;
+    return count;
+#endif
+}
+
+#ifdef NZ_REAL_BITS
+
+#if NZ_REAL_BITS == 32
+typedef float nz_real;
+#define NZ_REAL_SUFFIX ps
+#else
+typedef double nz_real;
+#define NZ_REAL_SUFFIX pd
+#endif
+
+#define NZ_LANES ((int64_t)NZ_VECTOR_BYTES * 8 / NZ_REAL_BITS)
+
+typedef nz_real nz_vector __attribute__((vector_size(NZ_VECTOR_BYTES)));
+typedef nz_vector nz_unaligned_vector __attribute__((aligned(sizeof(nz_real))));
+
+NZ_INLINE nz_vector nz_load(const nz_real *from)
+{
+    return *(const nz_unaligned_vector *)from;
+}
+
+NZ_INLINE void nz_store(nz_real *to, nz_vector v)
+{
+    *(nz_unaligned_vector *)to = v;
+}
+
+NZ_INLINE nz_vector nz_splat(nz_real x)
+{
+    return x - (nz_vector){0};
+}
+
+/* a * b + c */
+NZ_INLINE nz_vector nz_fma(nz_vector a, nz_vector b, nz_vector c)
+{
+#ifdef NZ_INTRINSIC
+    return NZ_INTRINSIC(fmadd)(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+/* Stores to an aligned address without reading it into the cache first. Call nz_finish_streaming()
+ * before another thread may read it. */
+NZ_INLINE void nz_store_streaming(nz_real *to, nz_vector v)
+{
+#ifdef NZ_INTRINSIC
+    NZ_INTRINSIC(stream)(to, v);
+#else
+    nz_store(to, v);
+#endif
+}
+
+NZ_INLINE void nz_finish_streaming(void)
+{
+#ifdef NZ_INTRINSIC
+    _mm_sfence();
+#endif
+}
+
+#if NZ_VECTOR_BYTES == 32
+NZ_INLINE __m256i nz_first_lanes(int lanes)
+{
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(lanes * (NZ_REAL_BITS / 32)),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+#endif
+
+/* These two touch the first `lanes` elements and nothing after them. The other lanes load as 0. */
+NZ_INLINE nz_vector nz_load_first(const nz_real *from, int lanes)
+{
+#if NZ_VECTOR_BYTES == 64
+    return NZ_INTRINSIC(maskz_loadu)((1U << lanes) - 1, from);
+#elif NZ_VECTOR_BYTES == 32
+    return NZ_INTRINSIC(maskload)(from, nz_first_lanes(lanes));
+#else
+    nz_vector v = {0};
+    for (int i = 0; i < NZ_LANES; i++)
+        v[i] = i < lanes ? from[i] : 0;
+    return v;
+#endif
+}
+
+NZ_INLINE void nz_store_first(nz_real *to, nz_vector v, int lanes)
+{
+#if NZ_VECTOR_BYTES == 64
+    NZ_INTRINSIC(mask_storeu)(to, (1U << lanes) - 1, v);
+#elif NZ_VECTOR_BYTES == 32
+    NZ_INTRINSIC(maskstore)(to, nz_first_lanes(lanes), v);
+#else
+    for (int i = 0; i < lanes; i++)
+        to[i] = v[i];
+#endif
+}
+
+#endif
+#endif

@@ -1,0 +1,90 @@
+/* The arguments of the convolution kernels.
+ *
+ * A site's key holds its padded coordinates in bit fields, so keys sort as sites do, and a step
+ * within a window is an addition. An output site is known by the key of its window's corner. */
+#ifndef NZ_KERNELS_SPARSE_CONV_ARGS_H
+#define NZ_KERNELS_SPARSE_CONV_ARGS_H
+
+#include "kernels/dense/args.h"
+#include "sparse/coords.h"
+
+enum {
+    NZ_CONV_AXES = 4,
+    NZ_KEY_BITS = 62,
+    NZ_KEY_SENTINELS = 8, /* follow the input keys, so that a search can read a vector at a time */
+    NZ_CONV_TILE = 256    /* output sites that are summed together; tuned on bench/ backbones */
+};
+
+/* One sparse axis. The batch is an axis whose window has one tap. */
+typedef struct nz_window_axis {
+    int64_t taps, padding, dilation, stride;
+    int64_t out_size;
+    int64_t shift, bits; /* of its field in a key */
+} nz_window_axis;
+
+typedef struct nz_window {
+    int64_t rank, taps, submanifold;
+    nz_window_axis axes[NZ_CONV_AXES];
+} nz_window;
+
+/* keys[i] is the key of site order[i]. */
+typedef struct nz_pack_sites_args {
+    int64_t *keys;
+    nz_coords sites;
+    const int64_t *order;
+    nz_window window;
+} nz_pack_sites_args;
+
+/* Replaces one field of sorted keys by every window corner that covers it. Done for each axis,
+ * this turns input sites into output sites, sorted and without repeats. */
+typedef struct nz_spread_sites_args {
+    int64_t *out, *out_count;
+    int64_t *workspace[2]; /* like `out`, each has room for taps * count keys */
+    const int64_t *keys;
+    int64_t count;
+    nz_window_axis axis;
+} nz_spread_sites_args;
+
+/* Turns window corners into output coordinates. */
+typedef struct nz_unpack_sites_args {
+    nz_coords sites;
+    const int64_t *corners;
+    nz_window window;
+} nz_unpack_sites_args;
+
+/* A neighbour map. The output sites, in sorted order, are cut into tiles. A tile lists its pairs of
+ * input and output, tap after tap, in a stretch that has room for taps * NZ_CONV_TILE. */
+typedef struct nz_pairs {
+    int32_t *starts;   /* [tiles, taps + 1], within the stretch */
+    int32_t *inputs;   /* rows of the input's values */
+    uint16_t *outputs; /* places in the tile */
+    int64_t sites, taps;
+} nz_pairs;
+
+typedef struct nz_find_pairs_args {
+    nz_pairs pairs;
+    const int64_t *keys; /* of the input sites, from pack_sites with this `order` */
+    const int64_t *order;
+    int64_t count;
+    const int64_t *corners; /* unused for a submanifold window, whose corners follow from keys */
+    nz_window window;
+} nz_find_pairs_args;
+
+/* Lays weights [rows, width] out as the same table's conv reads them. `out` needs room for rows
+ * that are padded to NZ_ALIGNMENT. */
+typedef struct nz_pack_weights_args {
+    void *out;
+    const void *in;
+    int64_t rows, width;
+} nz_pack_weights_args;
+
+typedef struct nz_conv_args {
+    void *out;
+    const int64_t *order; /* the output row of each site in sorted order */
+    const void *in, *weights;
+    int64_t in_width, out_width;
+    nz_pairs pairs;
+    nz_epilogue epilogue;
+} nz_conv_args;
+
+#endif

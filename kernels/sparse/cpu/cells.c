@@ -1,0 +1,30 @@
+/* Finds the voxel of each point. The arithmetic is in the points' own precision, as Paddle3D's is,
+ * so a point on a boundary falls on the same side. */
+#include "kernels/cpu/simd.h"
+
+#include <math.h>
+
+static void find_range(const void *args, nz_range range)
+{
+    const nz_find_cells_args a = *(const nz_find_cells_args *)args;
+    for (int64_t i = range.begin; i < range.end; i++) {
+        const nz_real *point = (const nz_real *)a.points + i * a.width;
+        bool kept = true;
+        for (int64_t c = 3; c < a.width; c++)
+            kept &= isfinite(point[c]) != 0;
+        for (int c = 0; c < 3; c++) {
+            nz_real low = (nz_real)a.low[c], cell = (point[c] - low) / (nz_real)a.size[c];
+            bool inside = (point[c] >= low) & (point[c] < (nz_real)a.high[c]) &
+                          ((double)cell < (double)a.cells.shape[2 - c]);
+            nz_index_set(a.cells.axes[2 - c], i, (int64_t)(inside ? cell : 0));
+            kept &= inside;
+        }
+        a.kept[i] = kept;
+    }
+}
+
+void NZ_FOR_REAL(find_cells)(const nz_stream *stream, const void *args)
+{
+    const nz_find_cells_args *a = args;
+    nz_parallel_for(stream, a->cells.count, nz_grain_of_bytes(32), find_range, a);
+}

@@ -1,0 +1,214 @@
+/* sparse_coo_tensor and sparse_csr_tensor: where foreign indices are checked, once. */
+#include "ops/entries.h"
+
+#include <string.h>
+
+enum { SHAPE };
+enum { COO_VALUES, COO_INDICES };
+enum { CSR_OFFSETS, CSR_COLUMNS, CSR_VALUES };
+
+/* Sums the repeats of an unsorted pattern, each into the place of its first entry. */
+static const nz_tensor *merge_repeats(nz_job *job, const nz_tensor *x)
+{
+    const nz_pattern *given = x->pattern;
+    nz_coords coords = nz_entry_coords(job, given);
+    nz_runs runs = nz_find_runs(job, coords);
+    if (runs.count == given->nnz) {
+        nz_keep_sorted_order(given, runs.order);
+        return x;
+    }
+    const int64_t *heads = nz_run_heads(job, runs);
+    const int64_t *by_place =
+        nz_buffer_data(nz_sort(job, nz_list_coords(heads, runs.count, given->nnz)));
+    nz_pattern *merged =
+        nz_pattern_from(job, given->layout, given->index_dtype, coords,
+                        nz_gather_list(job, heads, by_place, runs.count), runs.count);
+    if (!merged)
+        return NULL;
+    merged->sorted = false;
+    int64_t width = nz_entry_width(x);
+    nz_arrangement summing = {.pattern = merged, .order = runs.order, .starts = runs.starts};
+    const nz_buffer *sums = nz_arrange_values(job, &summing, x->buffer, x->dtype, width);
+    nz_buffer *values =
+        nz_gather(job, nz_buffer_data(sums), width * nz_dtype_size(x->dtype), by_place, runs.count);
+    return nz_job_tensor(job, x->dtype, x->rank, x->shape, values, merged);
+}
+
+static const nz_tensor *finish(nz_job *job, nz_pattern *pattern, const int64_t *shape,
+                               const nz_tensor *values, const nz_findings *found)
+{
+    if (found->bad_at >= 0) {
+        int64_t axis = pattern->layout == NZ_CSR ? pattern->rank - 1 : found->bad_axis;
+        return nz_job_refuse(
+            job, "entry %" PRId64 " has index %" PRId64 " on axis %" PRId64 ", outside shape %s",
+            found->bad_at, found->bad_value, axis,
+            nz_format_shape(job->type->rank, job->attrs[SHAPE].ints).text);
+    }
+    pattern->sorted = !found->unsorted;
+    const nz_tensor *x =
+        nz_job_tensor(job, values->dtype, job->type->rank, shape, values->buffer, pattern);
+    return x && found->unsorted ? merge_repeats(job, x) : x;
+}
+
+static bool check_coo_shapes(nz_job *job, const int64_t *shape)
+{
+    const nz_tensor *values = job->in[COO_VALUES], *indices = job->in[COO_INDICES];
+    int rank = job->type->rank, sparse_rank = job->type->sparse_rank;
+    job->status = nz_check_shape(rank, shape);
+    if (indices->shape[0] != sparse_rank || indices->shape[1] != values->shape[0] ||
+        memcmp(shape + sparse_rank, values->shape + 1, (rank - sparse_rank) * sizeof *shape) != 0)
+        nz_job_refuse(job,
+                      "indices %s and values %s do not make shape %s; they must be "
+                      "[sparse axes, nnz] and [nnz, dense axes...]",
+                      NZ_SHAPE_OF(indices), NZ_SHAPE_OF(values),
+                      nz_format_shape(rank, job->attrs[SHAPE].ints).text);
+    return job->status == NZ_OK;
+}
+
+/* Whether these are indices(x), for an x whose pattern and plans can serve again. */
+static bool can_share_pattern(const nz_tensor *indices, const int64_t *shape, bool open_batch)
+{
+    const nz_pattern *known = indices->pattern;
+    return known && memcmp(known->shape + open_batch, shape + open_batch,
+                           (known->rank - open_batch) * sizeof *shape) == 0;
+}
+
+static const nz_tensor *make_coo(nz_job *job)
+{
+    const nz_tensor *values = job->in[COO_VALUES], *indices = job->in[COO_INDICES];
+    int sparse_rank = job->type->sparse_rank;
+    int64_t shape[NZ_MAX_RANK], nnz = values->shape[0];
+    memcpy(shape, job->attrs[SHAPE].ints, sizeof shape);
+    bool open_batch = shape[0] == -1;
+    if (open_batch)
+        shape[0] = indices->dtype == NZ_INT32 ? INT32_MAX : INT64_MAX;
+    if (!check_coo_shapes(job, shape))
+        return NULL;
+    if (can_share_pattern(indices, shape, open_batch)) {
+        shape[0] = indices->pattern->shape[0];
+        return nz_job_tensor(job, values->dtype, job->type->rank, shape, values->buffer,
+                             indices->pattern);
+    }
+    nz_findings found, *findings = nz_job_scratch(job, 1, sizeof found);
+    nz_pattern *pattern = nz_job_pattern(job, NZ_COO, indices->dtype, sparse_rank, shape, nnz);
+    if (!pattern)
+        return NULL;
+    NZ_LAUNCH(job, check_coords, nz_pattern_coords(pattern),
+              nz_coords_over(nz_data(indices), indices->dtype, sparse_rank, shape, nnz), findings);
+    nz_job_read(job, &found, findings, sizeof found);
+    if (open_batch && found.bad_at < 0)
+        shape[0] = pattern->shape[0] = nz_max(found.greatest + 1, 1);
+    return finish(job, pattern, shape, values, &found);
+}
+
+static nz_status infer_coo(const nz_type *in, const nz_attr *attrs, nz_type *out)
+{
+    out->index_dtype = in[COO_INDICES].dtype;
+    out->rank = attrs[SHAPE].count;
+    out->sparse_rank = out->rank - (in[COO_VALUES].rank - 1);
+    if (in[COO_INDICES].rank != 2 || in[COO_VALUES].rank < 1 || out->sparse_rank < 1)
+        return NZ_FAIL(NZ_INVALID,
+                       "indices of rank %d and values of rank %d do not make a tensor of rank %d; "
+                       "they must be [sparse axes, nnz] and [nnz, dense axes...]",
+                       in[COO_INDICES].rank, in[COO_VALUES].rank, out->rank);
+    return NZ_OK;
+}
+
+const nz_op nz_op_sparse_coo_tensor = {
+    .name = "sparse_coo_tensor",
+    .summary = "A COO tensor from values [nnz, dense axes...] and indices [sparse axes, nnz]. "
+               "Entries keep their order, and repeats are summed into the place of the first. "
+               "A first size of -1 is one more than the largest index there.",
+    .inputs = {{"values"}, {"indices", .indices = true}},
+    .attrs = {{{"shape", NZ_ATTR_INTS}, .required = true}},
+    .dtypes = NZ_ALL_DTYPES,
+    .variants = {{"DD", NZ_COO, make_coo}},
+    .infer = infer_coo,
+};
+
+nz_status nz_sparse_coo_tensor(nz_context *ctx, const nz_tensor *values, const nz_tensor *indices,
+                               int rank, const int64_t *shape, nz_tensor **out)
+{
+    nz_attr attr = nz_ints_attr("shape", rank, shape);
+    return nz_call_eagerly(ctx, &nz_op_sparse_coo_tensor, (const nz_tensor *[]){values, indices}, 2,
+                           &attr, 1, out);
+}
+
+/* Returns in how many segments the offsets come, each starting from 0. */
+static int64_t check_csr_shapes(nz_job *job, const int64_t *shape)
+{
+    int rank = job->type->rank;
+    job->status = nz_check_shape(rank, shape);
+    if (job->status != NZ_OK)
+        return 0;
+    int64_t rows = nz_product(rank - 1, shape), batches = nz_product(rank - 2, shape);
+    int64_t offsets = job->in[CSR_OFFSETS]->shape[0];
+    if (job->in[CSR_COLUMNS]->shape[0] != job->in[CSR_VALUES]->shape[0])
+        nz_job_refuse(job, "there are %" PRId64 " columns but %" PRId64 " values",
+                      job->in[CSR_COLUMNS]->shape[0], job->in[CSR_VALUES]->shape[0]);
+    if (offsets != nz_plus(rows, 1) && offsets != nz_plus(rows, batches))
+        nz_job_refuse(job, "shape %s needs %" PRId64 " offsets, not %" PRId64,
+                      nz_format_shape(rank, shape).text, nz_plus(rows, batches), offsets);
+    return offsets == nz_plus(rows, 1) ? 1 : batches;
+}
+
+static const nz_tensor *make_csr(nz_job *job)
+{
+    const nz_tensor *offsets = job->in[CSR_OFFSETS], *columns = job->in[CSR_COLUMNS];
+    const int64_t *shape = job->attrs[SHAPE].ints;
+    int rank = job->type->rank;
+    int64_t nnz = columns->shape[0], segments = check_csr_shapes(job, shape);
+    nz_findings found, *findings = nz_job_scratch(job, 1, sizeof found);
+    nz_pattern *pattern = nz_job_pattern(job, NZ_CSR, columns->dtype, rank, shape, nnz);
+    if (!pattern)
+        return NULL;
+    int64_t rows = nz_pattern_rows(pattern);
+    NZ_LAUNCH(job, check_offsets, pattern->offsets->data,
+              {nz_data(offsets), offsets->dtype == NZ_INT64}, segments, rows / nz_max(segments, 1),
+              nnz, findings);
+    nz_job_read(job, &found, findings, sizeof found);
+    if (found.bad_at >= 0)
+        return nz_job_refuse(job,
+                             "offset %" PRId64 " is %" PRId64
+                             ", but offsets must start at 0, never "
+                             "fall, and cover the %" PRId64 " entries",
+                             found.bad_at, found.bad_value, nnz);
+    NZ_LAUNCH(job, check_columns, nz_pattern_coords(pattern),
+              nz_coords_over(nz_data(columns), columns->dtype, 1, shape + rank - 1, nnz),
+              pattern->offsets->data, rows, findings);
+    nz_job_read(job, &found, findings, sizeof found);
+    return finish(job, pattern, shape, job->in[CSR_VALUES], &found);
+}
+
+static nz_status infer_csr(const nz_type *in, const nz_attr *attrs, nz_type *out)
+{
+    out->index_dtype = in[CSR_COLUMNS].dtype;
+    out->rank = out->sparse_rank = attrs[SHAPE].count;
+    if (in[CSR_OFFSETS].rank != 1 || in[CSR_COLUMNS].rank != 1 || in[CSR_VALUES].rank != 1)
+        return NZ_FAIL(NZ_INVALID, "crows, cols and values must each have rank 1");
+    if (out->rank != 2 && out->rank != 3)
+        return NZ_FAIL(NZ_INVALID, "a CSR tensor has rank 2 or 3, not %d", out->rank);
+    return NZ_OK;
+}
+
+const nz_op nz_op_sparse_csr_tensor = {
+    .name = "sparse_csr_tensor",
+    .summary =
+        "A CSR matrix, or a batch of them. Batched offsets either restart at 0 in each batch "
+        "or count through. Columns may be in any order, and repeats are summed into the "
+        "place of the first.",
+    .inputs = {{"crows", .indices = true}, {"cols", .indices = true}, {"values"}},
+    .attrs = {{{"shape", NZ_ATTR_INTS}, .required = true}},
+    .dtypes = NZ_ALL_DTYPES,
+    .variants = {{"DDD", NZ_CSR, make_csr}},
+    .infer = infer_csr,
+};
+
+nz_status nz_sparse_csr_tensor(nz_context *ctx, const nz_tensor *offsets, const nz_tensor *columns,
+                               const nz_tensor *values, int rank, const int64_t *shape,
+                               nz_tensor **out)
+{
+    nz_attr attr = nz_ints_attr("shape", rank, shape);
+    return nz_call_eagerly(ctx, &nz_op_sparse_csr_tensor,
+                           (const nz_tensor *[]){offsets, columns, values}, 3, &attr, 1, out);
+}

@@ -1,0 +1,149 @@
+#include "ops/batch_norm.h"
+#include "ops/fused.h"
+#include "ops/neighbours.h"
+
+#include <string.h>
+
+enum { X, KERNEL };
+enum { PADDINGS, DILATIONS, STRIDES, GROUPS, SUBM, KEY, FUSED_EPSILON, FUSED_RELU };
+
+static int64_t out_channels(const nz_job *job)
+{
+    return job->in[KERNEL]->shape[job->in[KERNEL]->rank - 1];
+}
+
+/* A caller may rewrite its own array between calls, so only owned weights are cached. */
+static const nz_buffer *packed_weights(nz_job *job, const nz_tensor *kernel)
+{
+    int64_t rows = nz_product(kernel->rank - 1, kernel->shape), width = out_channels(job);
+    int64_t item_size = nz_dtype_size(kernel->dtype);
+    int64_t depends_on[] = {(intptr_t)nz_kernels_for(job, kernel->dtype), rows, width};
+    nz_plan_key key = {"packed weights", depends_on, sizeof depends_on};
+    nz_buffer *packed = nz_job_find(job, &kernel->buffer->plans, key);
+    if (packed)
+        return packed;
+    packed = nz_job_buffer(job, rows, nz_divide_up(width * item_size, NZ_ALIGNMENT) * NZ_ALIGNMENT);
+    NZ_LAUNCH_REAL(job, pack_weights, nz_buffer_data(packed), nz_data(kernel), rows, width);
+    if (packed && kernel->buffer->owned)
+        nz_cache_keep(&kernel->buffer->plans, key, packed);
+    return packed;
+}
+
+static const nz_tensor *convolve(nz_job *job, nz_epilogue epilogue)
+{
+    const nz_tensor *x = job->in[X], *kernel = job->in[KERNEL];
+    int last = x->rank - 1;
+    if (kernel->shape[last - 1] != x->shape[last] || nz_tensor_nnz(kernel) == 0)
+        return nz_job_refuse(job,
+                             "a kernel of shape %s does not fit x of shape %s; it must be "
+                             "[window..., channels in, channels out]",
+                             NZ_SHAPE_OF(kernel), NZ_SHAPE_OF(x));
+    nz_window_spec spec = {kernel->shape, &job->attrs[PADDINGS], &job->attrs[DILATIONS],
+                           &job->attrs[STRIDES], job->attrs[SUBM].ints[0]};
+    const nz_neighbours *map = nz_find_neighbours(job, x->pattern, &spec);
+    if (!map)
+        return NULL;
+    const nz_pattern *sites = map->sites ? map->sites : x->pattern;
+    int64_t shape[NZ_MAX_RANK];
+    memcpy(shape, sites->shape, sizeof shape);
+    shape[last] = out_channels(job);
+    nz_buffer *values = nz_job_buffer(job, sites->nnz, shape[last] * nz_dtype_size(x->dtype));
+    NZ_LAUNCH_REAL(job, conv, nz_buffer_data(values), nz_buffer_data(map->order), nz_data(x),
+                   nz_buffer_data(packed_weights(job, kernel)), x->shape[last], shape[last],
+                   map->pairs, epilogue);
+    return nz_job_tensor(job, x->dtype, x->rank, shape, values, sites);
+}
+
+static const nz_tensor *conv_alone(nz_job *job)
+{
+    return convolve(job, (nz_epilogue){0});
+}
+
+static nz_status infer(const nz_type *in, const nz_attr *attrs, nz_type *out)
+{
+    if (in[X].rank < 4 || in[X].rank > 5 || in[X].sparse_rank != in[X].rank - 1)
+        return NZ_FAIL(NZ_INVALID,
+                       "x has %d axes, %d of them sparse, but must be [N, D, H, W, C] or "
+                       "[N, H, W, C] with only C dense",
+                       in[X].rank, in[X].sparse_rank);
+    if (in[KERNEL].rank != in[X].rank)
+        return NZ_FAIL(NZ_INVALID, "the kernel has rank %d, but x has rank %d", in[KERNEL].rank,
+                       in[X].rank);
+    if (attrs[GROUPS].ints[0] != 1)
+        return NZ_FAIL(NZ_UNSUPPORTED, "groups is %" PRId64 ", but only 1 is supported",
+                       attrs[GROUPS].ints[0]);
+    if (!attrs[SUBM].ints[0])
+        out->pattern = 0;
+    return NZ_OK;
+}
+
+/* clang-format off */
+#define CONV_ATTRS                                                                                 \
+    {{"paddings", NZ_ATTR_INTS, 1, .ints = {0}}},                                                  \
+    {{"dilations", NZ_ATTR_INTS, 1, .ints = {1}}},                                                 \
+    {{"strides", NZ_ATTR_INTS, 1, .ints = {1}}},                                                   \
+    {{"groups", NZ_ATTR_INT, .ints = {1}}, .fixed = true},                                         \
+    {{"subm", NZ_ATTR_BOOL}},                                                                      \
+    {{"key", NZ_ATTR_TEXT, .text = ""}}
+/* clang-format on */
+
+const nz_op nz_op_conv3d = {
+    .name = "conv3d",
+    .summary =
+        "Sparse convolution of x [N, D, H, W, C] with kernel [kD, kH, kW, C, M]; leave out D "
+        "for 2-D. A list of one number serves every axis. There is an output site wherever "
+        "a window holds an input. With subm, the window is centred, the stride is 1, and "
+        "the output has the sites of x in their order. The key is ignored: layers share a "
+        "neighbour map whenever their sites and geometry are the same.",
+    .inputs = {{"x"}, {"kernel"}},
+    .attrs = {CONV_ATTRS},
+    .dtypes = NZ_REAL_DTYPES,
+    .variants = {{"CD", NZ_COO, conv_alone}},
+    .infer = infer,
+};
+
+nz_status nz_conv3d(nz_context *ctx, const nz_tensor *x, const nz_tensor *kernel,
+                    const nz_conv_options *options, nz_tensor **out)
+{
+    nz_conv_options chosen = options ? *options : (nz_conv_options){0};
+    int axes = x && x->rank == 4 ? 2 : 3;
+    for (int axis = 0; axis < axes; axis++) {
+        chosen.dilations[axis] += chosen.dilations[axis] == 0;
+        chosen.strides[axis] += chosen.strides[axis] == 0;
+    }
+    nz_attr attrs[] = {nz_ints_attr("paddings", axes, chosen.paddings),
+                       nz_ints_attr("dilations", axes, chosen.dilations),
+                       nz_ints_attr("strides", axes, chosen.strides),
+                       {"subm", NZ_ATTR_BOOL, .ints = {chosen.subm}}};
+    return nz_call_eagerly(ctx, &nz_op_conv3d, (const nz_tensor *[]){x, kernel}, 2, attrs,
+                           NZ_COUNT_OF(attrs), out);
+}
+
+static const nz_tensor *conv_fused(nz_job *job)
+{
+    const nz_tensor *bias = job->in[NZ_FUSED_BIAS], *residual = job->in[NZ_FUSED_RESIDUAL];
+    nz_epilogue epilogue = {.residual = nz_data(residual), .relu = job->attrs[FUSED_RELU].ints[0]};
+    if (residual && nz_entry_width(residual) != out_channels(job))
+        return nz_job_refuse(job, "its %" PRId64 " channels cannot be added to shape %s",
+                             out_channels(job), NZ_SHAPE_OF(residual));
+    if (bias || job->in[NZ_FUSED_NORM])
+        epilogue.norm = nz_fold_norm(job, out_channels(job), bias, job->in + NZ_FUSED_NORM,
+                                     job->attrs[FUSED_EPSILON].reals[0]);
+    return convolve(job, epilogue);
+}
+
+const nz_op nz_op_conv3d_fused = {
+    .name = "conv3d",
+    .inputs = {{"x"},
+               {"kernel"},
+               {"bias", .optional = true},
+               {"mean", .optional = true},
+               {"variance", .optional = true},
+               {"scale", .optional = true},
+               {"shift", .optional = true},
+               {"residual", .optional = true}},
+    .attrs = {CONV_ATTRS, {{"epsilon", NZ_ATTR_REAL}}, {{"relu", NZ_ATTR_BOOL}}},
+    .dtypes = NZ_REAL_DTYPES,
+    .variants = {{"CDDDDDDC", NZ_COO, conv_fused}},
+    .infer = infer,
+};

@@ -1,0 +1,156 @@
+#include "ops/entries.h"
+
+static const nz_plan_key sorted_order_key = {.kind = "sorted order"};
+
+nz_coords nz_scratch_coords(nz_job *job, nz_dtype dtype, int rank, const int64_t *shape,
+                            int64_t count)
+{
+    void *data = nz_job_scratch(job, count, (int64_t)rank * nz_dtype_size(dtype));
+    return nz_coords_over(data, dtype, rank, shape, count);
+}
+
+nz_coords nz_entry_coords(nz_job *job, const nz_pattern *pattern)
+{
+    nz_coords stored = nz_pattern_coords(pattern);
+    if (pattern->layout == NZ_COO)
+        return stored;
+    int last = pattern->rank - 1;
+    nz_coords all =
+        nz_scratch_coords(job, pattern->index_dtype, last, pattern->shape, pattern->nnz);
+    NZ_LAUNCH(job, expand_rows, all, pattern->offsets->data);
+    all.rank++;
+    all.shape[last] = stored.shape[0];
+    all.axes[last] = stored.axes[0];
+    return all;
+}
+
+nz_coords nz_list_coords(const int64_t *list, int64_t count, int64_t bound)
+{
+    return nz_coords_over(list, NZ_INT64, 1, &bound, count);
+}
+
+nz_buffer *nz_sort(nz_job *job, nz_coords coords)
+{
+    nz_buffer *order = nz_job_buffer(job, coords.count, sizeof(int64_t));
+    int64_t *workspace = nz_job_scratch(job, nz_sort_workspace(coords.count), sizeof(int64_t));
+    NZ_LAUNCH(job, sort_entries, nz_buffer_data(order), workspace, coords);
+    return job->status == NZ_OK ? order : NULL;
+}
+
+void nz_keep_sorted_order(const nz_pattern *pattern, const nz_buffer *order)
+{
+    if (order)
+        nz_cache_keep(nz_plans_of(pattern), sorted_order_key, order);
+}
+
+nz_buffer *nz_sorted_order(nz_job *job, const nz_pattern *pattern)
+{
+    if (pattern->sorted)
+        return NULL;
+    nz_buffer *order = nz_job_find(job, nz_plans_of(pattern), sorted_order_key);
+    if (!order) {
+        order = nz_sort(job, nz_entry_coords(job, pattern));
+        nz_keep_sorted_order(pattern, order);
+    }
+    return order;
+}
+
+nz_buffer *nz_select(nz_job *job, const uint8_t *marks, int64_t count, int64_t *selected)
+{
+    int64_t *total = nz_job_scratch(job, 1, sizeof *total);
+    NZ_LAUNCH(job, select_marked, .selected = total, .marks = marks, .count = count);
+    *selected = nz_job_count(job, total);
+    nz_buffer *positions = nz_job_buffer(job, *selected + 1, sizeof(int64_t));
+    NZ_LAUNCH(job, select_marked, .positions = nz_buffer_data(positions), .marks = marks,
+              .count = count);
+    return positions;
+}
+
+nz_buffer *nz_gather(nz_job *job, const void *rows, int64_t row_bytes, const int64_t *order,
+                     int64_t count)
+{
+    nz_buffer *gathered = nz_job_buffer(job, count, row_bytes);
+    NZ_LAUNCH(job, gather_rows, nz_buffer_data(gathered), rows, order, count, row_bytes);
+    return gathered;
+}
+
+const int64_t *nz_gather_list(nz_job *job, const int64_t *list, const int64_t *order, int64_t count)
+{
+    return nz_buffer_data(nz_gather(job, list, sizeof *list, order, count));
+}
+
+nz_runs nz_find_runs(nz_job *job, nz_coords coords)
+{
+    nz_runs runs = {.order = nz_sort(job, coords)};
+    uint8_t *marks = nz_job_scratch(job, coords.count, 1);
+    NZ_LAUNCH(job, mark_runs, marks, coords, nz_buffer_data(runs.order));
+    runs.starts = nz_select(job, marks, coords.count, &runs.count);
+    return runs;
+}
+
+const int64_t *nz_run_heads(nz_job *job, nz_runs runs)
+{
+    return nz_gather_list(job, nz_buffer_data(runs.order), nz_buffer_data(runs.starts), runs.count);
+}
+
+static void fill_csr(nz_job *job, const nz_pattern *pattern, nz_coords coords, const int64_t *order)
+{
+    int last = --coords.rank;
+    nz_coords columns = {1, coords.count, {coords.shape[last]}, {coords.axes[last]}};
+    NZ_LAUNCH(job, gather_coords, nz_pattern_coords(pattern), columns, order);
+    nz_coords rows = coords;
+    if (order) {
+        rows = nz_scratch_coords(job, pattern->index_dtype, last, coords.shape, pattern->nnz);
+        NZ_LAUNCH(job, gather_coords, rows, coords, order);
+    }
+    NZ_LAUNCH(job, count_rows, pattern->offsets->data, rows);
+}
+
+nz_pattern *nz_pattern_from(nz_job *job, nz_layout layout, nz_dtype index_dtype, nz_coords coords,
+                            const int64_t *order, int64_t count)
+{
+    nz_pattern *pattern =
+        nz_job_pattern(job, layout, index_dtype, coords.rank, coords.shape, count);
+    if (pattern && layout == NZ_COO)
+        NZ_LAUNCH(job, gather_coords, nz_pattern_coords(pattern), coords, order);
+    else if (pattern)
+        fill_csr(job, pattern, coords, order);
+    return job->status == NZ_OK ? pattern : NULL;
+}
+
+static void destroy_arrangement(void *object)
+{
+    nz_arrangement *plan = object;
+    nz_release(plan->pattern);
+    nz_release(plan->order);
+    nz_release(plan->starts);
+}
+
+const nz_arrangement *nz_keep_arrangement(nz_job *job, const nz_pattern *owner, nz_plan_key key,
+                                          nz_pattern *pattern, const nz_buffer *order,
+                                          const nz_buffer *starts)
+{
+    nz_arrangement *plan = nz_job_hold(job, nz_object_new(sizeof *plan, destroy_arrangement));
+    if (!plan)
+        return NULL;
+    plan->pattern = nz_retain(pattern);
+    plan->order = nz_retain(order);
+    plan->starts = nz_retain(starts);
+    nz_pattern_keep_derived(owner, key, plan, pattern);
+    return plan;
+}
+
+const nz_buffer *nz_arrange_values(nz_job *job, const nz_arrangement *plan, const nz_buffer *values,
+                                   nz_dtype dtype, int64_t width)
+{
+    int64_t nnz = plan->pattern->nnz, row_bytes = nz_times(width, nz_dtype_size(dtype));
+    if (!plan->order)
+        return values;
+    if (!plan->starts)
+        return nz_gather(job, values->data, row_bytes, plan->order->data, nnz);
+    nz_buffer *sums = nz_job_buffer(job, nnz, row_bytes);
+    NZ_LAUNCH(job, sum_runs, .out = nz_buffer_data(sums), .in = values->data, .dtype = dtype,
+              .order = plan->order->data, .starts = plan->starts->data, .count = nnz,
+              .width = width);
+    return sums;
+}

@@ -1,0 +1,92 @@
+#include "ops/rearrange.h"
+
+#include "ops/entries.h"
+
+#include <string.h>
+
+nz_form nz_sorted_form(const nz_tensor *x)
+{
+    nz_form form = {.layout = x->layout, .index_dtype = x->pattern->index_dtype};
+    for (int axis = 0; axis < x->pattern->rank; axis++)
+        form.perm[axis] = axis;
+    return form;
+}
+
+/* A stable sort of sorted entries can leave out the trailing axes that are still in order. */
+static int axes_to_sort(const nz_form *form, int rank)
+{
+    int count = rank - 1;
+    while (count > 0 && form->perm[count - 1] < form->perm[count])
+        count--;
+    return count;
+}
+
+static nz_pattern *with_index_dtype(nz_job *job, const nz_pattern *from, nz_dtype index_dtype)
+{
+    nz_pattern *to =
+        nz_job_pattern(job, from->layout, index_dtype, from->rank, from->shape, from->nnz);
+    if (!to)
+        return NULL;
+    NZ_LAUNCH(job, gather_coords, nz_pattern_coords(to), nz_pattern_coords(from), NULL);
+    nz_release(to->offsets);
+    to->offsets = nz_retain(from->offsets);
+    to->sorted = from->sorted;
+    return to;
+}
+
+static nz_pattern *sorted_pattern(nz_job *job, const nz_pattern *from, const nz_form *form,
+                                  nz_buffer **order)
+{
+    nz_coords source = nz_entry_coords(job, from), coords = source;
+    for (int axis = 0; axis < from->rank; axis++) {
+        coords.shape[axis] = source.shape[form->perm[axis]];
+        coords.axes[axis] = source.axes[form->perm[axis]];
+    }
+    nz_coords sort_by = coords;
+    int moved = axes_to_sort(form, from->rank);
+    if (from->sorted)
+        sort_by.rank = moved;
+    *order = moved > 0 ? nz_sort(job, sort_by) : nz_sorted_order(job, from);
+    if (form->rank > 0) {
+        nz_coords reshaped =
+            nz_scratch_coords(job, NZ_INT64, (int)form->rank, form->shape, from->nnz);
+        NZ_LAUNCH(job, reshape_coords, reshaped, coords);
+        coords = reshaped;
+    }
+    return nz_pattern_from(job, form->layout, form->index_dtype, coords, nz_buffer_data(*order),
+                           from->nnz);
+}
+
+static const nz_arrangement *plan_for(nz_job *job, const nz_pattern *from, const nz_form *form)
+{
+    nz_plan_key key = {"form", form, sizeof *form};
+    const nz_arrangement *plan = nz_job_find(job, nz_plans_of(from), key);
+    if (plan)
+        return plan;
+    nz_buffer *order = NULL;
+    nz_pattern *to = form->keep_order ? with_index_dtype(job, from, form->index_dtype)
+                                      : sorted_pattern(job, from, form, &order);
+    return nz_keep_arrangement(job, from, key, to, order, NULL);
+}
+
+static bool has_form(const nz_pattern *pattern, const nz_form *form)
+{
+    return form->layout == pattern->layout && form->index_dtype == pattern->index_dtype &&
+           form->rank == 0 && axes_to_sort(form, pattern->rank) == 0 &&
+           (pattern->sorted || form->keep_order);
+}
+
+const nz_tensor *nz_rearrange(nz_job *job, const nz_tensor *x, const nz_form *form)
+{
+    if (has_form(x->pattern, form))
+        return x;
+    const nz_arrangement *plan = plan_for(job, x->pattern, form);
+    if (!plan)
+        return NULL;
+    int sparse_rank = plan->pattern->rank, dense_rank = x->rank - x->pattern->rank;
+    int64_t shape[NZ_MAX_RANK];
+    memcpy(shape, plan->pattern->shape, sparse_rank * sizeof *shape);
+    memcpy(shape + sparse_rank, x->shape + x->pattern->rank, dense_rank * sizeof *shape);
+    const nz_buffer *values = nz_arrange_values(job, plan, x->buffer, x->dtype, nz_entry_width(x));
+    return nz_job_tensor(job, x->dtype, sparse_rank + dense_rank, shape, values, plan->pattern);
+}

@@ -1,0 +1,65 @@
+#include "ops/op.h"
+
+#include "core/error.h"
+#include "core/sizes.h"
+
+#include <string.h>
+
+#define ADDRESS(name) &nz_op_##name,
+const nz_op *const nz_ops[] = {NZ_OPS(ADDRESS) NULL};
+
+const nz_op *nz_op_find(const char *name)
+{
+    const nz_op *const *op = nz_ops;
+    while (*op && strcmp((*op)->name, name) != 0)
+        op++;
+    return *op;
+}
+
+int nz_op_input_count(const nz_op *op)
+{
+    int count = 0;
+    while (count < NZ_MAX_INPUTS && op->inputs[count].name)
+        count++;
+    return count;
+}
+
+int nz_op_attr_count(const nz_op *op)
+{
+    int count = 0;
+    while (count < NZ_MAX_ATTRS && op->attrs[count].value.name)
+        count++;
+    return count;
+}
+
+int nz_op_attr_index(const nz_op *op, const char *name)
+{
+    int index = nz_op_attr_count(op) - 1;
+    while (index >= 0 && strcmp(op->attrs[index].value.name, name) != 0)
+        index--;
+    return index;
+}
+
+const nz_input_spec *nz_op_input(const nz_op *op, int position)
+{
+    return &op->inputs[nz_min(position, nz_op_input_count(op) - 1)];
+}
+
+nz_status nz_op_count_slots(const nz_op *op, int given, int *slots)
+{
+    int declared = nz_op_input_count(op);
+    *slots = (int)nz_max(given, declared);
+    if (given < 0 || (given > declared && !op->inputs[declared - 1].list))
+        return NZ_FAIL(NZ_INVALID, "%s takes %d tensor%s, not %d", op->name, declared,
+                       declared == 1 ? "" : "s", given);
+    for (int i = given; i < declared; i++)
+        if (!op->inputs[i].optional)
+            return NZ_FAIL(NZ_INVALID, "%s: input '%s' is missing", op->name, op->inputs[i].name);
+    return NZ_OK;
+}
+
+nz_layout nz_variant_layout(const nz_variant *variant, int position)
+{
+    char letter = variant->layouts[nz_min(position, (int64_t)strlen(variant->layouts) - 1)];
+    return letter == 'D' ? NZ_DENSE : letter == 'C' ? NZ_COO : NZ_CSR;
+}

@@ -1,0 +1,72 @@
+/* Plain views of index arrays, for kernels. */
+#ifndef NZ_SPARSE_COORDS_H
+#define NZ_SPARSE_COORDS_H
+
+#include <nzrt/tensor.h>
+#include <stdbool.h>
+
+/* An array of int32 or int64. Structural kernels are bound by memory, so they test the width as
+ * they go instead of being compiled for each. */
+typedef struct nz_index_array {
+    void *data;
+    bool wide;
+} nz_index_array;
+
+static inline int64_t nz_index_at(nz_index_array array, int64_t i)
+{
+    return array.wide ? ((const int64_t *)array.data)[i] : ((const int32_t *)array.data)[i];
+}
+
+static inline void nz_index_set(nz_index_array array, int64_t i, int64_t value)
+{
+    if (array.wide)
+        ((int64_t *)array.data)[i] = value;
+    else
+        ((int32_t *)array.data)[i] = (int32_t)value;
+}
+
+static inline nz_index_array nz_index_from(nz_index_array array, int64_t first)
+{
+    return (nz_index_array){(char *)array.data + first * (array.wide ? 8 : 4), array.wide};
+}
+
+/* The coordinates of `count` entries, with an array for each axis. Choosing or reordering axes
+ * moves no data. */
+typedef struct nz_coords {
+    int rank;
+    int64_t count;
+    int64_t shape[NZ_MAX_RANK];
+    nz_index_array axes[NZ_MAX_RANK];
+} nz_coords;
+
+/* Compares entries i and j in row-major order: negative, zero or positive. */
+static inline int nz_coords_compare(const nz_coords *coords, int64_t i, int64_t j)
+{
+    int order = 0;
+    for (int axis = coords->rank - 1; axis >= 0; axis--) {
+        int64_t a = nz_index_at(coords->axes[axis], i), b = nz_index_at(coords->axes[axis], j);
+        order = 2 * ((a > b) - (a < b)) + (order > 0) - (order < 0);
+    }
+    return order;
+}
+
+/* Where entry i is in row-major order over the first `rank` axes. Their cells must fit int64. */
+static inline int64_t nz_coords_position(const nz_coords *coords, int rank, int64_t i)
+{
+    int64_t position = 0;
+    for (int axis = 0; axis < rank; axis++)
+        position = position * coords->shape[axis] + nz_index_at(coords->axes[axis], i);
+    return position;
+}
+
+/* An order lists entries by number. NULL stands for 0, 1, 2... */
+static inline int64_t nz_order_at(const int64_t *order, int64_t i)
+{
+    return order ? order[i] : i;
+}
+
+/* The view of an array [rank, count]. */
+nz_coords nz_coords_over(const void *data, nz_dtype dtype, int rank, const int64_t *shape,
+                         int64_t count);
+
+#endif

@@ -1,0 +1,50 @@
+/* A sparse tensor is a pattern plus values. A pattern says where the entries are; it is immutable
+ * once filled, shared by every tensor with those entries, and owns the plans made from it. */
+#ifndef NZ_SPARSE_PATTERN_H
+#define NZ_SPARSE_PATTERN_H
+
+#include "core/tensor.h"
+#include "sparse/coords.h"
+
+struct nz_pattern {
+    nz_object object;
+    int64_t id; /* never reused, so a plan's key can name another pattern */
+    nz_layout layout;
+    nz_dtype index_dtype;
+    int rank; /* the sparse axes only, so tensors of any width share a pattern */
+    int64_t shape[NZ_MAX_RANK];
+    int64_t nnz;        /* no coordinate appears twice */
+    bool sorted;        /* in row-major order */
+    nz_buffer *indices; /* COO: coordinates [rank, nnz]. CSR: columns [nnz] */
+    nz_buffer *offsets; /* CSR: int64 [batches * rows + 1], counted through all batches */
+    nz_cache plans;
+    int generation; /* how many patterns hold this one through their plans */
+};
+
+/* A sorted pattern whose buffers the caller fills. Refuses sizes that `index_dtype` cannot
+ * index. */
+nz_status nz_pattern_new(nz_device *device, nz_layout layout, nz_dtype index_dtype, int rank,
+                         const int64_t *shape, int64_t nnz, nz_pattern **out);
+
+/* The axes whose coordinates are stored: all of a COO pattern's, the last of a CSR's. */
+nz_coords nz_pattern_coords(const nz_pattern *pattern);
+
+/* The rows of a CSR pattern, over all batches. */
+int64_t nz_pattern_rows(const nz_pattern *pattern);
+
+/* Caches a plan that holds `derived`, a pattern that no other thread has seen yet. */
+void nz_pattern_keep_derived(const nz_pattern *owner, nz_plan_key key, const void *plan,
+                             nz_pattern *derived);
+
+static inline nz_cache *nz_plans_of(const nz_pattern *pattern)
+{
+    return (nz_cache *)&pattern->plans;
+}
+
+/* The elements in each entry of a sparse tensor. */
+int64_t nz_entry_width(const nz_tensor *x);
+
+/* The elements that a tensor of any layout stores. */
+int64_t nz_stored_count(const nz_tensor *x);
+
+#endif

@@ -1,0 +1,122 @@
+/* Reads .pdiparams. Its records have no names: they are the persistable variables in sorted order,
+ * so each is checked against what the model declares. */
+#include "translator/model.h"
+
+#include "core/error.h"
+#include "core/sizes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { KIND_FEED = 9, KIND_FETCH = 10, KIND_RAW = 17 };
+
+/* Takes a little-endian unsigned field. Gives -1 if the file has ended. */
+static int64_t take_field(nz_bytes *file, int size)
+{
+    int64_t value = 0;
+    const char *field = nz_bytes_take(file, size);
+    if (field)
+        memcpy(&value, field, size);
+    return field ? value : -1;
+}
+
+/* What comes before the elements. NULL if that is cut short or is something else. */
+static Nzpd__Tensor *take_description(nz_bytes *file)
+{
+    int64_t version = take_field(file, 4), levels = take_field(file, 8);
+    while (levels > 0 && nz_bytes_take(file, take_field(file, 8)))
+        levels--;
+    if (version != 0 || levels != 0 || take_field(file, 4) != 0)
+        return NULL;
+    int64_t size = take_field(file, 4);
+    const char *bytes = nz_bytes_take(file, size);
+    return bytes ? nzpd__tensor__unpack(NULL, size, (const uint8_t *)bytes) : NULL;
+}
+
+static nz_status check_description(const Nzpd__Tensor *stored, const nz_port *declared)
+{
+    nz_dtype dtype = nz_dtype_of_code(stored->dtype);
+    int rank = (int)nz_min((int64_t)stored->n_sizes, NZ_MAX_RANK);
+    bool same = dtype == declared->dtype && stored->n_sizes == (size_t)declared->rank;
+    for (int axis = 0; same && axis < rank; axis++)
+        same = stored->sizes[axis] == declared->shape[axis] && declared->shape[axis] >= 0;
+    if (same)
+        return NZ_OK;
+    return NZ_FAIL(
+        NZ_INVALID, "these weights do not match the model: '%s' should be %s %s, but is %s %s",
+        declared->name, nz_dtype_name(declared->dtype), NZ_SHAPE_OF(declared),
+        dtype ? nz_dtype_name(dtype) : "another dtype", nz_format_shape(rank, stored->sizes).text);
+}
+
+static nz_status take_record(nz_context *ctx, nz_bytes *file, const nz_port *declared,
+                             nz_tensor **out)
+{
+    Nzpd__Tensor *stored = take_description(file);
+    if (!stored)
+        return NZ_FAIL(
+            NZ_INVALID,
+            "there is no record for '%s'; the file is truncated, or is not this model's .pdiparams",
+            declared->name);
+    nz_status status = check_description(stored, declared);
+    nzpd__tensor__free_unpacked(stored, NULL);
+    if (status != NZ_OK)
+        return status;
+    int64_t size =
+        nz_times(nz_product(declared->rank, declared->shape), nz_dtype_size(declared->dtype));
+    const char *elements = nz_bytes_take(file, size);
+    if (!elements)
+        return NZ_FAIL(NZ_INVALID, "the file is truncated within '%s'", declared->name);
+    return nz_dense_copy(ctx, declared->dtype, declared->rank, declared->shape, elements, out);
+}
+
+static nz_status add_param(nz_context *ctx, const nz_model *model, const char *name, nz_bytes *file,
+                           nz_graph *graph, nz_names *values)
+{
+    nz_value value = {.kind = NZ_VALUE_PARAM, .name = nz_graph_string(graph, name, strlen(name))};
+    nz_port declared;
+    int index;
+    nz_status status = value.name ? nz_model_declaration(model, name, &declared) : NZ_OUT_OF_MEMORY;
+    if (status == NZ_OK)
+        status = take_record(ctx, file, &declared, &value.tensor);
+    if (status == NZ_OK)
+        status = nz_graph_add_value(graph, value, &index);
+    nz_release(value.tensor);
+    return status != NZ_OK ? status : nz_names_set(values, name, index);
+}
+
+static bool is_stored(const Nzpd__Variable *variable)
+{
+    int kind = variable->type ? variable->type->kind : KIND_RAW;
+    return variable->persistable && kind != KIND_FEED && kind != KIND_FETCH && kind != KIND_RAW;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+nz_status nz_read_params(nz_context *ctx, const nz_model *model, nz_weights *weights,
+                         nz_graph *graph, nz_names *values)
+{
+    NZ_ARRAY(const char *) names = {0};
+    nz_status status = NZ_OK;
+    for (size_t i = 0; i < model->main->n_variables && status == NZ_OK; i++)
+        if (is_stored(model->main->variables[i]))
+            status = NZ_APPEND(names, model->main->variables[i]->name);
+    if (status == NZ_OK && names.count > 0) {
+        qsort(names.items, names.count, sizeof *names.items, compare_names);
+        status = nz_weights_open(weights);
+    }
+    nz_bytes file = weights->contents;
+    for (int i = 0; i < names.count && status == NZ_OK; i++)
+        status = add_param(ctx, model, names.items[i], &file, graph, values);
+    if (status == NZ_OK && file.size > 0)
+        status = NZ_FAIL(NZ_INVALID,
+                         "these weights do not match the model: %" PRId64
+                         " bytes are left after its %d tensors",
+                         file.size, names.count);
+    if (status != NZ_OK)
+        nz_blame_weights(weights);
+    free(names.items);
+    return status;
+}
