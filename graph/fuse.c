@@ -76,7 +76,12 @@ static nz_status finish_chain(chain *c)
         status = NZ_APPEND(code->operands, operand);
     }
     *c->last = *fused;
-    return status != NZ_OK ? status : nz_schedule_resolve(c->schedule, c->last);
+    /* Later values share the number of this result's pattern, so it must not get a new one. */
+    nz_type type = *type_of(c, fused->result);
+    if (status == NZ_OK)
+        status = nz_schedule_resolve(c->schedule, c->last);
+    c->schedule->values[fused->result].type = type;
+    return status;
 }
 
 static void absorb_bias(chain *c)

@@ -1,7 +1,7 @@
 """Export a seeded LiDAR backbone from Paddle 2.6 as .pdmodel and .pdiparams.
 
 The layers are those of Paddle3D's SparseNet3D and SparseResNet3D. Run with no arguments, this
-writes the narrow network that the demo uses, and Paddle's answer on a small sample for the tests.
+writes the narrow network that the demo uses.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 from paddle import nn, sparse
+from paddle.base.proto.framework_pb2 import ProgramDesc
 from paddle.static import InputSpec
 
 KITTI_GRID = (41, 1600, 1408)
@@ -99,6 +100,16 @@ def build(
     return net
 
 
+def drop_call_stacks(model: Path) -> None:
+    """Paddle records with each op a Python traceback, which has the exporting machine's paths."""
+    program = ProgramDesc.FromString(model.read_bytes())
+    for op in program.blocks[0].ops:
+        for attr in op.attrs:
+            if attr.name == "op_callstack":
+                del attr.strings[:]
+    model.write_bytes(program.SerializeToString())
+
+
 def export(net: Backbone, prefix: Path) -> Path:
     """Write PREFIX.pdmodel and PREFIX.pdiparams, and return the first."""
     inputs = [
@@ -107,7 +118,9 @@ def export(net: Backbone, prefix: Path) -> Path:
     ]
     paddle.jit.save(net, str(prefix), input_spec=inputs)
     Path(f"{prefix}.pdiparams.info").unlink()
-    return Path(f"{prefix}.pdmodel")
+    model = Path(f"{prefix}.pdmodel")
+    drop_call_stacks(model)
+    return model
 
 
 def run(

@@ -1,0 +1,22 @@
+# Each test_*.c is a cmocka program. The other C files here are what they share.
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB programs CONFIGURE_DEPENDS test_*.c)
+file(GLOB shared CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM shared ${programs})
+
+add_library(test_support STATIC ${shared})
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(test_support PUBLIC
+  NZ_SOURCE_DIR="${PROJECT_SOURCE_DIR}" NZ_COMMAND="$<TARGET_FILE:nz>")
+target_link_libraries(test_support PUBLIC
+  nzrt nzrt_paddle_proto PkgConfig::CMOCKA PkgConfig::JSON_C PkgConfig::LIBZIP ZLIB::ZLIB
+  Threads::Threads m)
+add_dependencies(test_support nz)
+
+foreach(source IN LISTS programs)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()

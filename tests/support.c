@@ -1,0 +1,148 @@
+#include "tests/support.h"
+
+#include "core/dtype.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_KEPT = 4096 };
+
+nz_context *ctx;
+static nz_tensor *kept[MAX_KEPT];
+static int kept_count;
+
+void check_status(nz_status got, nz_status wanted, const char *words, const char *file, int line)
+{
+    if (got == wanted && strstr(nz_last_error(), words))
+        return;
+    print_error("wanted status %d with '%s', but got %d with '%s'\n", wanted, words, got,
+                got == NZ_OK ? "" : nz_last_error());
+    _fail(file, line);
+}
+
+void check_values(const nz_tensor *x, int count, const double *wanted, const char *file, int line)
+{
+    _assert_int_equal(stored_count(x), count, file, line);
+    for (int i = 0; i < count; i++) {
+        double got = value_at(x, i);
+        if (got != wanted[i] && !(isnan(got) && isnan(wanted[i]))) {
+            print_error("value %d is %.17g, not %.17g\n", i, got, wanted[i]);
+            _fail(file, line);
+        }
+    }
+}
+
+nz_tensor *keep(nz_tensor *x)
+{
+    assert_in_range(kept_count, 0, MAX_KEPT - 1);
+    return kept[kept_count++] = x;
+}
+
+void release_kept(void)
+{
+    while (kept_count > 0)
+        nz_tensor_release(kept[--kept_count]);
+}
+
+static void end_context(void)
+{
+    release_kept();
+    int64_t leaked = ctx ? nz_context_get_info(ctx).live_bytes : 0;
+    nz_context_release(ctx);
+    ctx = NULL;
+    assert_int_equal(leaked, 0);
+}
+
+bool use_context(nz_context_options options)
+{
+    nz_context *next;
+    nz_status status = nz_context_create(&options, &next);
+    if (status == NZ_UNSUPPORTED)
+        return false;
+    assert_ok(status);
+    end_context();
+    ctx = next;
+    return true;
+}
+
+int begin_test(void **state)
+{
+    (void)state;
+    srand48(1);
+    return !use_context((nz_context_options){0});
+}
+
+int end_test(void **state)
+{
+    (void)state;
+    end_context();
+    return 0;
+}
+
+#define STORE(constant, name, type, kind)                                                          \
+    if (dtype == (constant))                                                                       \
+        ((type *)data)[i] = (type)elements[i];
+
+nz_tensor *dense(nz_dtype dtype, int rank, const int64_t *shape, int64_t count,
+                 const double *elements)
+{
+    nz_tensor *x;
+    int64_t needed = 1;
+    for (int axis = 0; axis < rank; axis++)
+        needed *= shape[axis];
+    assert_int_equal(count, needed);
+    void *data = calloc(count + 1, sizeof(double));
+    for (int64_t i = 0; data && i < count; i++) {
+        NZ_EACH_DTYPE(STORE)
+    }
+    nz_status status = nz_dense_copy(ctx, dtype, rank, shape, data, &x);
+    free(data);
+    assert_ok(status);
+    return keep(x);
+}
+
+int64_t stored_count(const nz_tensor *x)
+{
+    int64_t count = nz_tensor_nnz(x);
+    for (int axis = nz_tensor_sparse_rank(x); axis > 0 && axis < nz_tensor_rank(x); axis++)
+        count *= nz_tensor_shape(x)[axis];
+    return count;
+}
+
+#define LOAD(constant, name, type, kind)                                                           \
+    case constant:                                                                                 \
+        return (double)((const type *)nz_tensor_data(x))[i];
+
+double value_at(const nz_tensor *x, int64_t i)
+{
+    switch (nz_tensor_dtype(x)) {
+        NZ_EACH_DTYPE(LOAD)
+    default:
+        return NAN;
+    }
+}
+
+int64_t random_below(int64_t bound)
+{
+    return (int64_t)(drand48() * (double)bound);
+}
+
+double random_real(void)
+{
+    return 2 * drand48() - 1;
+}
+
+const char *data_path(const char *name)
+{
+    static char path[PATH_MAX];
+    const char *folder = getenv("NZ_TEST_DATA");
+    if (!folder || !*folder) {
+        print_message("skipped: NZ_TEST_DATA does not name the folder of real data\n");
+        skip();
+    }
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return path;
+}

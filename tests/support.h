@@ -1,0 +1,62 @@
+/* What every test program needs. */
+#ifndef NZ_TESTS_SUPPORT_H
+#define NZ_TESTS_SUPPORT_H
+
+#include <nzrt/nzrt.h>
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+/* A rank and a shape, as two arguments. */
+#define SHAPE(...) COUNT_OF(((int64_t[]){__VA_ARGS__})), ((int64_t[]){__VA_ARGS__})
+
+/* A count and that many doubles, as two arguments. */
+#define NUMBERS(...) COUNT_OF(((double[]){__VA_ARGS__})), ((double[]){__VA_ARGS__})
+
+#define assert_ok(call) check_status((call), NZ_OK, "", __FILE__, __LINE__)
+
+/* The call must fail with that status, and with `words` in its message. */
+#define assert_fails(call, status, words) check_status((call), status, words, __FILE__, __LINE__)
+
+/* The elements or stored values must be exactly these NUMBERS. */
+#define assert_values(x, ...) check_values(x, NUMBERS(__VA_ARGS__), __FILE__, __LINE__)
+
+void check_status(nz_status got, nz_status wanted, const char *words, const char *file, int line);
+void check_values(const nz_tensor *x, int count, const double *wanted, const char *file, int line);
+
+/* The context of the running test. */
+extern nz_context *ctx;
+
+/* A test with a fresh context, which fails if it leaves tensor memory in use. */
+#define TEST(function) cmocka_unit_test_setup_teardown(function, begin_test, end_test)
+int begin_test(void **state);
+int end_test(void **state);
+
+/* Releases the kept tensors, and goes on in a new context. False if the ISA cannot run here. */
+bool use_context(nz_context_options options);
+
+/* Returns x, which is released when the test ends or at release_kept(). */
+nz_tensor *keep(nz_tensor *x);
+void release_kept(void);
+
+/* A kept dense tensor of these row-major elements. */
+nz_tensor *dense(nz_dtype dtype, int rank, const int64_t *shape, int64_t count,
+                 const double *elements);
+
+/* The elements or stored values of x: how many, and one of them. */
+int64_t stored_count(const nz_tensor *x);
+double value_at(const nz_tensor *x, int64_t i);
+
+/* Seeded anew for each test. The first is in [0, bound) and the second in [-1, 1). */
+int64_t random_below(int64_t bound);
+double random_real(void);
+
+/* The path of a file under $NZ_TEST_DATA, good until the next call. Skips the test, saying so, if
+ * that is not set. */
+const char *data_path(const char *name);
+
+#endif
