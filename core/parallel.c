@@ -9,6 +9,7 @@
 
 enum {
     PIECES_PER_THREAD = 32,
+    PIECES_WORTH_STEALING = 4,
     /* Moving this much takes about as long as handing work to another thread. */
     GRAIN_BYTES = 64 << 10
 };
@@ -48,8 +49,16 @@ nz_range nz_part_of(int64_t count, int64_t parts, int64_t index)
     return (nz_range){begin, begin + size + (index < longer)};
 }
 
-static void run_on_threads(int threads, int64_t count, int64_t pieces, nz_range_body body,
-                           const void *args)
+static void run_evenly(int threads, int64_t count, int64_t parts, nz_range_body body,
+                       const void *args)
+{
+#pragma omp parallel for num_threads(threads) schedule(static, 1)
+    for (int64_t part = 0; part < parts; part++)
+        body(args, nz_part_of(count, parts, part));
+}
+
+static void run_stealing(int threads, int64_t count, int64_t pieces, nz_range_body body,
+                         const void *args)
 {
     share shares[NZ_MAX_THREADS];
     for (int i = 0; i < threads; i++) {
@@ -70,10 +79,15 @@ static void run_on_threads(int threads, int64_t count, int64_t pieces, nz_range_
 void nz_parallel_for(const nz_stream *stream, int64_t count, int64_t grain, nz_range_body body,
                      const void *args)
 {
-    int64_t pieces = nz_min(count / grain, (int64_t)stream->threads * PIECES_PER_THREAD);
+    int threads = stream->threads;
+    int64_t pieces = nz_min(count / grain, (int64_t)threads * PIECES_PER_THREAD);
+    if (count == 0)
+        return;
     /* The team keeps one size however few the pieces: resizing it stops and starts threads. */
-    if (pieces > 1 && stream->threads > 1 && !forked && !omp_in_parallel())
-        run_on_threads(stream->threads, count, pieces, body, args);
-    else if (count > 0)
+    if (pieces < 2 || threads == 1 || forked || omp_in_parallel())
         body(args, (nz_range){0, count});
+    else if (pieces < (int64_t)threads * PIECES_WORTH_STEALING)
+        run_evenly(threads, count, nz_min(pieces, threads), body, args);
+    else
+        run_stealing(threads, count, pieces, body, args);
 }

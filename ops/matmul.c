@@ -65,10 +65,23 @@ static const nz_tensor *sparse_times_dense(nz_job *job)
     form.layout = NZ_CSR;
     form.index_dtype = NZ_INT32;
     const nz_tensor *a = nz_rearrange(job, job->in[0], &form);
-    if (a)
-        NZ_LAUNCH_REAL(job, spmm, nz_data(p.out), a->pattern->offsets->data,
-                       a->pattern->indices->data, nz_data(a), nz_data(job->in[1]), p.batches,
-                       p.rows, p.inner, p.columns, a->pattern->nnz, p.right_step);
+    if (!a)
+        return NULL;
+    nz_spmm_args args = {nz_data(p.out),
+                         a->pattern->offsets->data,
+                         a->pattern->indices->data,
+                         nz_data(a),
+                         nz_data(job->in[1]),
+                         p.batches,
+                         p.rows,
+                         p.inner,
+                         p.columns,
+                         a->pattern->nnz,
+                         p.right_step};
+    int64_t workspace = nz_spmm_workspace(&args, nz_dtype_size(a->dtype), job->stream->threads);
+    if (workspace > 0)
+        args.workspace = nz_job_scratch(job, job->stream->threads, workspace);
+    nz_job_launch(job, nz_kernels_for(job, a->dtype)->spmm, &args, sizeof args);
     return p.out;
 }
 

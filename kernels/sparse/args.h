@@ -116,6 +116,26 @@ typedef struct nz_spmm_args {
     const void *values, *dense;
     int64_t batches, rows, inner, width, nnz;
     int64_t dense_step; /* elements from one batch to the next */
+    void *workspace;    /* nz_spmm_workspace() bytes for each thread; NULL if that is 0 */
 } nz_spmm_args;
+
+/* Tuned on bench/spmm.py. */
+enum { NZ_SPMM_PANEL_BYTES = 256, NZ_SPMM_PACKED_ROWS = 4096, NZ_SPMM_PACKED_REUSE = 16 };
+
+/* Whether a panel of the dense operand fits L2, and its rows are used many times each. */
+static inline bool nz_spmm_reuses_dense(const nz_spmm_args *a)
+{
+    return a->dense_step == 0 && a->inner <= NZ_SPMM_PACKED_ROWS &&
+           a->nnz > NZ_SPMM_PACKED_REUSE * a->inner;
+}
+
+/* Room for a packed panel, if copying one pays: it is aligned, and takes less of the cache. */
+static inline int64_t nz_spmm_workspace(const nz_spmm_args *a, int64_t item_size, int threads)
+{
+    int64_t row_bytes = a->width * item_size, panels = (row_bytes - 1) / NZ_SPMM_PANEL_BYTES + 1;
+    bool as_good = row_bytes < 64 || (panels == 1 && (row_bytes | (intptr_t)a->dense) % 64 == 0);
+    bool repaid = a->nnz / threads * panels > NZ_SPMM_PACKED_REUSE * a->inner;
+    return nz_spmm_reuses_dense(a) && !as_good && repaid ? a->inner * NZ_SPMM_PANEL_BYTES : 0;
+}
 
 #endif

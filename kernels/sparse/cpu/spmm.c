@@ -1,69 +1,230 @@
-/* Sparse times dense. */
+/* Sparse times dense.
+ *
+ * A panel of one output row stays in registers while the row's entries pick rows of the dense
+ * operand, so each output is written once and never read. Threads get equal shares of rows plus
+ * entries. A row is summed by one thread, in an order that the sizes alone decide. */
 #include "kernels/cpu/simd.h"
 
-enum { PANEL_VECTORS = 8, PANEL = PANEL_VECTORS * NZ_LANES };
+/* Tuned on bench/spmm.py. */
+enum {
+    ROW_COST = 4,         /* in entries */
+    GRAIN_VECTORS = 8192, /* the multiply-adds that are worth a thread */
+    LONG_ROW = 16,        /* entries, on average */
+    CHUNK_ROWS = 16,
+    STREAM_BYTES = 8 << 20,   /* a larger output would only push the operands out of the cache */
+    PREFETCH_BYTES = 8 << 20, /* a smaller dense operand is near enough without */
+    PREFETCH_LINES = 256
+};
 
+enum { PANEL_VECTORS = 8, MAX_CHAINS = 4 };
+
+/* Some columns of one batch's product. */
 typedef struct panel {
+    const int64_t *offsets;
+    const int32_t *columns;
+    const nz_real *values, *dense;
     nz_real *out;
-    const nz_real *dense;
-    int64_t width;
-    int last_lanes;
+    int64_t dense_stride, out_stride;
+    /* Where the last vector starts. It ends with the row, so it may repeat columns of the one
+     * before, and they come out the same. That is faster than a masked load and store. */
+    int64_t dense_last, out_last;
+    int lanes; /* of an output that is narrower than one vector */
+    bool streaming, long_rows;
+    int64_t ahead, last_entry; /* how many entries ahead to prefetch, if any, and how far */
 } panel;
 
-NZ_INLINE void multiply_rows(const nz_spmm_args *a, panel p, nz_range rows, int vectors,
-                             bool ragged)
+/* What a copy of the row loop is compiled for. */
+typedef struct variant {
+    int vectors, chains;
+    bool narrow, prefetching;
+} variant;
+
+NZ_INLINE void add_entry(const panel *p, variant v, int64_t entry, nz_vector *sums)
 {
-    const int64_t *offsets = a->offsets;
-    const int32_t *columns = a->columns;
-    const nz_real *values = a->values;
-    for (int64_t row = rows.begin; row < rows.end; row++) {
-        nz_vector sums[PANEL_VECTORS] = {0};
-        for (int64_t i = offsets[row]; i < offsets[row + 1]; i++) {
-            const nz_real *from = p.dense + columns[i] * p.width;
-            nz_vector x = nz_splat(values[i]);
-#pragma GCC unroll 16
-            for (int v = 0; v < vectors; v++)
-                sums[v] = nz_fma(x,
-                                 ragged && v == vectors - 1
-                                     ? nz_load_first(from + v * NZ_LANES, p.last_lanes)
-                                     : nz_load(from + v * NZ_LANES),
-                                 sums[v]);
-        }
-        nz_real *to = p.out + row * p.width;
-#pragma GCC unroll 16
-        for (int v = 0; v < vectors; v++)
-            if (ragged && v == vectors - 1)
-                nz_store_first(to + v * NZ_LANES, sums[v], p.last_lanes);
-            else
-                nz_store(to + v * NZ_LANES, sums[v]);
+    const nz_real *from = p->dense + p->columns[entry] * p->dense_stride;
+    nz_vector x = nz_splat(p->values[entry]);
+    if (v.prefetching) {
+        int64_t later = p->columns[nz_min(entry + p->ahead, p->last_entry)] * p->dense_stride;
+#pragma GCC unroll 8
+        for (int i = 0; i < v.vectors; i += NZ_ALIGNMENT / NZ_VECTOR_BYTES)
+            __builtin_prefetch(p->dense + later + i * NZ_LANES);
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < v.vectors; i++) {
+        const nz_real *at = from + (i > 0 && i == v.vectors - 1 ? p->dense_last : i * NZ_LANES);
+        sums[i] = nz_fma(x, v.narrow ? nz_load_first(at, p->lanes) : nz_load(at), sums[i]);
     }
 }
 
-static void range(const void *args, nz_range rows)
+NZ_INLINE void store_row(const panel *p, variant v, nz_real *to, const nz_vector *sums)
 {
-    const nz_spmm_args *a = args;
-    for (int64_t first = rows.begin; first < rows.end;) {
-        int64_t batch = first / a->rows;
-        nz_range r = {first, nz_min(rows.end, (batch + 1) * a->rows)};
-        for (int64_t c = 0; c < a->width; c += PANEL) {
-            int64_t w = nz_min(PANEL, a->width - c);
-            int vectors = nz_divide_up(w, NZ_LANES);
-            panel p = {(nz_real *)a->out + c, (const nz_real *)a->dense + batch * a->dense_step + c,
-                       a->width, w - (vectors - 1) * NZ_LANES};
-            switch (vectors) {
-#define C(n)                                                                                       \
-    case n:                                                                                        \
-        multiply_rows(a, p, r, n, true);                                                           \
-        break;
-                C(1) C(2) C(3) C(4) C(5) C(6) C(7) C(8)
-            }
-        }
-        first = r.end;
+#pragma GCC unroll 8
+    for (int i = 0; i < v.vectors; i++) {
+        nz_real *at = to + (i > 0 && i == v.vectors - 1 ? p->out_last : i * NZ_LANES);
+        if (v.narrow)
+            nz_store_first(at, sums[i], p->lanes);
+        else if (__builtin_expect(p->streaming, false))
+            nz_store_streaming(at, sums[i]);
+        else
+            nz_store(at, sums[i]);
     }
+}
+
+NZ_INLINE void multiply_rows(panel p, variant v, nz_range rows)
+{
+    int64_t entry = p.offsets[rows.begin];
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        nz_vector sums[MAX_CHAINS][PANEL_VECTORS] = {0};
+        int64_t end = p.offsets[row + 1];
+        for (; v.chains > 1 && entry + v.chains <= end; entry += v.chains)
+#pragma GCC unroll 4
+            for (int chain = 0; chain < v.chains; chain++)
+                add_entry(&p, v, entry + chain, sums[chain]);
+        for (; entry < end; entry++)
+            add_entry(&p, v, entry, sums[0]);
+#pragma GCC unroll 4
+        for (int chain = 1; chain < v.chains; chain++)
+#pragma GCC unroll 4
+            for (int i = 0; i < v.vectors; i++)
+                sums[0][i] += sums[chain][i];
+        store_row(&p, v, p.out + row * p.out_stride, sums[0]);
+    }
+}
+
+/* A long row on few vectors would wait on each sum in turn, so its entries alternate between
+ * chains. Short rows overlap each other, and would only pay for the extra branches. */
+NZ_INLINE void multiply_sized(const panel *p, int vectors, bool narrow, nz_range rows)
+{
+    if (p->ahead > 0)
+        multiply_rows(*p, (variant){vectors, 1, narrow, true}, rows);
+    else if (p->long_rows && vectors <= 4)
+        multiply_rows(*p, (variant){vectors, vectors == 1 ? MAX_CHAINS : 2, narrow, false}, rows);
+    else
+        multiply_rows(*p, (variant){vectors, 1, narrow, false}, rows);
+}
+
+/* By the number of vectors in the panel. 0 stands for part of one. */
+#define FOR_EACH_SIZE(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+#define DEFINE(size)                                                                               \
+    static void multiply_##size(const panel *p, nz_range rows)                                     \
+    {                                                                                              \
+        multiply_sized(p, (size) + !(size), !(size), rows);                                        \
+    }
+#define NAME(size) multiply_##size,
+
+FOR_EACH_SIZE(DEFINE)
+static void (*const multiply_panel[])(const panel *, nz_range) = {FOR_EACH_SIZE(NAME)};
+
+/* How one product is carried out. */
+typedef struct product {
+    nz_spmm_args args;
+    int64_t vectors, panels; /* in a row; the panels share the vectors evenly */
+    int64_t work;            /* in one panel */
+    int threads;
+} product;
+
+/* Returns which of multiply_panel suits it. */
+static int panel_of(const product *t, int64_t index, int64_t batch, panel *p)
+{
+    const nz_spmm_args *a = &t->args;
+    int64_t row_bytes = a->width * (int64_t)sizeof(nz_real), rows = a->batches * a->rows;
+    nz_range vectors = nz_part_of(t->vectors, t->panels, index);
+    int64_t count = vectors.end - vectors.begin, first = vectors.begin * NZ_LANES;
+    int64_t last = nz_min(vectors.end * NZ_LANES, a->width) - NZ_LANES - first;
+    *p = (panel){a->offsets,
+                 a->columns,
+                 a->values,
+                 (const nz_real *)a->dense + batch * a->dense_step + first,
+                 (nz_real *)a->out + first,
+                 a->width,
+                 a->width,
+                 last,
+                 last,
+                 (int)nz_min(a->width, NZ_LANES),
+                 .streaming = row_bytes % NZ_ALIGNMENT == 0 && rows * row_bytes >= STREAM_BYTES,
+                 .long_rows = a->nnz >= LONG_ROW * rows,
+                 .last_entry = a->nnz - 1};
+    if (a->inner * row_bytes > PREFETCH_BYTES)
+        p->ahead = (int64_t)PREFETCH_LINES * NZ_ALIGNMENT / NZ_VECTOR_BYTES / count;
+    return a->width < NZ_LANES ? 0 : (int)count;
+}
+
+/* The first row that starts at or after this much work. */
+static int64_t row_at(const nz_spmm_args *a, int64_t work)
+{
+    int64_t first = 0;
+    for (int64_t count = a->batches * a->rows + 1; count > 1; count -= count / 2) {
+        int64_t probe = first + count / 2 - 1;
+        first += a->offsets[probe] + ROW_COST * probe < work ? count / 2 : 0;
+    }
+    return first;
+}
+
+/* A few rows take every panel before the next few, while their entries are in cache. */
+static void multiply_in_place(const void *args, nz_range work)
+{
+    const product *t = args;
+    const nz_spmm_args *a = &t->args;
+    for (int64_t row = row_at(a, work.begin), end = row_at(a, work.end); row < end;) {
+        int64_t batch = row / a->rows, stop = t->panels > 1 ? nz_min(end, row + CHUNK_ROWS) : end;
+        nz_range rows = {row, nz_min(stop, (batch + 1) * a->rows)};
+        panel p;
+        for (int64_t index = 0; index < t->panels; index++)
+            multiply_panel[panel_of(t, index, batch, &p)](&p, rows);
+        row = rows.end;
+    }
+    nz_finish_streaming();
+}
+
+static void pack(panel *p, int vectors, int64_t rows, nz_real *packed)
+{
+    int64_t last = (vectors - 1) * NZ_LANES;
+    for (int64_t row = 0; row < rows; row++) {
+        const nz_real *from = p->dense + row * p->dense_stride;
+        for (int64_t at = 0; at <= last; at += NZ_LANES)
+            nz_store(packed + row * vectors * NZ_LANES + at,
+                     nz_load(from + nz_min(at, p->dense_last)));
+    }
+    p->dense = packed;
+    p->dense_stride = vectors * NZ_LANES;
+    p->dense_last = last;
+}
+
+/* A share goes down one panel after another. It packs its own copy of each, since a shared copy
+ * costs more to pass between cores than it saves. */
+static void multiply_packed(const void *args, nz_range shares)
+{
+    const product *t = args;
+    const nz_spmm_args *a = &t->args;
+    char *packed = (char *)a->workspace + shares.begin * a->inner * NZ_SPMM_PANEL_BYTES;
+    int64_t begin = nz_part_of(t->vectors * t->work, t->threads, shares.begin).begin;
+    int64_t end = nz_part_of(t->vectors * t->work, t->threads, shares.end - 1).end;
+    for (int64_t index = 0; index < t->panels; index++) {
+        panel p;
+        int vectors = panel_of(t, index, 0, &p);
+        int64_t before = nz_part_of(t->vectors, t->panels, index).begin * t->work;
+        nz_range rows = {row_at(a, (begin - before) / vectors),
+                         row_at(a, (end - before) / vectors)};
+        if (rows.begin < rows.end) {
+            pack(&p, vectors, a->inner, (nz_real *)packed);
+            multiply_panel[vectors](&p, rows);
+        }
+    }
+    nz_finish_streaming();
 }
 
 void NZ_FOR_REAL(spmm)(const nz_stream *stream, const void *args)
 {
     const nz_spmm_args *a = args;
-    nz_parallel_for(stream, a->batches * a->rows, 16, range, a);
+    int64_t vectors = nz_divide_up(a->width, NZ_LANES), widest = PANEL_VECTORS;
+    if (nz_spmm_reuses_dense(a))
+        widest = nz_min(widest, NZ_SPMM_PANEL_BYTES / NZ_VECTOR_BYTES);
+    /* Of several panels each gets two vectors or more, so a last vector repeats only its own. */
+    product t = {*a, vectors, nz_divide_up(vectors, widest),
+                 a->nnz + ROW_COST * a->batches * a->rows, stream->threads};
+    if (a->workspace)
+        nz_parallel_for(stream, t.threads, 1, multiply_packed, &t);
+    else
+        nz_parallel_for(stream, t.work, nz_divide_up(GRAIN_VECTORS, vectors), multiply_in_place,
+                        &t);
 }
