@@ -38,6 +38,7 @@ typedef struct arguments {
 arguments parse_arguments(int argc, char **argv, const char *allowed);
 void free_arguments(arguments *args);
 int64_t parse_count(const char *what, const char *text, int64_t most);
+bool has_extension(const char *path, const char *extension); /* ignores letter case */
 _Noreturn void show_help(void);
 
 /* run.c. The operands after the first bind the inputs. */

@@ -45,13 +45,13 @@ static void translate(nz_context *ctx, const arguments *args)
 
 static void info(nz_context *ctx, const arguments *args)
 {
-    const char *path = args->operands.items[0], *extension = strrchr(path, '.');
+    const char *path = args->operands.items[0];
     char *text;
     nz_tensor *x;
-    if (extension && strcasecmp(extension, ".pdmodel") == 0) {
+    if (has_extension(path, ".pdmodel")) {
         check(nz_paddle_describe(path, &text));
         print_and_free(text);
-    } else if (extension && strcasecmp(extension, ".nz") == 0) {
+    } else if (has_extension(path, ".nz")) {
         translate(ctx, args);
     } else {
         check(nz_tensor_read(ctx, path, NULL, &x));

@@ -32,6 +32,9 @@ static const char help[] =
     "  nz eval 'a @ x' a=graph.mtx x=features.npy -o y.npy\n"
     "  nz run backbone.pdmodel features=features.npy sites=sites.npy -o map.npy\n";
 
+/* The letter that getopt gives a word that is not an option. */
+enum { OPERAND = 1 };
+
 static const struct option options[] = {{"output", required_argument, NULL, 'o'},
                                         {"params", required_argument, NULL, 'P'},
                                         {"dtype", required_argument, NULL, 'T'},
@@ -64,6 +67,12 @@ int64_t parse_count(const char *what, const char *text, int64_t most)
     return count;
 }
 
+bool has_extension(const char *path, const char *extension)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
 static int64_t parse_size(const char *text)
 {
     static const char units[] = "kKmMgGtT";
@@ -92,6 +101,9 @@ static nz_gc parse_collector(const char *text)
 static void take_option(arguments *args, int letter, char *value)
 {
     switch (letter) {
+    case OPERAND:
+        args->operands.items[args->operands.count++] = value;
+        break;
     case 'o':
         args->outputs.items[args->outputs.count++] = value;
         break;
@@ -129,33 +141,46 @@ static void take_option(arguments *args, int letter, char *value)
     }
 }
 
+/* Program text may start with a minus sign, which getopt would take for an option. */
+static bool starts_with_text(int argc, char **argv)
+{
+    return argc > 1 && strcmp(argv[0], "eval") == 0 && strncmp(argv[1], "--", 2) != 0 &&
+           strcmp(argv[1], "-o") != 0 && strcmp(argv[1], "-h") != 0;
+}
+
+static void check_option(const char *command, const char *allowed, int letter, const char *word)
+{
+    if (letter == 'h')
+        show_help();
+    if (letter == ':')
+        fail_usage("%s needs a value", word);
+    if (letter == '?')
+        fail_usage("there is no option %s", word);
+    if (letter != OPERAND && !strchr(allowed, letter))
+        fail_usage("%s does not take %s", command, word);
+}
+
 arguments parse_arguments(int argc, char **argv, const char *allowed)
 {
-    arguments args = {.outputs.items = allocate(argc, sizeof(char *)),
+    arguments args = {.operands.items = allocate(argc, sizeof(char *)),
+                      .outputs.items = allocate(argc, sizeof(char *)),
                       .reads.items = allocate(argc, sizeof(char *)),
                       .repeat = 1};
-    int letter;
-    while ((letter = getopt_long(argc, argv, ":o:h", options, NULL)) != -1) {
-        if (letter == 'h')
-            show_help();
-        if (letter == ':')
-            fail_usage("%s needs a value", argv[optind - 1]);
-        if (letter == '?' && optopt && !strchr(allowed, optopt))
-            fail_usage("there is no option -%c; put -- before program text that starts with -",
-                       optopt);
-        if (letter == '?')
-            fail_usage("there is no option %s", argv[optind - 1]);
-        for (const struct option *option = options; !strchr(allowed, letter); option++)
-            if (option->val == letter)
-                fail_usage("%s does not take --%s", argv[0], option->name);
+    if (starts_with_text(argc, argv))
+        take_option(&args, OPERAND, argv[optind++]);
+    for (int at = optind, letter; (letter = getopt_long(argc, argv, "-:o:h", options, NULL)) != -1;
+         at = optind) {
+        check_option(argv[0], allowed, letter, argv[at]);
         take_option(&args, letter, optarg);
     }
-    args.operands = (words){argv + optind, argc - optind};
+    while (optind < argc)
+        take_option(&args, OPERAND, argv[optind++]);
     return args;
 }
 
 void free_arguments(arguments *args)
 {
+    free(args->operands.items);
     free(args->outputs.items);
     free(args->reads.items);
 }

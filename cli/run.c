@@ -97,19 +97,14 @@ typedef struct destination {
     int output;
 } destination;
 
-static bool takes_all_outputs(const words *files)
-{
-    const char *dot = files->count == 1 ? strrchr(files->items[0], '.') : NULL;
-    return dot && strcasecmp(dot, ".safetensors") == 0 && !strchr(files->items[0], '=');
-}
-
 /* A path may hold an '=' too, but only after a '/'. */
 static bool looks_named(const char *word)
 {
     return word[strcspn(word, "=/")] == '=';
 }
 
-/* Unnamed files take, in order, the outputs that no file names. The list ends with a NULL path. */
+/* Unnamed files take, in order, the outputs that no file names; a lone .safetensors takes them all.
+ * The list ends with a NULL path. */
 static destination *plan_outputs(const nz_program *program, const words *files)
 {
     int count = nz_program_output_count(program), next = 0;
@@ -132,7 +127,9 @@ static destination *plan_outputs(const nz_program *program, const words *files)
         if (plan[i].output < 0)
             plan[i].output = next++;
     }
-    for (int i = 0; takes_all_outputs(files) && i < count; i++)
+    bool takes_all = files->count == 1 && plan->path == files->items[0] &&
+                     has_extension(plan->path, ".safetensors");
+    for (int i = 0; takes_all && i < count; i++)
         plan[i] = (destination){files->items[0], i};
     free(named);
     return plan;
