@@ -116,6 +116,8 @@ nz_status nz_tensors_write(nz_context *ctx, const nz_file_entry *entries, int co
 {
     if (count <= 0)
         return NZ_OK;
+    if (!entries)
+        return NZ_FAIL(NZ_INVALID, "the list of entries is NULL");
     nz_file_entry *sorted = calloc(count, sizeof *sorted);
     nz_staged_file *files = calloc(count, sizeof *files);
     nz_status status = sorted && files ? NZ_OK : NZ_NO_MEMORY();

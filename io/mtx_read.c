@@ -38,8 +38,11 @@ static bool next_content(reader *r, nz_bytes *line)
 
 static nz_status ended_early(const reader *r, const char *wanted)
 {
-    return r->lines.status != NZ_OK ? r->lines.status
-                                    : NZ_FAIL(NZ_INVALID, "the file ends before %s", wanted);
+    if (r->lines.status != NZ_OK)
+        return r->lines.status;
+    return r->lines.number == 0
+               ? NZ_FAIL(NZ_INVALID, "the file is empty")
+               : NZ_FAIL(NZ_INVALID, "the file is truncated: it ends before %s", wanted);
 }
 
 static nz_status expect_end(nz_bytes line)
@@ -65,6 +68,9 @@ static nz_status read_banner(reader *r, nz_dtype wanted)
         (!r->coordinate && !nz_word_is(form, "array")))
         return NZ_FAIL(NZ_INVALID, "a Matrix Market file is ASCII or UTF-8 text that starts with "
                                    "'%%%%MatrixMarket matrix', then 'coordinate' or 'array'");
+    if (symmetry.size == 0)
+        return NZ_FAIL(NZ_INVALID, "the banner is truncated: it must end with a field and a "
+                                   "symmetry, as in 'real general'");
     bool integer = nz_word_is(field, "integer") || nz_word_is(field, "unsigned-integer");
     r->pattern = r->coordinate && nz_word_is(field, "pattern");
     if (!integer && !r->pattern && !nz_word_is(field, "real") && !nz_word_is(field, "double"))
