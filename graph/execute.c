@@ -95,8 +95,7 @@ static nz_status run_nodes(run *r, const nz_graph *graph)
 }
 
 nz_status nz_schedule_run(nz_context *ctx, const nz_graph *graph, const nz_schedule *schedule,
-                          nz_tensor *const *inputs, nz_tensor **outputs, nz_observer observer,
-                          void *arg)
+                          nz_tensor **inputs, nz_tensor **outputs, nz_observer observer, void *arg)
 {
     int count = schedule->value_count;
     nz_tensor **values = calloc(count + schedule->most_slots, sizeof(nz_tensor *));
@@ -106,8 +105,10 @@ nz_status nz_schedule_run(nz_context *ctx, const nz_graph *graph, const nz_sched
              observer, arg};
     for (int i = 0; i < count; i++)
         values[i] = nz_retain(schedule->values[i].constant);
-    for (int i = 0; i < graph->inputs.count; i++)
-        values[graph->inputs.items[i].value] = nz_retain(inputs[i]);
+    for (int i = 0; i < graph->inputs.count; i++) {
+        values[graph->inputs.items[i].value] = inputs[i];
+        inputs[i] = NULL;
+    }
     nz_status status = run_nodes(&r, graph);
     for (int i = 0; i < graph->outputs.count && status == NZ_OK; i++)
         outputs[i] = nz_retain(values[graph->outputs.items[i].value]);

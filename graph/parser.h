@@ -17,8 +17,7 @@ typedef enum nz_term_kind {
     NZ_TERM_REAL,
     NZ_TERM_STRING,
     NZ_TERM_LIST,
-    NZ_TERM_TENSORS /* `count` values from `first` on: one, except from an op with several results
-                     */
+    NZ_TERM_TENSORS /* `count` values from `first` on, as an op may have several results */
 } nz_term_kind;
 
 /* What an expression comes to. */

@@ -134,8 +134,8 @@ nz_status nz_program_observe(nz_program *program, nz_tensor *const *inputs, int 
 {
     for (int i = 0; i < output_count; i++)
         outputs[i] = NULL;
-    if (!program)
-        return NZ_FAIL(NZ_INVALID, "the program is NULL");
+    if (!program || (!inputs && input_count > 0))
+        return NZ_FAIL(NZ_INVALID, "the program or the list of inputs is NULL");
     const nz_graph *graph = &program->graph;
     if (input_count != graph->inputs.count || output_count != graph->outputs.count)
         return NZ_FAIL(NZ_INVALID, "the program has %d input(s) and %d output(s), not %d and %d",

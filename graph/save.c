@@ -8,6 +8,9 @@
 
 nz_status nz_program_text(const nz_program *program, char **out)
 {
+    *out = NULL;
+    if (!program)
+        return NZ_FAIL(NZ_INVALID, "the program is NULL");
     return nz_graph_text(&program->graph, out);
 }
 
@@ -46,6 +49,8 @@ nz_status nz_program_save(const nz_program *program, const char *path)
 {
     nz_staged_file staged = {0};
     char *text;
+    if (!path)
+        return NZ_FAIL(NZ_INVALID, "the path is NULL");
     nz_status status = nz_program_text(program, &text);
     if (status == NZ_OK)
         status = stage_text(path, text, &staged);

@@ -28,9 +28,9 @@ nz_status nz_schedule_resolve(nz_schedule *schedule, nz_node *node);
 /* fuse.c. It needs `readers` and `last_use`, and leaves them stale. */
 nz_status nz_fuse(nz_schedule *schedule);
 
-/* execute.c. The observer may be NULL. */
+/* execute.c. It takes over the references in `inputs`, leaving NULL, so that a converted input is
+ * collected after its last use. The observer may be NULL. */
 nz_status nz_schedule_run(nz_context *ctx, const nz_graph *graph, const nz_schedule *schedule,
-                          nz_tensor *const *inputs, nz_tensor **outputs, nz_observer observer,
-                          void *arg);
+                          nz_tensor **inputs, nz_tensor **outputs, nz_observer observer, void *arg);
 
 #endif

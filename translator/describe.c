@@ -37,6 +37,8 @@ nz_status nz_paddle_describe(const char *path, char **out)
     nz_bytes file;
     listing l = {0};
     *out = NULL;
+    if (!path)
+        return NZ_FAIL(NZ_INVALID, "the path is NULL");
     nz_status status = nz_file_map(path, false, &file);
     if (status == NZ_OK)
         status = nz_model_open(file, &l.model);

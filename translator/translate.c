@@ -90,8 +90,7 @@ static const char *slot_of(const nz_rule *rule, int input)
     return rule->slots[input] ? rule->slots[input] : rule->op->inputs[input].name;
 }
 
-/* A slot such as ShapeTensor overrides an attribute, so to pass over one would change the result.
- */
+/* A slot such as ShapeTensor overrides an attribute, so to ignore one would change the result. */
 static nz_status check_other_slots(const nz_paddle_op *op, const nz_rule *rule)
 {
     for (size_t i = 0; i < op->n_inputs; i++) {
