@@ -1,0 +1,498 @@
+/* Tensor files: round trips, files as others write them, and bad ones. */
+#include "tests/scratch.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zip.h>
+
+#define BANNER "%%MatrixMarket matrix "
+#define GENERAL BANNER "coordinate real general\n"
+
+/* A literal that may hold zero bytes, and its size, as two arguments. */
+#define BYTES(literal) literal, sizeof(literal) - 1
+
+/* About half of the elements are zero. A `sparse_rank` of 0 means every axis. */
+static nz_tensor *sample(nz_layout layout, nz_dtype dtype, int sparse_rank, int rank,
+                         const int64_t *shape)
+{
+    double elements[64];
+    int64_t count = 1;
+    bool is_unsigned = *nz_dtype_name(dtype) == 'u';
+    for (int axis = 0; axis < rank; axis++)
+        count *= shape[axis];
+    for (int64_t i = 0; i < count; i++) {
+        double value = dtype == NZ_BOOL ? 1 : 100 * random_real();
+        elements[i] = random_below(2) ? 0 : is_unsigned ? fabs(value) : value;
+    }
+    nz_tensor *x = dense(dtype, rank, shape, count, elements);
+    if (layout == NZ_DENSE)
+        return x;
+    assert_ok(layout == NZ_COO ? nz_to_sparse_coo(ctx, x, sparse_rank, &x)
+                               : nz_to_sparse_csr(ctx, x, &x));
+    return keep(x);
+}
+
+static nz_tensor *through(const char *path, const nz_tensor *x)
+{
+    nz_read_options options = {.dtype = nz_tensor_dtype(x), .columns = 4};
+    nz_tensor *back;
+    assert_ok(nz_tensor_write(ctx, path, x));
+    assert_ok(nz_tensor_read(ctx, path, &options, &back));
+    return keep(back);
+}
+
+static nz_tensor *as_coo(const nz_tensor *x)
+{
+    nz_tensor *coo;
+    assert_ok(nz_to_sparse_coo(ctx, x, 0, &coo));
+    return keep(coo);
+}
+
+static void assert_survives(const nz_tensor *x, const char *const *paths)
+{
+    for (; *paths; paths++)
+        assert_identical(through(*paths, x), x);
+}
+
+#define SURVIVES(x, ...) assert_survives(x, (const char *[]){__VA_ARGS__, NULL})
+
+static void dense_tensors_round_trip(void **state)
+{
+    (void)state;
+    for (nz_dtype dtype = NZ_BOOL; dtype <= NZ_FLOAT64; dtype++) {
+        SURVIVES(sample(NZ_DENSE, dtype, 0, 0, NULL), "a.npy", "a.safetensors");
+        SURVIVES(sample(NZ_DENSE, dtype, 0, SHAPE(7)), "a.npy", "a.safetensors");
+        SURVIVES(sample(NZ_DENSE, dtype, 0, SHAPE(2, 1, 2, 1, 2, 1, 2, 3)), "a.npy",
+                 "a.safetensors");
+        SURVIVES(sample(NZ_DENSE, dtype, 0, SHAPE(0, 3)), "a.npy", "a.safetensors", "a.mtx");
+        SURVIVES(sample(NZ_DENSE, dtype, 0, SHAPE(5, 3)), "A.NPY", "a.mtx", "a.mtx.gz");
+    }
+    SURVIVES(random_floats(SHAPE(9, 4)), "a.bin");
+    SURVIVES(random_floats(SHAPE(0, 4)), "a.bin");
+    assert_memory_equal(read_file("a.mtx.gz").data, "\x1f\x8b", 2);
+}
+
+static void sparse_tensors_round_trip(void **state)
+{
+    (void)state;
+    for (nz_dtype dtype = NZ_BOOL; dtype <= NZ_FLOAT64; dtype++) {
+        SURVIVES(sample(NZ_COO, dtype, 0, SHAPE(5, 7)), "a.npz", "a.safetensors", "a.mtx",
+                 "a.mtx.gz");
+        SURVIVES(sample(NZ_COO, dtype, 0, SHAPE(4, 0)), "a.npz", "a.safetensors", "a.mtx");
+        SURVIVES(sample(NZ_COO, dtype, 0, SHAPE(9)), "a.npz", "a.safetensors");
+        SURVIVES(sample(NZ_COO, dtype, 2, SHAPE(3, 4, 2, 2)), "a.npz", "a.safetensors");
+        SURVIVES(sample(NZ_CSR, dtype, 0, SHAPE(0, 4)), "a.npz", "a.safetensors");
+        nz_tensor *matrix = sample(NZ_CSR, dtype, 0, SHAPE(6, 5));
+        nz_tensor *batched = sample(NZ_CSR, dtype, 0, SHAPE(3, 4, 5));
+        SURVIVES(matrix, "a.npz", "a.safetensors");
+        SURVIVES(batched, "a.safetensors");
+        assert_identical(through("a.mtx", matrix), as_coo(matrix));
+        assert_identical(through("a.npz", batched), as_coo(batched));
+    }
+}
+
+static void extreme_and_strided_values_round_trip(void **state)
+{
+    static const int64_t integers[] = {INT64_MIN, INT64_MAX, 3, 4, 5, 6};
+    nz_tensor *transposed;
+    (void)state;
+    SURVIVES(dense(NZ_FLOAT64, SHAPE(2, 3), NUMBERS(-0.0, INFINITY, NAN, 5e-324, -1.7e308, 0.1)),
+             "a.mtx");
+    SURVIVES(dense(NZ_FLOAT32, SHAPE(1, 3), NUMBERS(1e-45, -3.4e38, 0.1)), "a.mtx");
+    nz_wrap_options by_column = {.strides = (int64_t[]){1, 2}};
+    assert_ok(nz_dense_wrap(ctx, NZ_INT64, SHAPE(2, 3), integers, &by_column, &transposed));
+    SURVIVES(keep(transposed), "a.mtx", "a.npy", "a.safetensors");
+}
+
+static void a_file_can_hold_several_named_tensors(void **state)
+{
+    nz_file_entry entries[] = {{"w.safetensors", "b", sample(NZ_CSR, NZ_FLOAT32, 0, SHAPE(3, 4))},
+                               {"w.safetensors", "a", sample(NZ_DENSE, NZ_INT8, 0, SHAPE(3))}};
+    nz_tensor *x;
+    (void)state;
+    assert_ok(nz_tensors_write(ctx, entries, 2));
+    for (int i = 0; i < 2; i++) {
+        nz_read_options options = {.name = entries[i].name};
+        assert_ok(nz_tensor_read(ctx, "w.safetensors", &options, &x));
+        assert_identical(keep(x), entries[i].tensor);
+    }
+    assert_fails(nz_tensor_read(ctx, "w.safetensors", NULL, &x), NZ_INVALID, "say which tensor");
+    assert_fails(nz_tensor_read(ctx, "w.safetensors", &(nz_read_options){.name = "c"}, &x),
+                 NZ_INVALID, "no tensor 'c'; it has: a, b.indices, b.values");
+    entries[1].name = "b";
+    assert_fails(nz_tensors_write(ctx, entries, 2), NZ_INVALID, "the name 'b' is taken");
+}
+
+static nz_tensor *from_mtx(const char *text)
+{
+    write_text("a.mtx", text);
+    return read_tensor("a.mtx");
+}
+
+static void spaces_may_come_before_the_banner(void **state)
+{
+    (void)state;
+    assert_reads_as(from_mtx("  " GENERAL "2 2 1\n1 2 4.5\n"), "coo float64 [2, 2]: 0 4.5 0 0");
+}
+
+static void a_diagonal_is_not_lost_to_skew_symmetry(void **state)
+{
+    nz_tensor *x = dense(NZ_FLOAT64, SHAPE(2, 2), NUMBERS(5, -2, 2, 7));
+    (void)state;
+    assert_reads_as(through("a.mtx", x), "dense float64 [2, 2]: 5 -2 2 7");
+    assert_reads_as(through("a.mtx", as_coo(x)), "coo float64 [2, 2]: 5 -2 2 7");
+}
+
+static void a_stored_zero_is_an_entry(void **state)
+{
+    nz_tensor *x = from_mtx(GENERAL "2 2 2\n1 1 0\n2 1 3\n"), *pattern;
+    (void)state;
+    assert_values(x, 0, 3);
+    SURVIVES(x, "a.mtx", "a.npz", "a.safetensors");
+    assert_ok(nz_scale(ctx, x, 0, 1, &pattern));
+    assert_reads_as(keep(pattern), "coo float64 [2, 2]: 1 0 1 0");
+}
+
+static void ordinary_variants_of_mtx_read_alike(void **state)
+{
+    static const char *const variants[] = {
+        BANNER "coordinate real general\r\n2 3 2\r\n1 3 1.5\r\n2 1 -20\r\n",
+        "\xef\xbb\xbf" GENERAL "2 3 2\n1 3 1.5\n2 1 -20\n",
+        "%%MatrixMarket\tmatrix\tcoordinate\treal\tgeneral\n2\t3\t2\n\t1\t3\t1.5\t\n2  1  -20 \n",
+        "%%MATRIXMARKET Matrix Coordinate REAL General\n2 3 2\n1 3 1.5\n2 1 -20\n",
+        "\n" GENERAL "% caf\xc3\xa9\n\n2 3 2\n%\n1 3 1.5 % first\n\n2 1 -20\n% end\n\n",
+        GENERAL "2 3 2\n2 1 -2E+1\n01 3 +.15e1",
+        GENERAL "2 3 3\n1 3 1\n2 1 -20.\n1 3 0.5\n",
+    };
+    (void)state;
+    for (int i = 0; i < COUNT_OF(variants); i++)
+        assert_reads_as(from_mtx(variants[i]), "coo float64 [2, 3]: 0 0 1.5 -20 0 0");
+}
+
+static void every_form_of_mtx_is_expanded(void **state)
+{
+    static const char *const cases[][2] = {
+        {"coordinate pattern symmetric\n2 2 2\n1 1\n2 1\n", "coo float64 [2, 2]: 1 1 1 0"},
+        {"coordinate integer skew-symmetric\n2 2 1\n2 1 3\n", "coo int64 [2, 2]: 0 -3 3 0"},
+        {"coordinate real hermitian\n2 2 1\n1 2 3\n", "coo float64 [2, 2]: 0 3 3 0"},
+        {"coordinate real general\n1 2 2\n1 1 1e999\n1 2 1e-999\n", "coo float64 [1, 2]: inf 0"},
+        {"array integer general\n2 3\n1\n2\n3\n4\n5\n6\n", "dense int64 [2, 3]: 1 3 5 2 4 6"},
+        {"array real symmetric\n2 2\n1\n2\n3\n", "dense float64 [2, 2]: 1 2 2 3"},
+        {"array real skew-symmetric\n3 3\n1\n2\n3\n", "dense float64 [3, 3]: 0 -1 -2 1 0 -3 2 3 0"},
+    };
+    (void)state;
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_reads_as(from_mtx(formatted("%s%s", BANNER, cases[i][0])), cases[i][1]);
+    nz_tensor *vast = from_mtx(GENERAL "1000000000000 1000000000000 1\n1000000000000 1 2\n");
+    assert_int_equal(*(const int64_t *)nz_tensor_indices(vast), 999999999999);
+}
+
+static void assert_unreadable(const char *path, nz_status status, const char *words)
+{
+    nz_tensor *x;
+    assert_fails(nz_tensor_read(ctx, path, &(nz_read_options){.columns = 4}, &x), status, words);
+    assert_contains(nz_last_error(), path);
+    assert_null(x);
+}
+
+static void bad_mtx_names_the_line_and_the_cause(void **state)
+{
+    static const char *const cases[][2] = {
+        {"2 2 1\n1 1 1\n", "line 1: a Matrix Market file"},
+        {BANNER "coordinate real\n2 2 0\n", "line 1: the banner is truncated"},
+        {BANNER "coordinate real upper\n", "line 1: 'upper' is not general"},
+        {GENERAL "2 -2 1\n", "line 2: the column count '-2'"},
+        {GENERAL "2 2 1\n0 1 1\n", "line 3: the row '0' is not an integer from 1 to 2"},
+        {GENERAL "2 2 1\n1 3 1\n", "line 3: the column '3' is not an integer from 1 to 2"},
+        {GENERAL "2 2 1\n1 1 1,5\n", "line 3: the value '1,5' is not a number"},
+        {GENERAL "2 2 1\n1 1\n", "line 3: the value is missing"},
+        {GENERAL "2 2 1\n1 1 1 2\n", "line 3: '2' is one field too many"},
+        {GENERAL "2 2 1\n1 1 1\n2 2 1\n", "line 4: there are more entries than the 1"},
+        {GENERAL "2 2 2\n1 1 1\n", "truncated: it ends after 1 of 2 entries"},
+        {GENERAL "% only a comment\n", "truncated: it ends before the line of sizes"},
+        {BANNER "coordinate integer general\n2 2 1\n1 1 1.5\n", "'1.5' is not an integer"},
+        {BANNER "coordinate real symmetric\n2 3 0\n", "must be square"},
+        {BANNER "coordinate real symmetric\n2 2 2\n1 2 1\n2 1 1\n", "both triangles"},
+    };
+    nz_tensor *x;
+    (void)state;
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_text("a.mtx", cases[i][0]);
+        assert_unreadable("a.mtx", NZ_INVALID, cases[i][1]);
+    }
+    write_text("a.mtx", BANNER "array integer general\n1 1\n128\n");
+    assert_fails(nz_tensor_read(ctx, "a.mtx", &(nz_read_options){.dtype = NZ_INT8}, &x), NZ_INVALID,
+                 "'128' is not an integer from -128 to 127");
+    write_text("a.mtx", BANNER "coordinate complex general\n1 1 1\n1 1 1 2\n");
+    assert_unreadable("a.mtx", NZ_UNSUPPORTED, "'complex'");
+}
+
+static void write_npy(const char *path, const char *descr, const char *fortran, const char *shape,
+                      const char *data, size_t size)
+{
+    char *dict =
+        formatted("{'descr': %s, 'fortran_order': %s, 'shape': %s, }\n", descr, fortran, shape);
+    FILE *file = fopen(path, "wb");
+    assert_non_null(file);
+    fprintf(file, "\x93NUMPY\x01%c%c%c%s", 0, (int)strlen(dict), 0, dict);
+    fwrite(data, 1, size, file);
+    fclose(file);
+}
+
+static void npy_is_read_in_any_order(void **state)
+{
+    (void)state;
+    write_npy("a.npy", "'>i2'", "True", "(2, 3)", BYTES("\0\1\0\2\0\3\0\4\0\5\1\0"));
+    assert_reads_as(read_tensor("a.npy"), "dense int16 [2, 3]: 1 3 5 2 4 256");
+    write_npy("a.npy", "'<f2'", "False", "(1,)", BYTES("\0\0"));
+    assert_unreadable("a.npy", NZ_UNSUPPORTED, "dtype 'f2'");
+    write_npy("a.npy", "'|O'", "False", "(1,)", BYTES("\x80"));
+    assert_unreadable("a.npy", NZ_UNSUPPORTED, "pickled");
+    write_npy("a.npy", "'|u1'", "False", "(1,)", BYTES("\1\2"));
+    assert_unreadable("a.npy", NZ_INVALID, "more follows the array");
+    write_npy("a.npy", "'<f8'", "False", "(4294967296, 4294967296)", BYTES(""));
+    assert_unreadable("a.npy", NZ_INVALID, "truncated");
+}
+
+static void write_list(const char *path, int count, const double *numbers)
+{
+    assert_ok(nz_tensor_write(ctx, path, dense(NZ_INT32, SHAPE(count), count, numbers)));
+}
+
+/* Compresses into a.npz, with the format's name, those of SciPy's members that are on disk. */
+static void pack_npz(const char *format)
+{
+    static const char *const members[] = {"format.npy",  "shape.npy", "data.npy", "indptr.npy",
+                                          "indices.npy", "row.npy",   "col.npy"};
+    zip_t *zip = zip_open("a.npz", ZIP_CREATE | ZIP_TRUNCATE, NULL);
+    write_npy("format.npy", "'|S3'", "False", "()", format, 3);
+    for (const char *const *name = members; name < members + COUNT_OF(members); name++)
+        if (access(*name, F_OK) == 0)
+            assert_true(zip_file_add(zip, *name, zip_source_file(zip, *name, 0, 0), 0) >= 0);
+    assert_int_equal(zip_close(zip), 0);
+}
+
+static void npz_is_read_as_scipy_writes_it(void **state)
+{
+    (void)state;
+    write_list("shape.npy", NUMBERS(2, 3));
+    write_list("data.npy", NUMBERS(5, 6, 7));
+    write_list("indices.npy", NUMBERS(1, 0, 1));
+    pack_npz("csc");
+    assert_unreadable("a.npz", NZ_INVALID, "indptr.npy: no such member");
+    write_list("indptr.npy", NUMBERS(0, 1, 1, 3));
+    pack_npz("csc");
+    assert_reads_as(read_tensor("a.npz"), "csr int32 [2, 3]: 0 0 6 5 0 7");
+    pack_npz("csr");
+    assert_unreadable("a.npz", NZ_INVALID, "needs 3 offsets, not 4");
+    write_list("row.npy", NUMBERS(1, 0, 1));
+    write_list("col.npy", NUMBERS(2, 1, 2));
+    pack_npz("coo");
+    assert_reads_as(read_tensor("a.npz"), "coo int32 [2, 3]: 0 6 0 0 0 12");
+    write_list("col.npy", NUMBERS(2, 1, 3));
+    pack_npz("coo");
+    assert_unreadable("a.npz", NZ_INVALID, "outside shape [2, 3]");
+    pack_npz("lil");
+    assert_unreadable("a.npz", NZ_UNSUPPORTED, "format 'lil'");
+}
+
+static const char *const sample_paths[] = {"a.npy", "a.npz", "a.safetensors", "a.mtx", "a.mtx.gz"};
+
+/* The last value has one digit: text that is cut within its last number still looks whole. */
+static file_contents sample_file(const char *path)
+{
+    nz_tensor *x = dense(NZ_FLOAT32, SHAPE(2, 3), NUMBERS(1.5, 0, -2, 0, 0, 7));
+    assert_ok(nz_tensor_write(ctx, path, strstr(path, ".npy") ? x : as_coo(x)));
+    return read_file(path);
+}
+
+static void a_file_cut_at_any_byte_is_refused(void **state)
+{
+    (void)state;
+    for (int i = 0; i < COUNT_OF(sample_paths); i++) {
+        const char *path = sample_paths[i], *cause = strstr(path, ".mtx") ? "" : "truncated";
+        file_contents whole = sample_file(path);
+        size_t needed = whole.size - (strcmp(path, "a.mtx") == 0);
+        for (size_t size = 0; size < needed; size++) {
+            write_file(path, whole.data, size);
+            assert_unreadable(path, NZ_INVALID, size == 0 ? "empty" : cause);
+        }
+    }
+    write_file("a.bin", BYTES("0123456789abcdef0123"));
+    assert_unreadable("a.bin", NZ_INVALID, "20 bytes are not whole rows of 4");
+}
+
+static void a_file_of_another_kind_is_refused(void **state)
+{
+    nz_tensor *x;
+    (void)state;
+    for (int i = 0; i < COUNT_OF(sample_paths); i++) {
+        file_contents other = sample_file(sample_paths[i]);
+        for (int j = 0; j < COUNT_OF(sample_paths); j++) {
+            write_file(sample_paths[j], other.data, other.size);
+            if (i != j && !(strstr(sample_paths[i], ".mtx") && strstr(sample_paths[j], ".mtx")))
+                assert_unreadable(sample_paths[j], NZ_INVALID, "");
+        }
+        assert_unreadable(formatted("no/%s", sample_paths[i]), NZ_IO_ERROR, "No such file");
+    }
+    assert_unreadable("a.txt", NZ_UNSUPPORTED, "the extension is not one of .npy, .npz");
+    write_text("a.bin", "");
+    assert_fails(nz_tensor_read(ctx, "a.bin", NULL, &x), NZ_INVALID, "how many columns");
+}
+
+/* With sanitizers, this also shows that no reader goes out of bounds. */
+static void a_damaged_file_is_read_or_refused_by_name(void **state)
+{
+    (void)state;
+    use_context((nz_context_options){.max_memory = 1 << 24});
+    for (int i = 0; i < COUNT_OF(sample_paths); i++) {
+        file_contents file = sample_file(sample_paths[i]);
+        for (int round = 0; round < 1500; round++) {
+            char *byte = file.data + random_below((int64_t)file.size), before = *byte;
+            nz_tensor *x;
+            *byte = (char)(round % 2 ? random_below(256) : '0' + random_below(10));
+            write_file(sample_paths[i], file.data, file.size);
+            if (nz_tensor_read(ctx, sample_paths[i], NULL, &x) != NZ_OK)
+                assert_contains(nz_last_error(), sample_paths[i]);
+            nz_tensor_release(x);
+            *byte = before;
+        }
+    }
+}
+
+static void a_format_refuses_what_it_cannot_hold(void **state)
+{
+    nz_tensor *cube = random_floats(SHAPE(2, 2, 2));
+    (void)state;
+    assert_fails(nz_tensor_write(ctx, "a.npy", as_coo(cube)), NZ_INVALID, "use to_dense");
+    assert_fails(nz_tensor_write(ctx, "a.npz", cube), NZ_INVALID, "write a dense one as .npy");
+    assert_fails(nz_tensor_write(ctx, "a.mtx", cube), NZ_INVALID, "not dense [2, 2, 2]");
+    assert_fails(nz_tensor_write(ctx, "a.bin", cube), NZ_INVALID, "a dense float32 matrix");
+    assert_fails(nz_tensor_write(ctx, "no/a.npy", cube), NZ_IO_ERROR, "No such file");
+    assert_fails(nz_tensors_write(ctx, NULL, 1), NZ_INVALID, "NULL");
+    nz_file_entry both[] = {{"a.npy", "a", cube}, {"z.npz", "z", cube}};
+    assert_fails(nz_tensors_write(ctx, both, 2), NZ_INVALID, "z.npz");
+    assert_string_equal(folder_listing(), "");
+}
+
+static nz_status write_to_full_disk(const char *path, const nz_tensor *x)
+{
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, before.rlim_max});
+    nz_status status = nz_tensor_write(ctx, path, x);
+    setrlimit(RLIMIT_FSIZE, &before);
+    return status;
+}
+
+static void a_failed_write_leaves_the_old_file(void **state)
+{
+    (void)state;
+    /* A small write fails only when it is flushed, and a large one sooner. */
+    for (int64_t rows = 4; rows <= 4000; rows *= 1000)
+        for (int i = 0; i <= COUNT_OF(sample_paths); i++) {
+            const char *path = i < COUNT_OF(sample_paths) ? sample_paths[i] : "a.bin";
+            nz_tensor *x = random_floats(SHAPE(rows, 8));
+            write_text(path, "old");
+            assert_fails(write_to_full_disk(path, strstr(path, ".npz") ? as_coo(x) : x),
+                         NZ_IO_ERROR, "File too large");
+            assert_string_equal(read_file(path).data, "old");
+            assert_string_equal(folder_listing(), path);
+            unlink(path);
+        }
+}
+
+static void a_replaced_file_keeps_its_link_and_permissions(void **state)
+{
+    struct stat facts;
+    nz_tensor *x = sample(NZ_CSR, NZ_FLOAT32, 0, SHAPE(3, 3));
+    (void)state;
+    write_text("real.npz", "old");
+    assert_true(chmod("real.npz", 0640) == 0 && symlink("real.npz", "link.npz") == 0);
+    assert_ok(nz_tensor_write(ctx, "link.npz", x));
+    assert_identical(read_tensor("real.npz"), x);
+    assert_int_equal(stat("real.npz", &facts), 0);
+    assert_int_equal(facts.st_mode & 0777, 0640);
+}
+
+static void real_files_have_their_published_counts(void **state)
+{
+    static const struct {
+        const char *name;
+        int64_t rows, columns, entries;
+    } files[] = {
+        {"matrices/Franz6_id1959_aug.mtx", 10592, 3016, 48472},
+        {"matrices/bayer10.mtx", 13436, 13436, 94926},
+        {"matrices/bcsstk13.mtx", 2003, 2003, 83883},
+        {"matrices/ca-CondMat.mtx", 23133, 23133, 186936},
+        {"matrices/lp_e226.mtx", 223, 472, 2768},
+        {"matrices/rajat01.mtx", 6833, 6833, 43250},
+        {"matrices/zenios.mtx", 2873, 2873, 27191},
+        {"matrices/single_cell_counts.mtx.gz", 507, 1107, 23866},
+        {"matrices/scipy_csc_py3.npz", 1, 1, 0},
+        {"matrices/pruned/transformer_ffn1_magnitude_90.npz", 2048, 512, 104857},
+        {"graphs/pubmed/adjacency.npz", 19717, 19717, 88651},
+        {"matrix-market-forms/coordinate_real_skew-symmetric.mtx", 3, 3, 5},
+        {"matrix-market-forms/permissive_banner_leading_spaces_eye3.mtx", 3, 3, 3},
+        {"matrix-market-forms/empty.mtx", 3, 4, 0},
+        {"lidar/nuscenes_lidar_top.bin", 34688, 5, 173440},
+    };
+    (void)state;
+    for (int i = 0; i < COUNT_OF(files); i++) {
+        nz_tensor *x;
+        assert_ok(
+            nz_tensor_read(ctx, data_path(files[i].name), &(nz_read_options){.columns = 5}, &x));
+        assert_int_equal(nz_tensor_shape(keep(x))[0], files[i].rows);
+        assert_int_equal(nz_tensor_shape(x)[1], files[i].columns);
+        assert_int_equal(nz_tensor_nnz(x), files[i].entries);
+    }
+    assert_unreadable(data_path("matrices/young1c.mtx"), NZ_UNSUPPORTED, "'complex'");
+}
+
+static nz_tensor *read_form(const char *name)
+{
+    return read_tensor(data_path(formatted("matrix-market-forms/%s.mtx", name)));
+}
+
+static void real_files_of_one_matrix_agree(void **state)
+{
+    (void)state;
+    assert_identical(read_form("nist_ex1_freeformat"), read_form("nist_ex1"));
+    assert_identical(read_form("array_symmetric"), read_form("array_symmetric_general"));
+    assert_identical(read_form("array_skew-symmetric"), read_form("array_skew-symmetric_general"));
+    nz_tensor *jumbled = read_form("west0067_jumbled");
+    assert_identical(jumbled, read_tensor(data_path("matrices/west0067.mtx")));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(dense_tensors_round_trip),
+        SCRATCH_TEST(sparse_tensors_round_trip),
+        SCRATCH_TEST(extreme_and_strided_values_round_trip),
+        SCRATCH_TEST(a_file_can_hold_several_named_tensors),
+        SCRATCH_TEST(spaces_may_come_before_the_banner),
+        SCRATCH_TEST(a_diagonal_is_not_lost_to_skew_symmetry),
+        SCRATCH_TEST(a_stored_zero_is_an_entry),
+        SCRATCH_TEST(ordinary_variants_of_mtx_read_alike),
+        SCRATCH_TEST(every_form_of_mtx_is_expanded),
+        SCRATCH_TEST(bad_mtx_names_the_line_and_the_cause),
+        SCRATCH_TEST(npy_is_read_in_any_order),
+        SCRATCH_TEST(npz_is_read_as_scipy_writes_it),
+        SCRATCH_TEST(a_file_cut_at_any_byte_is_refused),
+        SCRATCH_TEST(a_file_of_another_kind_is_refused),
+        SCRATCH_TEST(a_damaged_file_is_read_or_refused_by_name),
+        SCRATCH_TEST(a_format_refuses_what_it_cannot_hold),
+        SCRATCH_TEST(a_failed_write_leaves_the_old_file),
+        SCRATCH_TEST(a_replaced_file_keeps_its_link_and_permissions),
+        SCRATCH_TEST(real_files_have_their_published_counts),
+        SCRATCH_TEST(real_files_of_one_matrix_agree),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
