@@ -99,6 +99,38 @@ NZ_INLINE void nz_finish_streaming(void)
 #endif
 }
 
+/* These two move 16 bytes, 32 or a whole vector, as a constant says. A short one crosses fewer
+ * cache lines than a masked one does. */
+NZ_INLINE nz_vector nz_load_bytes(const nz_real *from, int bytes)
+{
+#if NZ_VECTOR_BYTES == 64
+    if (bytes == 32)
+        return (nz_vector)_mm512_zextps256_ps512(_mm256_loadu_ps((const float *)from));
+    if (bytes == 16)
+        return (nz_vector)_mm512_zextps128_ps512(_mm_loadu_ps((const float *)from));
+#elif NZ_VECTOR_BYTES == 32
+    if (bytes == 16)
+        return (nz_vector)_mm256_zextps128_ps256(_mm_loadu_ps((const float *)from));
+#endif
+    (void)bytes;
+    return nz_load(from);
+}
+
+NZ_INLINE void nz_store_bytes(nz_real *to, nz_vector v, int bytes)
+{
+#if NZ_VECTOR_BYTES == 64
+    if (bytes == 32)
+        _mm256_storeu_ps((float *)to, _mm512_castps512_ps256((__m512)v));
+    if (bytes == 16)
+        _mm_storeu_ps((float *)to, _mm512_castps512_ps128((__m512)v));
+#elif NZ_VECTOR_BYTES == 32
+    if (bytes == 16)
+        _mm_storeu_ps((float *)to, _mm256_castps256_ps128((__m256)v));
+#endif
+    if (bytes == NZ_VECTOR_BYTES)
+        nz_store(to, v);
+}
+
 #if NZ_VECTOR_BYTES == 32
 NZ_INLINE __m256i nz_first_lanes(int lanes)
 {

@@ -28,14 +28,15 @@ typedef struct panel {
     /* Where the last vector starts. It ends with the row, so it may repeat columns of the one
      * before, and they come out the same. That is faster than a masked load and store. */
     int64_t dense_last, out_last;
-    int lanes; /* of an output that is narrower than one vector */
+    int last_bytes; /* 16, 32 or a whole vector */
+    int lanes;      /* of an output that is narrower than one vector */
     bool streaming, long_rows;
     int64_t ahead, last_entry; /* how many entries ahead to prefetch, if any, and how far */
 } panel;
 
 /* What a copy of the row loop is compiled for. */
 typedef struct variant {
-    int vectors, chains;
+    int vectors, last_bytes, chains;
     bool narrow, prefetching;
 } variant;
 
@@ -52,7 +53,9 @@ NZ_INLINE void add_entry(const panel *p, variant v, int64_t entry, nz_vector *su
 #pragma GCC unroll 8
     for (int i = 0; i < v.vectors; i++) {
         const nz_real *at = from + (i > 0 && i == v.vectors - 1 ? p->dense_last : i * NZ_LANES);
-        sums[i] = nz_fma(x, v.narrow ? nz_load_first(at, p->lanes) : nz_load(at), sums[i]);
+        int bytes = i == v.vectors - 1 ? v.last_bytes : NZ_VECTOR_BYTES;
+        sums[i] =
+            nz_fma(x, v.narrow ? nz_load_first(at, p->lanes) : nz_load_bytes(at, bytes), sums[i]);
     }
 }
 
@@ -63,10 +66,10 @@ NZ_INLINE void store_row(const panel *p, variant v, nz_real *to, const nz_vector
         nz_real *at = to + (i > 0 && i == v.vectors - 1 ? p->out_last : i * NZ_LANES);
         if (v.narrow)
             nz_store_first(at, sums[i], p->lanes);
-        else if (__builtin_expect(p->streaming, false))
+        else if (v.last_bytes == NZ_VECTOR_BYTES && __builtin_expect(p->streaming, false))
             nz_store_streaming(at, sums[i]);
         else
-            nz_store(at, sums[i]);
+            nz_store_bytes(at, sums[i], i == v.vectors - 1 ? v.last_bytes : NZ_VECTOR_BYTES);
     }
 }
 
@@ -93,14 +96,26 @@ NZ_INLINE void multiply_rows(panel p, variant v, nz_range rows)
 
 /* A long row on few vectors would wait on each sum in turn, so its entries alternate between
  * chains. Short rows overlap each other, and would only pay for the extra branches. */
-NZ_INLINE void multiply_sized(const panel *p, int vectors, bool narrow, nz_range rows)
+NZ_INLINE void multiply_shaped(const panel *p, int vectors, int last_bytes, bool narrow,
+                               nz_range rows)
 {
+    int chains = vectors == 1 ? MAX_CHAINS : 2;
     if (p->ahead > 0)
-        multiply_rows(*p, (variant){vectors, 1, narrow, true}, rows);
+        multiply_rows(*p, (variant){vectors, last_bytes, 1, narrow, true}, rows);
     else if (p->long_rows && vectors <= 4)
-        multiply_rows(*p, (variant){vectors, vectors == 1 ? MAX_CHAINS : 2, narrow, false}, rows);
+        multiply_rows(*p, (variant){vectors, last_bytes, chains, narrow, false}, rows);
     else
-        multiply_rows(*p, (variant){vectors, 1, narrow, false}, rows);
+        multiply_rows(*p, (variant){vectors, last_bytes, 1, narrow, false}, rows);
+}
+
+NZ_INLINE void multiply_sized(const panel *p, int size, nz_range rows)
+{
+    if (size > 1 && NZ_VECTOR_BYTES > 16 && p->last_bytes == 16)
+        multiply_shaped(p, size, 16, false, rows);
+    else if (size > 1 && NZ_VECTOR_BYTES > 32 && p->last_bytes == 32)
+        multiply_shaped(p, size, 32, false, rows);
+    else
+        multiply_shaped(p, size + !size, NZ_VECTOR_BYTES, !size, rows);
 }
 
 /* By the number of vectors in the panel. 0 stands for part of one. */
@@ -108,7 +123,7 @@ NZ_INLINE void multiply_sized(const panel *p, int vectors, bool narrow, nz_range
 #define DEFINE(size)                                                                               \
     static void multiply_##size(const panel *p, nz_range rows)                                     \
     {                                                                                              \
-        multiply_sized(p, (size) + !(size), !(size), rows);                                        \
+        multiply_sized(p, size, rows);                                                             \
     }
 #define NAME(size) multiply_##size,
 
@@ -130,7 +145,9 @@ static int panel_of(const product *t, int64_t index, int64_t batch, panel *p)
     int64_t row_bytes = a->width * (int64_t)sizeof(nz_real), rows = a->batches * a->rows;
     nz_range vectors = nz_part_of(t->vectors, t->panels, index);
     int64_t count = vectors.end - vectors.begin, first = vectors.begin * NZ_LANES;
-    int64_t last = nz_min(vectors.end * NZ_LANES, a->width) - NZ_LANES - first;
+    int64_t size = sizeof(nz_real), end = nz_min(vectors.end * NZ_LANES, a->width) - first;
+    int last_bytes = 1 << nz_index_bits(nz_max((end - (count - 1) * NZ_LANES) * size, 16));
+    int64_t last = end - last_bytes / size;
     *p = (panel){a->offsets,
                  a->columns,
                  a->values,
@@ -140,6 +157,7 @@ static int panel_of(const product *t, int64_t index, int64_t batch, panel *p)
                  a->width,
                  last,
                  last,
+                 last_bytes,
                  (int)nz_min(a->width, NZ_LANES),
                  .streaming = row_bytes % NZ_ALIGNMENT == 0 && rows * row_bytes >= STREAM_BYTES,
                  .long_rows = a->nnz >= LONG_ROW * rows,
@@ -181,9 +199,11 @@ static void pack(panel *p, int vectors, int64_t rows, nz_real *packed)
     int64_t last = (vectors - 1) * NZ_LANES;
     for (int64_t row = 0; row < rows; row++) {
         const nz_real *from = p->dense + row * p->dense_stride;
-        for (int64_t at = 0; at <= last; at += NZ_LANES)
-            nz_store(packed + row * vectors * NZ_LANES + at,
-                     nz_load(from + nz_min(at, p->dense_last)));
+        nz_real *to = packed + row * vectors * NZ_LANES;
+        for (int64_t at = 0; at < last; at += NZ_LANES)
+            nz_store(to + at, nz_load(from + at));
+        nz_store(to + last,
+                 nz_load_first(from + p->dense_last, p->last_bytes / (int)sizeof(nz_real)));
     }
     p->dense = packed;
     p->dense_stride = vectors * NZ_LANES;
