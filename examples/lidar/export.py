@@ -114,7 +114,7 @@ def export(net: Backbone, prefix: Path) -> Path:
     """Write PREFIX.pdmodel and PREFIX.pdiparams, and return the first."""
     inputs = [
         InputSpec([None, net.input_shape[-1]], "float32", "features"),
-        InputSpec([None, 4], "int32", "sites"),
+        InputSpec([None, len(net.input_shape) - 1], "int32", "sites"),
     ]
     paddle.jit.save(net, str(prefix), input_spec=inputs)
     Path(f"{prefix}.pdiparams.info").unlink()

@@ -1,0 +1,76 @@
+"""Times several sides in interleaved rounds, so that a noisy machine slows them all alike."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from library import Array
+
+ROUNDS = 7
+ROUND_SECONDS = 0.02
+TOLERANCE = 1e-4
+
+
+@dataclass
+class Side:
+    """`start` does what a user does once, such as planning, and returns the repeated call."""
+
+    start: Callable[[], Callable[[], object]]
+    answer: Callable[..., Array]
+    must_agree: bool = True
+
+
+@dataclass
+class Times:
+    first_ms: float
+    error: float
+    rounds_ms: list[float] = field(default_factory=list)
+
+    @property
+    def steady_ms(self) -> float:
+        return statistics.median(self.rounds_ms)
+
+
+def relative_error(got: Array, wanted: Array) -> float:
+    """The largest difference, as a share of the largest wanted value."""
+    if got.shape != wanted.shape:
+        return float("inf")
+    return float(np.abs(got - wanted).max() / np.abs(wanted).max())
+
+
+def time_round(run: Callable[[], object]) -> float:
+    """The median of the calls that fit a round. One untimed call first refills the caches."""
+    run()
+    each: list[float] = []
+    while sum(each) < ROUND_SECONDS:
+        start = time.perf_counter()
+        run()
+        each.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(each)
+
+
+def race(
+    sides: Mapping[str, Side], wanted: Array, rounds: int = ROUNDS, pause: float = 0
+) -> dict[str, Times]:
+    """`pause` lets a side's idle threads stop spinning, if it has its own OpenMP runtime."""
+    runs, times = {}, {}
+    for name, side in sides.items():
+        time.sleep(pause)
+        start = time.perf_counter()
+        runs[name] = side.start()
+        result = runs[name]()
+        first_ms = 1e3 * (time.perf_counter() - start)
+        times[name] = Times(first_ms, relative_error(side.answer(result), wanted))
+        del result
+        if side.must_agree and not times[name].error <= TOLERANCE:
+            raise SystemExit(f"{name} differs by {times[name].error:.2g} of the largest value")
+    for _ in range(rounds):
+        for name, run in runs.items():
+            time.sleep(pause)
+            times[name].rounds_ms.append(time_round(run))
+    return times

@@ -1,0 +1,55 @@
+# What the scripts share. Sourcing it moves to the project's root.
+# shellcheck shell=bash
+set -euo pipefail
+if [ -n "${NZ_TEST_DATA:-}" ]; then
+    NZ_TEST_DATA=$(realpath "$NZ_TEST_DATA")
+fi
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+build_packages=(gcc g++ make cmake pkg-config libopenblas-openmp-dev libprotobuf-c-dev
+    protobuf-c-compiler libjson-c-dev libzip-dev zlib1g-dev libfast-float-dev libpng-dev
+    libcmocka-dev)
+
+# install_packages NAME...: installs those that are missing. Without apt, it only lists them.
+install_packages() {
+    local missing=() package as_root=()
+    if ! command -v apt-get >/dev/null; then
+        echo "This needs your system's equivalents of these Debian packages: $*" >&2
+        return
+    fi
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | sort | head -n 1)" = installed ] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "Installing with apt-get: ${missing[*]}" >&2
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# configure NAME [CMAKE OPTION]...: sets up build/NAME.
+configure() {
+    install_packages "${build_packages[@]}"
+    cmake -S . -B "build/$1" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF \
+        -DCMAKE_TARGET_MESSAGES=OFF "${@:2}" >/dev/null
+}
+
+# build NAME [CMAKE OPTION]...: configures and builds build/NAME.
+build() {
+    echo "Building build/$1" >&2
+    configure "$@"
+    cmake --build "build/$1" --parallel "$(nproc)"
+}
+
+# use_python NAME: puts first on PATH an environment with scripts/requirements-NAME.txt installed.
+use_python() {
+    local environment="${XDG_CACHE_HOME:-$HOME/.cache}/nzrt/$1"
+    install_packages python3-venv
+    [ -x "$environment/bin/pip" ] || python3 -m venv "$environment"
+    echo "Checking the Python packages in $environment" >&2
+    "$environment/bin/pip" install --quiet -r "scripts/requirements-$1.txt"
+    PATH="$environment/bin:$PATH"
+    export PYTHONPATH="$PWD/bench:$PWD/examples/lidar"
+}
