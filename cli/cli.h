@@ -44,6 +44,9 @@ _Noreturn void show_help(void);
 /* run.c. The operands after the first bind the inputs. */
 void run_program(nz_context *ctx, nz_program *program, const arguments *args);
 
+/* KEY=VALUE,... as it follows the input's name in --read. */
+void take_read_settings(char *settings, nz_read_options *options);
+
 /* report.c */
 
 enum { MAX_PROFILED_OPS = 256 };

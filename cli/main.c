@@ -54,7 +54,12 @@ static void info(nz_context *ctx, const arguments *args)
     } else if (has_extension(path, ".nz")) {
         translate(ctx, args);
     } else {
-        check(nz_tensor_read(ctx, path, NULL, &x));
+        nz_read_options options = {0};
+        for (int i = 0; i < args->reads.count; i++) {
+            char *colon = strchr(args->reads.items[i], ':');
+            take_read_settings(colon ? colon + 1 : args->reads.items[i], &options);
+        }
+        check(nz_tensor_read(ctx, path, &options, &x));
         print_tensor(ctx, path, x);
         nz_tensor_release(x);
     }
@@ -81,7 +86,7 @@ static const struct command {
     {"run", run, "oPTRDNGFELXJ", "a program file", true},
     {"eval", eval, "oPTRDNGFELXJ", "program text", true},
     {"translate", translate, "oP", "a program file", false},
-    {"info", info, "P", "a file", false},
+    {"info", info, "PR", "a file", false},
     {"ops", ops, "JM", NULL, false},
 };
 

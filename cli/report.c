@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHOWN_VALUES = 8 };
+enum { SHOWN_VALUES = 8, CHUNK_VALUES = 1024 };
 
 void time_step(const nz_step *step, void *arg)
 {
@@ -21,17 +21,35 @@ void time_step(const nz_step *step, void *arg)
     times->steps++;
 }
 
-static void print_values(const double *values, int64_t count)
+/* Up to CHUNK_VALUES of the stored values as float64, so that a summary needs little memory. */
+static nz_tensor *widen(nz_context *ctx, const nz_tensor *x, int64_t first, int64_t count)
+{
+    nz_dtype dtype = nz_tensor_dtype(x);
+    const char *data = (const char *)nz_tensor_data(x) + first * nz_dtype_size(dtype);
+    int64_t length = count - first < CHUNK_VALUES ? count - first : CHUNK_VALUES;
+    nz_tensor *chunk, *wide;
+    check(nz_dense_wrap(ctx, dtype, 1, &length, data, NULL, &chunk));
+    check(nz_cast(ctx, chunk, NZ_ANY_DTYPE, NZ_FLOAT64, &wide));
+    nz_tensor_release(chunk);
+    return wide;
+}
+
+static void print_values(nz_context *ctx, const nz_tensor *x, int64_t count)
 {
     double least = INFINITY, greatest = -INFINITY, sum = 0;
-    for (int64_t i = 0; i < count; i++) {
-        least = fmin(least, values[i]);
-        greatest = fmax(greatest, values[i]);
-        sum += values[i];
-    }
     printf("  values");
-    for (int64_t i = 0; i < count && i < SHOWN_VALUES; i++)
-        printf(" %.9g", values[i]);
+    for (int64_t first = 0; first < count; first += CHUNK_VALUES) {
+        nz_tensor *wide = widen(ctx, x, first, count);
+        const double *values = nz_tensor_data(wide);
+        for (int64_t i = 0, end = nz_tensor_nnz(wide); i < end; i++) {
+            if (first + i < SHOWN_VALUES)
+                printf(" %.9g", values[i]);
+            least = fmin(least, values[i]);
+            greatest = fmax(greatest, values[i]);
+            sum += values[i];
+        }
+        nz_tensor_release(wide);
+    }
     if (count > SHOWN_VALUES)
         printf(" ...\n  min %.9g, max %.9g, sum %.9g", least, greatest, sum);
     putchar('\n');
@@ -41,8 +59,6 @@ void print_tensor(nz_context *ctx, const char *name, const nz_tensor *x)
 {
     int sparse_rank = nz_tensor_sparse_rank(x);
     int64_t count = sparse_rank > 0 ? nz_tensor_nnz(x) : 1;
-    nz_tensor *wide;
-    check(nz_cast(ctx, x, NZ_ANY_DTYPE, NZ_FLOAT64, &wide));
     print_name(stdout, name);
     printf(": %s %s [", nz_layout_name(nz_tensor_layout(x)), nz_dtype_name(nz_tensor_dtype(x)));
     for (int axis = 0; axis < nz_tensor_rank(x); axis++) {
@@ -55,8 +71,7 @@ void print_tensor(nz_context *ctx, const char *name, const nz_tensor *x)
         printf(", %" PRId64 " entries", nz_tensor_nnz(x));
     putchar('\n');
     if (count > 0)
-        print_values(nz_tensor_data(wide), count);
-    nz_tensor_release(wide);
+        print_values(ctx, x, count);
 }
 
 static int compare_slowest_first(const void *left, const void *right)

@@ -33,7 +33,7 @@ _Noreturn static void refuse_port(const nz_program *program, port_list ports, co
          ports == nz_program_input ? "input" : "output", names[0] ? names : "none");
 }
 
-static void take_read_settings(char *settings, nz_read_options *options)
+void take_read_settings(char *settings, nz_read_options *options)
 {
     for (char *setting; (setting = strsep(&settings, ","));) {
         if (strncmp(setting, "columns=", 8) == 0)
