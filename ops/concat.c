@@ -11,10 +11,10 @@ static bool joined_shape(nz_job *job, int axis, int64_t *shape)
         bool fits = part->rank == first->rank;
         for (int other = 0; fits && other < first->rank; other++)
             fits = other == axis || part->shape[other] == first->shape[other];
-        if (!fits)
+        shape[axis] = nz_plus(shape[axis], part->shape[axis]);
+        if (!fits || shape[axis] == NZ_TOO_LARGE)
             nz_job_refuse(job, "shapes %s and %s cannot be joined on axis %d", NZ_SHAPE_OF(first),
                           NZ_SHAPE_OF(part), axis);
-        shape[axis] = nz_plus(shape[axis], part->shape[axis]);
     }
     return job->status == NZ_OK;
 }

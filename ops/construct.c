@@ -54,7 +54,10 @@ static bool check_coo_shapes(nz_job *job, const int64_t *shape)
 {
     const nz_tensor *values = job->in[COO_VALUES], *indices = job->in[COO_INDICES];
     int rank = job->type->rank, sparse_rank = job->type->sparse_rank;
-    job->status = nz_check_shape(rank, shape);
+    for (int axis = 0; axis < rank; axis++)
+        if (shape[axis] < 0)
+            nz_job_refuse(job, "shape %s has a negative size; only the first may be -1",
+                          nz_format_shape(rank, job->attrs[SHAPE].ints).text);
     if (indices->shape[0] != sparse_rank || indices->shape[1] != values->shape[0] ||
         memcmp(shape + sparse_rank, values->shape + 1, (rank - sparse_rank) * sizeof *shape) != 0)
         nz_job_refuse(job,
@@ -118,7 +121,8 @@ const nz_op nz_op_sparse_coo_tensor = {
     .name = "sparse_coo_tensor",
     .summary = "A COO tensor from values [nnz, dense axes...] and indices [sparse axes, nnz]. "
                "Entries keep their order, and repeats are summed into the place of the first. "
-               "A first size of -1 is one more than the largest index there.",
+               "A first size of -1 is one more than the largest index there; on indices(x), with "
+               "the other sparse sizes of x, it is that of x.",
     .inputs = {{"values"}, {"indices", .indices = true}},
     .attrs = {{{"shape", NZ_ATTR_INTS}, .required = true}},
     .dtypes = NZ_ALL_DTYPES,

@@ -37,8 +37,10 @@ static nz_status refuse_layouts(const nz_op *op, const nz_type *in, int slots)
         snprintf(candidate, sizeof candidate, "(%s)", layouts);
         nz_list_add(candidates, sizeof candidates, candidate);
     }
-    return NZ_FAIL(NZ_UNSUPPORTED, "no kernel takes (%s); the candidates are %s", given,
-                   candidates);
+    return NZ_FAIL(NZ_UNSUPPORTED,
+                   "no kernel takes (%s); the candidates are %s; convert with to_dense, "
+                   "to_sparse_coo or to_sparse_csr",
+                   given, candidates);
 }
 
 static nz_status check_dtype(const char *input, nz_dtype dtype, unsigned allowed)

@@ -19,7 +19,8 @@ static bool settle_shape(nz_job *job, int64_t *shape)
     int64_t cells = nz_product(x->rank, x->shape), known = nz_product(given->count, shape);
     if (open >= 0 && known > 0)
         shape[open] = cells / known;
-    if (cells == NZ_TOO_LARGE)
+    /* A dense axis of size 0 leaves no cells, but entries still have positions. */
+    if (cells == NZ_TOO_LARGE || nz_product(nz_tensor_sparse_rank(x), x->shape) == NZ_TOO_LARGE)
         nz_job_refuse(job, "shape %s has more cells than 63 bits can count", NZ_SHAPE_OF(x));
     if (!valid || nz_product(given->count, shape) != cells || (open >= 0 && known == 0))
         nz_job_refuse(job, "shape %s cannot become %s", NZ_SHAPE_OF(x),

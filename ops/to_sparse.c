@@ -7,8 +7,8 @@ static const nz_tensor *from_dense(nz_job *job)
 {
     const nz_tensor *x = job->in[0];
     int sparse_rank = job->type->sparse_rank;
-    int64_t cells = nz_product(sparse_rank, x->shape), nnz;
     int64_t width = nz_product(x->rank - sparse_rank, x->shape + sparse_rank);
+    int64_t cells = width > 0 ? nz_product(sparse_rank, x->shape) : 0, nnz;
     uint8_t *marks = nz_job_scratch(job, cells, 1);
     NZ_LAUNCH(job, mark_nonzero, marks, nz_data(x), x->dtype, cells, width);
     const int64_t *positions = nz_buffer_data(nz_select(job, marks, cells, &nnz));

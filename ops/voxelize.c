@@ -10,13 +10,13 @@ static void settle_grid(nz_job *job, nz_find_cells_args *cells, int64_t grid[3])
 {
     const nz_attr *attrs = job->attrs;
     for (int c = 0; c < 3; c++) {
-        cells->size[c] = attrs[VOXEL_SIZE].reals[c];
-        cells->low[c] = attrs[RANGE].reals[c];
-        cells->high[c] = attrs[RANGE].reals[3 + c];
-        double needed = round((cells->high[c] - cells->low[c]) / cells->size[c]);
-        if (!(cells->size[c] > 0 && needed >= 1 && needed <= INT32_MAX)) {
+        double size = cells->size[c] = attrs[VOXEL_SIZE].reals[c];
+        double low = cells->low[c] = attrs[RANGE].reals[c];
+        double high = cells->high[c] = attrs[RANGE].reals[3 + c];
+        double needed = round((high - low) / size);
+        if (!(size > 0 && needed >= 1 && needed <= INT32_MAX)) {
             nz_job_refuse(job, "on %c, the range %g to %g does not hold 1 to %d voxels of size %g",
-                          "xyz"[c], cells -> low[c], cells -> high[c], INT32_MAX, cells -> size[c]);
+                          "xyz"[c], low, high, INT32_MAX, size);
             return;
         }
         grid[2 - c] = attrs[GRID].count ? attrs[GRID].ints[2 - c] : (int64_t)needed;

@@ -116,5 +116,5 @@ static void gather_range(const void *args, nz_range range)
 void nz_cpu_gather_rows(const nz_stream *stream, const void *args)
 {
     const nz_gather_rows_args *a = args;
-    nz_parallel_for(stream, a->count, nz_grain_of_bytes(a->row_bytes + 8), gather_range, a);
+    nz_parallel_for(stream, a->count, nz_grain_of_bytes(nz_plus(a->row_bytes, 8)), gather_range, a);
 }

@@ -90,13 +90,14 @@ void nz_cpu_cast(const nz_stream *stream, const void *args)
 void nz_cpu_sum_runs(const nz_stream *stream, const void *args)
 {
     const nz_sum_runs_args *a = args;
-    nz_parallel_for(stream, a->count, nz_grain_of_bytes(16 + 8 * a->width),
+    nz_parallel_for(stream, a->count, nz_grain_of_bytes(nz_plus(16, nz_times(8, a->width))),
                     functions[a->dtype].sum_runs, a);
 }
 
 void nz_cpu_mark_nonzero(const nz_stream *stream, const void *args)
 {
     const nz_mark_nonzero_args *a = args;
-    nz_parallel_for(stream, a->count, nz_grain_of_bytes(a->width * nz_dtype_size(a->dtype)),
+    nz_parallel_for(stream, a->count,
+                    nz_grain_of_bytes(nz_times(a->width, nz_dtype_size(a->dtype))),
                     functions[a->dtype].mark_nonzero, a);
 }
