@@ -23,7 +23,7 @@ static bool matches(const nz_variant *variant, const nz_type *in, int slots)
     return true;
 }
 
-static nz_status refuse_layouts(const nz_op *op, const nz_type *in, int slots)
+static void explain_layouts(const nz_op *op, const nz_type *in, int slots)
 {
     char given[LIST_SIZE] = "", candidates[LIST_SIZE] = "";
     for (int i = 0; i < slots; i++)
@@ -37,10 +37,9 @@ static nz_status refuse_layouts(const nz_op *op, const nz_type *in, int slots)
         snprintf(candidate, sizeof candidate, "(%s)", layouts);
         nz_list_add(candidates, sizeof candidates, candidate);
     }
-    return NZ_FAIL(NZ_UNSUPPORTED,
-                   "no kernel takes (%s); the candidates are %s; convert with to_dense, "
-                   "to_sparse_coo or to_sparse_csr",
-                   given, candidates);
+    nz_error_set("no kernel takes (%s); the candidates are %s; convert with to_dense, "
+                 "to_sparse_coo or to_sparse_csr",
+                 given, candidates);
 }
 
 static nz_status check_dtype(const char *input, nz_dtype dtype, unsigned allowed)
@@ -86,8 +85,10 @@ static nz_status resolve(const nz_op *op, const nz_type *in, int slots, const nz
     int lead, v = 0;
     while (v < NZ_MAX_VARIANTS && op->variants[v].run && !matches(&op->variants[v], in, slots))
         v++;
-    if (v == NZ_MAX_VARIANTS || !op->variants[v].run)
-        return refuse_layouts(op, in, slots);
+    if (v == NZ_MAX_VARIANTS || !op->variants[v].run) {
+        explain_layouts(op, in, slots);
+        return NZ_UNSUPPORTED;
+    }
     nz_status status = check_inputs(op, in, slots, &lead);
     if (status != NZ_OK)
         return status;

@@ -40,7 +40,7 @@ static const nz_tensor *reshape_dense(nz_job *job)
 static const nz_tensor *reshape_sparse(nz_job *job)
 {
     const nz_tensor *x = job->in[0];
-    int64_t shape[NZ_MAX_RANK];
+    int64_t shape[NZ_MAX_RANK] = {0};
     if (!settle_shape(job, shape))
         return NULL;
     nz_form form = nz_sorted_form(x);

@@ -330,7 +330,11 @@ typedef struct geometry {
 
 static geometry geometry_of(const nz_tensor *x, const nz_tensor *kernel, nz_conv_options options)
 {
-    geometry g = {nz_tensor_sparse_rank(x), {1}, {0}, {1}, {1}, {nz_tensor_shape(x)[0]}};
+    geometry g = {.rank = nz_tensor_sparse_rank(x),
+                  .taps = {1, 1, 1, 1},
+                  .dilations = {1, 1, 1, 1},
+                  .strides = {1, 1, 1, 1},
+                  .out_shape = {nz_tensor_shape(x)[0]}};
     for (int axis = 1; axis < g.rank; axis++) {
         int64_t size = nz_tensor_shape(x)[axis], taps = nz_tensor_shape(kernel)[axis - 1];
         int64_t dilation = options.dilations[axis - 1] ? options.dilations[axis - 1] : 1;

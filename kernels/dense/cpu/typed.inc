@@ -25,8 +25,10 @@ static void TYPED(narrow)(void *out, const chunk *in, int64_t count)
             values[i] = (VALUE)in->reals[i];
         else if (from == 'f')
             values[i] = (VALUE)saturate(in->reals[i], KIND, 8 * sizeof(VALUE));
+        else if (from == 'i')
+            values[i] = (VALUE)in->signeds[i];
         else
-            values[i] = from == 'i' ? (VALUE)in->signeds[i] : (VALUE)in->unsigneds[i];
+            values[i] = (VALUE)in->unsigneds[i];
     }
 }
 
