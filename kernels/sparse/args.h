@@ -132,9 +132,10 @@ static inline bool nz_spmm_reuses_dense(const nz_spmm_args *a)
 /* Room for a packed panel, if copying one pays: it is aligned, and takes less of the cache. */
 static inline int64_t nz_spmm_workspace(const nz_spmm_args *a, int64_t item_size, int threads)
 {
-    int64_t row_bytes = a->width * item_size, panels = (row_bytes - 1) / NZ_SPMM_PANEL_BYTES + 1;
-    bool as_good = row_bytes < 64 || (panels == 1 && (row_bytes | (intptr_t)a->dense) % 64 == 0);
-    bool repaid = a->nnz / threads * panels > NZ_SPMM_PACKED_REUSE * a->inner;
+    int64_t row_bytes = a->width * item_size;
+    bool as_good = row_bytes < 64 ||
+                   (row_bytes <= NZ_SPMM_PANEL_BYTES && (row_bytes | (intptr_t)a->dense) % 64 == 0);
+    bool repaid = a->nnz / threads > NZ_SPMM_PACKED_REUSE * a->inner;
     return nz_spmm_reuses_dense(a) && !as_good && repaid ? a->inner * NZ_SPMM_PANEL_BYTES : 0;
 }
 

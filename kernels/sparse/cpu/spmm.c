@@ -37,7 +37,8 @@ typedef struct panel {
 /* What a copy of the row loop is compiled for. */
 typedef struct variant {
     int vectors, last_bytes, chains;
-    bool narrow, prefetching;
+    bool narrow;
+    bool prefetching; /* only this one streams: a test on each row would slow short rows */
 } variant;
 
 NZ_INLINE void add_entry(const panel *p, variant v, int64_t entry, nz_vector *sums)
@@ -66,7 +67,7 @@ NZ_INLINE void store_row(const panel *p, variant v, nz_real *to, const nz_vector
         nz_real *at = to + (i > 0 && i == v.vectors - 1 ? p->out_last : i * NZ_LANES);
         if (v.narrow)
             nz_store_first(at, sums[i], p->lanes);
-        else if (v.last_bytes == NZ_VECTOR_BYTES && __builtin_expect(p->streaming, false))
+        else if (v.prefetching && v.last_bytes == NZ_VECTOR_BYTES && p->streaming)
             nz_store_streaming(at, sums[i]);
         else
             nz_store_bytes(at, sums[i], i == v.vectors - 1 ? v.last_bytes : NZ_VECTOR_BYTES);
@@ -134,7 +135,7 @@ static void (*const multiply_panel[])(const panel *, nz_range) = {FOR_EACH_SIZE(
 typedef struct product {
     nz_spmm_args args;
     int64_t vectors, panels; /* in a row; the panels share the vectors evenly */
-    int64_t work;            /* in one panel */
+    int64_t work;            /* entries, plus ROW_COST for each row */
     int threads;
 } product;
 
@@ -194,41 +195,48 @@ static void multiply_in_place(const void *args, nz_range work)
     nz_finish_streaming();
 }
 
-static void pack(panel *p, int vectors, int64_t rows, nz_real *packed)
+/* Only the `used` rows are copied, but each keeps its number. */
+static void pack(panel *p, int vectors, nz_range used, nz_real *packed)
 {
     int64_t last = (vectors - 1) * NZ_LANES;
-    for (int64_t row = 0; row < rows; row++) {
+    int last_lanes = p->last_bytes / (int)sizeof(nz_real);
+    for (int64_t row = used.begin; row < used.end; row++) {
         const nz_real *from = p->dense + row * p->dense_stride;
         nz_real *to = packed + row * vectors * NZ_LANES;
         for (int64_t at = 0; at < last; at += NZ_LANES)
             nz_store(to + at, nz_load(from + at));
-        nz_store(to + last,
-                 nz_load_first(from + p->dense_last, p->last_bytes / (int)sizeof(nz_real)));
+        nz_store(to + last, nz_load_first(from + p->dense_last, last_lanes));
     }
     p->dense = packed;
     p->dense_stride = vectors * NZ_LANES;
     p->dense_last = last;
 }
 
-/* A share goes down one panel after another. It packs its own copy of each, since a shared copy
- * costs more to pass between cores than it saves. */
+static nz_range columns_used(const nz_spmm_args *a, nz_range rows)
+{
+    int32_t least = INT32_MAX, greatest = -1;
+    for (int64_t i = a->offsets[rows.begin]; i < a->offsets[rows.end]; i++) {
+        least = a->columns[i] < least ? a->columns[i] : least;
+        greatest = a->columns[i] > greatest ? a->columns[i] : greatest;
+    }
+    return (nz_range){least, greatest + 1};
+}
+
+/* Each thread's share of the rows packs its own copy of a panel, since a shared copy costs more to
+ * pass between cores than it saves. */
 static void multiply_packed(const void *args, nz_range shares)
 {
     const product *t = args;
     const nz_spmm_args *a = &t->args;
     char *packed = (char *)a->workspace + shares.begin * a->inner * NZ_SPMM_PANEL_BYTES;
-    int64_t begin = nz_part_of(t->vectors * t->work, t->threads, shares.begin).begin;
-    int64_t end = nz_part_of(t->vectors * t->work, t->threads, shares.end - 1).end;
+    nz_range rows = {row_at(a, nz_part_of(t->work, t->threads, shares.begin).begin),
+                     row_at(a, nz_part_of(t->work, t->threads, shares.end - 1).end)};
+    nz_range used = columns_used(a, rows);
     for (int64_t index = 0; index < t->panels; index++) {
         panel p;
         int vectors = panel_of(t, index, 0, &p);
-        int64_t before = nz_part_of(t->vectors, t->panels, index).begin * t->work;
-        nz_range rows = {row_at(a, (begin - before) / vectors),
-                         row_at(a, (end - before) / vectors)};
-        if (rows.begin < rows.end) {
-            pack(&p, vectors, a->inner, (nz_real *)packed);
-            multiply_panel[vectors](&p, rows);
-        }
+        pack(&p, vectors, used, (nz_real *)packed);
+        multiply_panel[vectors](&p, rows);
     }
     nz_finish_streaming();
 }
