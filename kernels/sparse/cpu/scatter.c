@@ -31,7 +31,7 @@ NZ_INLINE void scatter_channels(const nz_scatter_args *a, const int64_t *places,
 static void scatter_range(const void *args, nz_range range)
 {
     const nz_scatter_args *a = args;
-    int64_t inner = inner_size(a), row_bytes = a->width * a->item_size, places[CHUNK];
+    int64_t inner = inner_size(a), row_bytes = a->width * a->item_size, places[CHUNK] = {0};
     for (int64_t first = range.begin; first < range.end; first += CHUNK) {
         nz_range entries = {first, nz_min(first + CHUNK, range.end)};
         for (int64_t i = first; i < entries.end; i++) {
