@@ -60,9 +60,13 @@ static void *reuse_or_allocate(nz_pool *pool, int64_t bytes)
         pool->cached -= class.bytes;
         return pool->spare[class.index].items[--pool->spare[class.index].count];
     }
-    if (pool->live + pool->cached + class.bytes > pool->limit)
-        drop_cache(pool);
-    return pool->allocator->allocate(REUSE_BLOCKS ? class.bytes : nz_max(bytes, 1));
+    int64_t size = REUSE_BLOCKS ? class.bytes : nz_max(bytes, 1);
+    bool fits = pool->live + pool->cached + class.bytes <= pool->limit;
+    void *block = fits ? pool->allocator->allocate(size) : NULL;
+    if (block)
+        return block;
+    drop_cache(pool);
+    return pool->allocator->allocate(size);
 }
 
 void *nz_pool_take(nz_pool *pool, int64_t bytes)

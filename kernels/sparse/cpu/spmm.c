@@ -7,16 +7,16 @@
 
 /* Tuned on bench/spmm.py. */
 enum {
-    ROW_COST = 4,         /* in entries */
-    GRAIN_VECTORS = 8192, /* the multiply-adds that are worth a thread */
-    LONG_ROW = 16,        /* entries, on average */
-    CHUNK_ROWS = 16,
+    ROW_COST = 4,             /* in entries */
+    GRAIN_VECTORS = 8192,     /* the multiply-adds that are worth a thread */
+    LONG_ROW = 16,            /* entries, on average */
+    CHUNK_ROWS = 64,          /* that take every panel before the next do */
     STREAM_BYTES = 8 << 20,   /* a larger output would only push the operands out of the cache */
     PREFETCH_BYTES = 8 << 20, /* a smaller dense operand is near enough without */
     PREFETCH_LINES = 256
 };
 
-enum { PANEL_VECTORS = 8, MAX_CHAINS = 4 };
+enum { PANEL_VECTORS = NZ_VECTOR_REGISTERS / 2, MAX_CHAINS = 4 };
 
 /* Some columns of one batch's product. */
 typedef struct panel {
@@ -47,11 +47,11 @@ NZ_INLINE void add_entry(const panel *p, variant v, int64_t entry, nz_vector *su
     nz_vector x = nz_splat(p->values[entry]);
     if (v.prefetching) {
         int64_t later = p->columns[nz_min(entry + p->ahead, p->last_entry)] * p->dense_stride;
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (int i = 0; i < v.vectors; i += NZ_ALIGNMENT / NZ_VECTOR_BYTES)
             __builtin_prefetch(p->dense + later + i * NZ_LANES);
     }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 0; i < v.vectors; i++) {
         const nz_real *at = from + (i > 0 && i == v.vectors - 1 ? p->dense_last : i * NZ_LANES);
         int bytes = i == v.vectors - 1 ? v.last_bytes : NZ_VECTOR_BYTES;
@@ -62,7 +62,7 @@ NZ_INLINE void add_entry(const panel *p, variant v, int64_t entry, nz_vector *su
 
 NZ_INLINE void store_row(const panel *p, variant v, nz_real *to, const nz_vector *sums)
 {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 0; i < v.vectors; i++) {
         nz_real *at = to + (i > 0 && i == v.vectors - 1 ? p->out_last : i * NZ_LANES);
         if (v.narrow)
@@ -120,7 +120,12 @@ NZ_INLINE void multiply_sized(const panel *p, int size, nz_range rows)
 }
 
 /* By the number of vectors in the panel. 0 stands for part of one. */
-#define FOR_EACH_SIZE(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+#define UP_TO_8(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+#if NZ_VECTOR_REGISTERS == 32
+#define FOR_EACH_SIZE(X) UP_TO_8(X) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16)
+#else
+#define FOR_EACH_SIZE(X) UP_TO_8(X)
+#endif
 #define DEFINE(size)                                                                               \
     static void multiply_##size(const panel *p, nz_range rows)                                     \
     {                                                                                              \
