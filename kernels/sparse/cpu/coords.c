@@ -70,10 +70,18 @@ void nz_cpu_reshape_coords(const nz_stream *stream, const void *args)
 
 static void expand_range(const void *args, nz_range rows)
 {
-    const nz_expand_rows_args a = *(const nz_expand_rows_args *)args;
-    for (int64_t row = rows.begin; row < rows.end; row++)
-        for (int64_t i = a.offsets[row], end = a.offsets[row + 1]; i < end; i++)
-            set_position(&a.out, i, row);
+    const nz_expand_rows_args *a = args;
+    const int64_t *offsets = a->offsets;
+    for (int axis = 0; axis < a->out.rank; axis++) {
+        nz_index_array out = a->out.axes[axis];
+        int64_t size = a->out.shape[axis];
+        int64_t step = nz_product(a->out.rank - axis - 1, a->out.shape + axis + 1);
+        for (int64_t row = rows.begin; row < rows.end; row++) {
+            int64_t index = a->out.rank == 1 ? row : row / step % size;
+            for (int64_t i = offsets[row], end = offsets[row + 1]; i < end; i++)
+                nz_index_set(out, i, index);
+        }
+    }
 }
 
 void nz_cpu_expand_rows(const nz_stream *stream, const void *args)
