@@ -96,4 +96,6 @@ class Program:
 def nz(*arguments: object) -> Any:
     """Runs `nz run` or `nz eval`, and returns its JSON report."""
     command = [str(BUILD / "bin" / "nz"), *map(str, arguments), "--json"]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    untuned = {**os.environ, "GLIBC_TUNABLES": ""}
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=untuned)
+    return json.loads(done.stdout)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import ctypes as c
 import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,23 +15,12 @@ from library import Array
 
 NON_TRANSPOSE, GENERAL, ROW_MAJOR = 10, 20, 101
 
-# On processors that are not Intel's, MKL keeps to generic kernels unless these say otherwise.
-ANY_VENDOR = """
-int mkl_serv_intel_cpu_true(void) { return 1; }
-int (*mkl_serv_get_cpu_true(void))(void) { return mkl_serv_intel_cpu_true; }
-"""
-
 
 class Description(c.Structure):
     _fields_ = (("type", c.c_int), ("mode", c.c_int), ("diag", c.c_int))
 
 
 def load() -> c.CDLL:
-    with tempfile.TemporaryDirectory() as folder:
-        shim = f"{folder}/any_vendor.so"
-        command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", shim]
-        subprocess.run(command, input=ANY_VENDOR.encode(), check=True)
-        c.CDLL(shim, c.RTLD_GLOBAL)
     os.environ["MKL_THREADING_LAYER"] = "GNU"  # one pool of threads for both sides
     c.CDLL("libgomp.so.1", c.RTLD_GLOBAL)
     return c.CDLL(str(max(Path(sys.prefix, "lib").glob("libmkl_rt.so.*"))))

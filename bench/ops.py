@@ -19,6 +19,7 @@ from timing import Side, race
 
 Job = Callable[[], Any]
 
+CSR_LAYOUT = 3
 GCN = """
 adj = input("adj", layout="csr", dtype="float32", shape=[-1, -1])
 w0 = param("w0")
@@ -78,9 +79,14 @@ def compare_structure(name: str, a: Any, folder: Path) -> None:
     def coo() -> Tensor:
         return call(lib.nz_sparse_coo_tensor, wrap(values), wrap(coords), *sizes(a.shape))
 
+    def to_csr() -> Tensor:
+        result = call(lib.nz_to_sparse_csr, coo())
+        assert lib.nz_tensor_layout(result.handle) == CSR_LAYOUT
+        return result
+
     compare(
         f"unsorted to CSR, {name}",
-        lambda: call(lib.nz_to_sparse_csr, coo()),
+        to_csr,
         {"SciPy": lambda: sp.coo_matrix((values, coords), a.shape).tocsr()},
     )
     compare(
@@ -125,7 +131,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
-    print("\nOther jobs. The peer is the fastest; ratio is its steady time over nzrt's.")
+    print(
+        "\nOther jobs. The peer is the faster of those run; ratio is its steady time over nzrt's."
+    )
     print(f"{'(ms)':26} {'peer':8} {'first':>9} {'peer':>9} {'steady':>9} {'peer':>9}  ratio")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -91,10 +91,14 @@ def compare(name: str, a: Any, width: int, rng: np.random.Generator) -> tuple[fl
     """Prints a row, and returns MKL's time over ours for the first call and the steady state."""
     x = aligned(a.shape[1], width)
     rng.random(dtype=np.float32, out=x)
+    # Neither side's first call is charged for the page faults of its output.
+    outputs = [aligned(a.shape[0], width) for _ in range(2)]
+    outputs[0][:] = outputs[1][:] = np.nan
+    library.call(lib.nz_relu, library.wrap(outputs[0]))
     sides = {
         "nzrt": Side(lambda: our_product(a, x), Tensor.numpy),
-        "plain": Side(lambda: mkl.product(a, x, aligned(a.shape[0], width), False), np.asarray),
-        "hinted": Side(lambda: mkl.product(a, x, aligned(a.shape[0], width), True), np.asarray),
+        "plain": Side(lambda: mkl.product(a, x, outputs[0], False), np.asarray),
+        "hinted": Side(lambda: mkl.product(a, x, outputs[1], True), np.asarray),
     }
     times = race(sides, a @ x)
     ours = times.pop("nzrt")

@@ -57,7 +57,10 @@ def time_round(run: Callable[[], object]) -> float:
 def race(
     sides: Mapping[str, Side], wanted: Array, rounds: int = ROUNDS, pause: float = 0
 ) -> dict[str, Times]:
-    """`pause` lets a side's idle threads stop spinning, if it has its own OpenMP runtime."""
+    """Checks each side's first and last answer against `wanted`.
+
+    `pause` lets a side's idle threads stop spinning, if it has its own OpenMP runtime.
+    """
     runs, times = {}, {}
     for name, side in sides.items():
         time.sleep(pause)
@@ -67,10 +70,13 @@ def race(
         first_ms = 1e3 * (time.perf_counter() - start)
         times[name] = Times(first_ms, relative_error(side.answer(result), wanted))
         del result
-        if side.must_agree and not times[name].error <= TOLERANCE:
-            raise SystemExit(f"{name} differs by {times[name].error:.2g} of the largest value")
     for _ in range(rounds):
         for name, run in runs.items():
             time.sleep(pause)
             times[name].rounds_ms.append(time_round(run))
+    for name, side in sides.items():
+        last_error = relative_error(side.answer(runs[name]()), wanted)
+        error = times[name].error = float(np.maximum(times[name].error, last_error))
+        if side.must_agree and not error <= TOLERANCE:
+            raise SystemExit(f"{name} differs by {error:.2g} of the largest value")
     return times

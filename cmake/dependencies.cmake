@@ -1,4 +1,4 @@
-# scripts/install-packages has the Debian package of each of these.
+# scripts/common.sh has the Debian package of each of these.
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)

@@ -67,7 +67,9 @@ def check_sensitivity(name, net, model, inputs, wanted):
 def check_backbone(kind, scan, inputs, folder):
     name = {"plain": "SparseNet3D", "residual": "SparseResNet3D"}[kind] + " on " + scan.name
     net = export.build(kind, export.FULL_WIDTHS[kind], scan.grid, scan.columns)
-    model, wanted = export.export(net, folder / kind), export.run(net, *inputs)
+    # Paddle is right only on sorted sites once layers share a key. nzrt gets them shuffled.
+    order = np.lexsort(inputs[1].T[::-1])
+    model, wanted = export.export(net, folder / kind), export.run(net, *(x[order] for x in inputs))
     compare(name, model, inputs, wanted)
     check_sensitivity(name, net, model, inputs, wanted)
 

@@ -131,12 +131,24 @@ ON_EVERY_KERNEL(placement_of_the_dense_operand_changes_no_bits)
     }
 }
 
-/* Such an output is too large for the caches, so kernels may write it another way. */
-ON_EVERY_KERNEL(output_of_over_32_megabytes)
+/* Past 8 MB the dense operand is prefetched, and then an output of aligned rows is streamed. */
+ON_EVERY_KERNEL(operands_too_large_for_the_caches)
 {
-    int64_t width = dtype == NZ_FLOAT32 ? 256 : 131;
-    int64_t rows = (INT64_C(33) << 20) / width / nz_dtype_size(dtype);
-    check_width(random_sparse(csr, dtype, 10000, 0, SHAPE(rows, 50)), width);
+    static const int64_t widths[] = {3, 272, 37};
+    for (int w = 0; w < COUNT_OF(widths); w++) {
+        int64_t inner = (INT64_C(9) << 20) / widths[w] / nz_dtype_size(dtype);
+        int64_t rows = widths[w] == 272 ? inner : 300;
+        check_width(random_sparse(csr, dtype, 5000, 0, SHAPE(rows, inner)), widths[w]);
+        release_kept();
+    }
+}
+
+/* A dense operand that all batches share is packed; one for each batch is not. */
+ON_EVERY_KERNEL(batches_of_several_panels)
+{
+    nz_tensor *a = random_sparse(csr, dtype, 9000, 0, SHAPE(3, 130, 30));
+    check_product(a, random_dense(dtype, SHAPE(30, 275)));
+    check_product(a, random_dense(dtype, SHAPE(3, 30, 275)));
 }
 
 /* Only odd columns have entries, so that padding a row with column 0 would show. */
@@ -254,7 +266,8 @@ int main(void)
         TEST(sparse_batches_and_vectors),
         TEST(axes_of_size_zero),
         TEST(placement_of_the_dense_operand_changes_no_bits),
-        TEST(output_of_over_32_megabytes),
+        TEST(operands_too_large_for_the_caches),
+        TEST(batches_of_several_panels),
         TEST(only_dense_rows_that_an_entry_names_are_used),
         TEST(a_stored_zero_times_infinity_is_nan),
         TEST(repeated_calls_give_the_bits_of_the_first),

@@ -56,7 +56,7 @@ class Backbone(nn.Layer):
     ) -> None:
         super().__init__()
         self.input_shape = [1, *grid, features]
-        layers = [submanifold(features, widths[0])]
+        layers = [submanifold(features, widths[0], "res0" if kind == "residual" else None)]
         for stage, width in enumerate(widths[:4]):
             if stage > 0:
                 padding = STAGE_PADDINGS[stage - 1]
