@@ -20,9 +20,10 @@ target_include_directories(nzrt_internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJE
 target_compile_definitions(nzrt_internal INTERFACE NZ_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nzrt_internal INTERFACE
   OpenMP::OpenMP_C Threads::Threads PkgConfig::OPENBLAS PkgConfig::JSON_C PkgConfig::LIBZIP
-  PkgConfig::PROTOBUF_C ZLIB::ZLIB m)
+  PkgConfig::PROTOBUF_C PkgConfig::SLEEF ${KLU_LIBRARY} ZLIB::ZLIB m)
+target_include_directories(nzrt_internal SYSTEM INTERFACE ${KLU_INCLUDE_DIR})
 
-file(GLOB sources CONFIGURE_DEPENDS
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   core/*.c core/*.cpp dense/*.c sparse/*.c gc/*.c ops/*.c io/*.c graph/*.c translator/*.c)
 add_library(nzrt SHARED ${sources})
 add_library(nzrt::nzrt ALIAS nzrt)

@@ -33,7 +33,7 @@ static void read_back(const nz_stream *stream, void *host, const void *data, siz
     memcpy(host, data, size);
 }
 
-static const nz_device_type cpu = {{allocate, free}, launch, read_back};
+static const nz_device_type cpu = {"cpu", {allocate, free}, launch, read_back};
 
 static int64_t cgroup_memory(void)
 {

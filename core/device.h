@@ -17,6 +17,7 @@ typedef struct nz_stream {
 typedef void (*nz_kernel)(const nz_stream *stream, const void *args);
 
 typedef struct nz_device_type {
+    const char *name;
     nz_allocator allocator;
 
     /* `args` is needed only during the call: a device that runs the kernel later copies it. */

@@ -35,6 +35,14 @@ char nz_dtype_kind(nz_dtype dtype)
     return facts_of(dtype)->kind;
 }
 
+nz_dtype nz_working_dtype(nz_dtype dtype)
+{
+    if (dtype == NZ_UINT64 || dtype == NZ_FLOAT64)
+        return dtype;
+    char kind = nz_dtype_kind(dtype);
+    return kind == 'f' ? NZ_FLOAT32 : kind == 'c' ? NZ_COMPLEX128 : NZ_INT64;
+}
+
 nz_dtype nz_dtype_from_name(const char *name)
 {
     for (int dtype = NZ_BOOL; name && dtype < NZ_DTYPE_END; dtype++)

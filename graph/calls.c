@@ -12,9 +12,10 @@ static bool is_number(const nz_term *term)
     return term->kind == NZ_TERM_INTEGER || term->kind == NZ_TERM_REAL;
 }
 
+/* Several results stand for the first of them. */
 static bool is_tensor(const nz_term *term)
 {
-    return term->kind == NZ_TERM_TENSORS && term->count == 1;
+    return term->kind == NZ_TERM_TENSORS;
 }
 
 /* The items of a list, or the term itself as a list of one. */

@@ -271,7 +271,7 @@ static nz_status parse_assignment(nz_parser *p, int targets)
             return NZ_OUT_OF_MEMORY;
     nz_status status = parse_expression(p, COMPARISON, &term);
     int results = term.kind == NZ_TERM_TENSORS ? term.count : 1;
-    if (status == NZ_OK && results != targets)
+    if (status == NZ_OK && results < targets)
         return NZ_FAIL(NZ_INVALID, "%d name(s) cannot take %d result(s)", targets, results);
     for (int i = 0; i < targets && status == NZ_OK; i++)
         status =

@@ -71,7 +71,7 @@ static nz_status make_numbers(nz_context *ctx, const nz_graph *graph, nz_schedul
     for (int i = node->slots - 1; i >= 0; i--) {
         int value = operands[i].value;
         if (value != NZ_ABSENT && s->values[value].type.dtype &&
-            !nz_op_input(node->call.op, i)->indices)
+            !nz_op_input(node->call.op, i)->dtypes)
             dtype = s->values[value].type.dtype;
     }
     for (int i = 0; i < node->slots && status == NZ_OK; i++) {
@@ -100,13 +100,14 @@ static nz_status check_computed(const nz_schedule *s, const nz_node *node)
 nz_status nz_schedule_resolve(nz_schedule *s, nz_node *node)
 {
     const nz_operand *operands = nz_operands_of(&s->code, node);
-    nz_type *types = calloc(node->slots, sizeof *types);
+    nz_type *types = calloc(node->slots + 1, sizeof *types);
     if (!types)
         return NZ_NO_MEMORY();
     for (int i = 0; i < node->slots; i++)
         if (operands[i].value != NZ_ABSENT)
             types[i] = s->values[operands[i].value].type;
-    nz_status status = nz_resolve(node->call.op, types, node->slots, node->attrs, &node->call);
+    nz_status status =
+        nz_resolve(s->device, node->call.op, types, node->slots, node->attrs, &node->call);
     free(types);
     for (int i = 0; status == NZ_OK && i <= node->call.op->extra_results; i++)
         set_type(s, node->result + i, node->call.results[i]);
@@ -154,6 +155,7 @@ static void find_last_uses(const nz_graph *graph, nz_schedule *s)
         for (int i = 0; node->call.op && i <= node->call.op->extra_results; i++) {
             nz_value_facts *result = &s->values[node->result + i];
             needed |= result->readers > 0;
+            node->call.unused |= (unsigned)(result->readers == 0) << i;
             result->last_use = result->readers > 0 ? result->last_use : n;
         }
         if (!needed)
@@ -169,8 +171,10 @@ nz_status nz_schedule_new(nz_context *ctx, const nz_graph *graph, const nz_type 
 {
     nz_schedule *s = nz_object_new(sizeof *s, destroy);
     nz_status status = s ? copy_graph(s, graph) : NZ_OUT_OF_MEMORY;
-    if (status == NZ_OK)
+    if (status == NZ_OK) {
+        s->device = ctx->stream.device;
         status = infer_types(ctx, graph, s, inputs);
+    }
     if (status == NZ_OK && fuse) {
         find_last_uses(graph, s);
         status = nz_fuse(s);

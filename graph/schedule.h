@@ -14,7 +14,8 @@ typedef struct nz_value_facts {
 
 typedef struct nz_schedule {
     nz_object object;
-    nz_code code; /* a node whose op is NULL has been removed */
+    const nz_device *device; /* that the kernels were chosen for. The program keeps it alive */
+    nz_code code;            /* a node whose op is NULL has been removed */
     int value_count, most_slots;
     nz_value_facts *values; /* as the graph numbers them */
 } nz_schedule;

@@ -1,63 +1,43 @@
 /* The table of a device's kernels. Kernel NAME takes an nz_NAME_args, whose pointers are to device
- * memory. Kernels never allocate, cannot fail, and trust their arguments. */
+ * memory. Kernels never allocate, cannot fail, and trust their arguments.
+ *
+ * Each family's header lists its kernels as X(KIND, name). The kind says how the CPU's code is
+ * compiled, and the name of its file says the same to the build:
+ *
+ *   PORTABLE  NAME.c         once
+ *   SIMD      NAME.simd.c    for each ISA
+ *   REAL      NAME.real.c    for each ISA, in float32 and float64
+ *   NUMBER    NAME.number.c  as REAL, and once each in int64, uint64 and complex128 */
 #ifndef NZ_KERNELS_KERNELS_H
 #define NZ_KERNELS_KERNELS_H
 
 #include "core/device.h"
 #include "kernels/dense/args.h"
+#include "kernels/dense/map.h"
+#include "kernels/dense/norm.h"
+#include "kernels/dense/reduce.h"
 #include "kernels/sparse/args.h"
 #include "kernels/sparse/conv_args.h"
+#include "kernels/sparse/merge.h"
+#include "kernels/sparse/pick.h"
+#include "kernels/sparse/product.h"
+#include "kernels/sparse/sampled.h"
 
-/* On the CPU, these are compiled once... */
-#define NZ_PORTABLE_KERNELS(X)                                                                     \
-    X(fill)                                                                                        \
-    X(copy)                                                                                        \
-    X(cast)                                                                                        \
-    X(gather_rows)                                                                                 \
-    X(sum_runs)                                                                                    \
-    X(mark_nonzero)                                                                                \
-    X(select_marked)                                                                               \
-    X(gemm)                                                                                        \
-    X(check_coords)                                                                                \
-    X(check_offsets)                                                                               \
-    X(check_columns)                                                                               \
-    X(sort_entries)                                                                                \
-    X(mark_runs)                                                                                   \
-    X(gather_coords)                                                                               \
-    X(reshape_coords)                                                                              \
-    X(expand_rows)                                                                                 \
-    X(count_rows)                                                                                  \
-    X(scatter)                                                                                     \
-    X(pack_sites)                                                                                  \
-    X(spread_sites)                                                                                \
-    X(unpack_sites)
+#define NZ_KERNELS(X)                                                                              \
+    NZ_ARRAY_KERNELS(X)                                                                            \
+    NZ_MAP_KERNELS(X) NZ_NORM_KERNELS(X) NZ_REDUCE_KERNELS(X) NZ_PATTERN_KERNELS(X)                \
+        NZ_CONV_KERNELS(X) NZ_MERGE_KERNELS(X) NZ_PICK_KERNELS(X) NZ_PRODUCT_KERNELS(X)            \
+            NZ_SAMPLED_KERNELS(X)
 
-/* ...these once for each ISA... */
-#define NZ_SIMD_KERNELS(X) X(find_pairs)
-
-/* ...and these once for each ISA and floating-point type. */
-#define NZ_REAL_KERNELS(X)                                                                         \
-    X(relu)                                                                                        \
-    X(scale)                                                                                       \
-    X(add)                                                                                         \
-    X(fold_norm)                                                                                   \
-    X(normalize)                                                                                   \
-    X(find_cells)                                                                                  \
-    X(spmm)                                                                                        \
-    X(pack_weights)                                                                                \
-    X(conv)
-
-#define NZ_KERNEL_FIELD(name) nz_kernel name;
-
-typedef struct nz_real_kernels {
-    NZ_REAL_KERNELS(NZ_KERNEL_FIELD)
-} nz_real_kernels;
+#define NZ_KERNEL_FIELD(kind, name) nz_kernel name NZ_EXTENT_##kind;
+#define NZ_EXTENT_PORTABLE
+#define NZ_EXTENT_SIMD
+#define NZ_EXTENT_REAL [NZ_DTYPE_END]
+#define NZ_EXTENT_NUMBER [NZ_DTYPE_END]
 
 typedef struct nz_kernels {
     const char *isa;
-    NZ_PORTABLE_KERNELS(NZ_KERNEL_FIELD)
-    NZ_SIMD_KERNELS(NZ_KERNEL_FIELD)
-    nz_real_kernels float32, float64;
+    NZ_KERNELS(NZ_KERNEL_FIELD)
 } nz_kernels;
 
 /* The CPU's table for an ISA. NULL picks the best one that the processor has. */

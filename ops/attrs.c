@@ -102,3 +102,8 @@ nz_attr nz_ints_attr(const char *name, int count, const int64_t *values)
         attr.ints[i] = values[i];
     return attr;
 }
+
+nz_attr nz_dtype_attr(const char *name, nz_dtype dtype)
+{
+    return (nz_attr){name, NZ_ATTR_TEXT, .text = dtype ? nz_dtype_name(dtype) : ""};
+}

@@ -2,8 +2,8 @@
 #include "ops/describe.h"
 
 #include "core/numbers.h"
+#include "core/sizes.h"
 #include "core/text.h"
-#include "ops/op.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -54,7 +54,7 @@ static void print_signature(FILE *out, const nz_op *op)
                 input->optional ? "=None" : "");
     }
     for (int i = 0; i < nz_op_attr_count(op); i++) {
-        fprintf(out, ", %s=", op->attrs[i].value.name);
+        fprintf(out, "%s%s=", i || op->inputs[0].name ? ", " : "", op->attrs[i].value.name);
         if (op->attrs[i].required)
             fputs("...", out);
         else
@@ -63,35 +63,71 @@ static void print_signature(FILE *out, const nz_op *op)
     fputc(')', out);
 }
 
-static void print_layouts(FILE *out, const nz_op *op, const nz_variant *variant, const char *quote)
+static const char *layouts_taken(const nz_variant *variant, int position)
 {
-    for (int i = 0; i < nz_op_input_count(op); i++)
-        fprintf(out, "%s%s%s%s", i ? ", " : "", quote,
-                nz_layout_name(nz_variant_layout(variant, i)), quote);
+    bool dense = nz_variant_takes(variant, position, NZ_DENSE);
+    bool coo = nz_variant_takes(variant, position, NZ_COO);
+    if (coo && nz_variant_takes(variant, position, NZ_CSR))
+        return dense ? "any" : "sparse";
+    return nz_layout_name(dense ? NZ_DENSE : coo ? NZ_COO : NZ_CSR);
 }
 
-static void print_dtypes(FILE *out, unsigned dtypes, const char *quote)
+nz_phrase nz_variant_text(const nz_op *op, const nz_variant *variant)
 {
-    const char *comma = "";
+    char layouts[sizeof(nz_phrase) / 2] = "";
+    nz_phrase out;
+    for (int i = 0; i < nz_op_input_count(op); i++)
+        nz_list_add(layouts, sizeof layouts, layouts_taken(variant, i));
+    snprintf(out.text, sizeof out.text, "(%s)", layouts);
+    return out;
+}
+
+nz_phrase nz_dtypes_text(unsigned dtypes)
+{
+    nz_phrase out = {""};
     for (int dtype = NZ_BOOL; dtype < NZ_DTYPE_END; dtype++)
-        if (dtypes & NZ_DTYPE_BIT(dtype)) {
-            fprintf(out, "%s%s%s%s", comma, quote, nz_dtype_name(dtype), quote);
-            comma = ", ";
+        if (nz_dtype_in(dtype, dtypes))
+            nz_list_add(out.text, sizeof out.text, nz_dtype_name(dtype));
+    return out;
+}
+
+/* Names whole kinds where it can, to keep a line short. */
+static void print_dtypes(FILE *out, unsigned dtypes)
+{
+    static const struct {
+        const char *name;
+        unsigned dtypes;
+    } kinds[] = {{"all", NZ_ALL_DTYPES},
+                 {"bool", NZ_BOOL_DTYPES},
+                 {"integers", NZ_INTEGER_DTYPES},
+                 {"floats", NZ_FLOAT_DTYPES},
+                 {"complex", NZ_COMPLEX_DTYPES}};
+    nz_phrase names = {""};
+    for (int i = 0; i < NZ_COUNT_OF(kinds); i++)
+        if ((dtypes & kinds[i].dtypes) == kinds[i].dtypes) {
+            nz_list_add(names.text, sizeof names.text, kinds[i].name);
+            dtypes &= ~kinds[i].dtypes;
         }
+    if (dtypes)
+        nz_list_add(names.text, sizeof names.text, nz_dtypes_text(dtypes).text);
+    fputs(names.text, out);
 }
 
 static void print_kernels(FILE *out, const nz_op *op)
 {
     for (int v = 0; v < NZ_MAX_VARIANTS && op->variants[v].run; v++) {
-        fputs(v ? "; (" : "(", out);
-        print_layouts(out, op, &op->variants[v], "");
-        fprintf(out, ") -> %s", nz_layout_name(op->variants[v].result));
+        const nz_variant *variant = &op->variants[v];
+        fprintf(out, "%s%s -> %s", v ? "; " : "", nz_variant_text(op, variant).text,
+                variant->result                 ? nz_layout_name(variant->result)
+                : strchr(variant->layouts, 'A') ? "the same"
+                                                : "sparse");
+        if (variant->dtypes) {
+            fputs(", for ", out);
+            print_dtypes(out, variant->dtypes);
+        }
     }
     fputs(". Dtypes: ", out);
-    if (op->dtypes == NZ_ALL_DTYPES)
-        fputs("all", out);
-    else
-        print_dtypes(out, op->dtypes, "");
+    print_dtypes(out, op->dtypes);
     fputs(".\n", out);
 }
 
@@ -119,6 +155,26 @@ static void print_markdown(FILE *out, const void *unused)
     }
 }
 
+/* Prints a kernel for each choice of layouts that the variant takes, from input `next` on. */
+static void print_choices(FILE *out, const nz_op *op, const nz_variant *variant, nz_layout *chosen,
+                          int next, int *printed)
+{
+    if (next < nz_op_input_count(op)) {
+        for (chosen[next] = NZ_DENSE; chosen[next] <= NZ_CSR; chosen[next]++)
+            if (nz_variant_takes(variant, next, chosen[next]))
+                print_choices(out, op, variant, chosen, next + 1, printed);
+        return;
+    }
+    fprintf(out, "%s{\"device\": \"cpu\", \"layouts\": [", (*printed)++ ? ", " : "");
+    for (int i = 0; i < next; i++)
+        fprintf(out, "%s\"%s\"", i ? ", " : "", nz_layout_name(chosen[i]));
+    fputs("], \"dtypes\": [", out);
+    for (int dtype = NZ_BOOL, count = 0; dtype < NZ_DTYPE_END; dtype++)
+        if (nz_dtype_in(dtype, nz_variant_dtypes(op, variant)))
+            fprintf(out, "%s\"%s\"", count++ ? ", " : "", nz_dtype_name(dtype));
+    fputs("]}", out);
+}
+
 /* Every string here is one of our own identifiers, so none needs escaping. */
 static void print_op_as_json(FILE *out, const nz_op *op)
 {
@@ -129,13 +185,9 @@ static void print_op_as_json(FILE *out, const nz_op *op)
     for (int i = 0; i < nz_op_attr_count(op); i++)
         fprintf(out, "%s\"%s\"", i ? ", " : "", op->attrs[i].value.name);
     fputs("], \"has_grad\": false, \"kernels\": [", out);
-    for (int v = 0; v < NZ_MAX_VARIANTS && op->variants[v].run; v++) {
-        fprintf(out, "%s{\"device\": \"cpu\", \"layouts\": [", v ? ", " : "");
-        print_layouts(out, op, &op->variants[v], "\"");
-        fputs("], \"dtypes\": [", out);
-        print_dtypes(out, op->dtypes, "\"");
-        fputs("]}", out);
-    }
+    nz_layout chosen[NZ_MAX_INPUTS];
+    for (int v = 0, printed = 0; v < NZ_MAX_VARIANTS && op->variants[v].run; v++)
+        print_choices(out, op, &op->variants[v], chosen, 0, &printed);
     fputs("]}", out);
 }
 

@@ -77,6 +77,15 @@ nz_tensor *nz_job_like(nz_job *job, const nz_tensor *x, nz_dtype dtype)
                          x->layout == NZ_DENSE ? NULL : x->pattern);
 }
 
+const nz_tensor *nz_job_cast(nz_job *job, const nz_tensor *x, nz_dtype dtype)
+{
+    if (!x || x->dtype == dtype)
+        return x;
+    nz_tensor *y = nz_job_like(job, x, dtype);
+    NZ_LAUNCH(job, cast, nz_data(y), nz_data(x), dtype, x->dtype, nz_stored_count(x));
+    return y;
+}
+
 const nz_tensor *nz_job_strided_copy(nz_job *job, const nz_tensor *x, const int64_t *shape,
                                      const int64_t *strides)
 {

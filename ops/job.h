@@ -17,11 +17,20 @@ struct nz_job {
     const nz_tensor *const *in; /* dense ones are row-major; absent ones are NULL */
     int slots;
     const nz_attr *attrs; /* in the descriptor's order */
+    nz_dtype dtype;       /* of the operands, or of the result if there are none */
     const nz_type *type;  /* of the results */
-    const nz_tensor *results[NZ_MAX_RESULTS];
+    unsigned unused;      /* see nz_job_wants */
+    const nz_tensor *results[NZ_MAX_RESULTS]; /* the driver sets those after the first */
     nz_status status;
     NZ_ARRAY(const void *) held;
 };
+
+/* Whether anything reads a result. One that is not wanted may be left NULL, unless it is the first.
+ */
+static inline bool nz_job_wants(const nz_job *job, int result)
+{
+    return result == 0 || !(job->unused >> result & 1);
+}
 
 /* Fails the job, unless it has failed already. Gives NULL, for the driver to return. */
 void *nz_job_refuse(nz_job *job, const char *format, ...) NZ_PRINTF(2);
@@ -44,6 +53,9 @@ nz_tensor *nz_job_tensor(nz_job *job, nz_dtype dtype, int rank, const int64_t *s
 /* Tensors with uninitialised values. The second has the layout, shape and pattern of x. */
 nz_tensor *nz_job_dense(nz_job *job, nz_dtype dtype, int rank, const int64_t *shape);
 nz_tensor *nz_job_like(nz_job *job, const nz_tensor *x, nz_dtype dtype);
+
+/* x itself if it is NULL or has that dtype. Dense x must be row-major. */
+const nz_tensor *nz_job_cast(nz_job *job, const nz_tensor *x, nz_dtype dtype);
 
 /* A row-major copy of dense x, read with another shape and strides of the same rank. */
 const nz_tensor *nz_job_strided_copy(nz_job *job, const nz_tensor *x, const int64_t *shape,
@@ -69,21 +81,16 @@ static inline void *nz_data(const nz_tensor *x)
     return x ? x->buffer->data : NULL;
 }
 
-static inline const nz_real_kernels *nz_kernels_for(const nz_job *job, nz_dtype dtype)
-{
-    const nz_kernels *kernels = job->stream->device->kernels;
-    return dtype == NZ_FLOAT32 ? &kernels->float32 : &kernels->float64;
-}
-
 /* The arguments after the kernel's name initialise its nz_NAME_args. */
 #define NZ_LAUNCH(job, name, ...)                                                                  \
     nz_job_launch(job, (job)->stream->device->kernels->name, &(nz_##name##_args){__VA_ARGS__},     \
                   sizeof(nz_##name##_args))
 
-/* For the kernels that are compiled for each floating-point type: that of the result. */
-#define NZ_LAUNCH_REAL(job, name, ...)                                                             \
-    nz_job_launch(job, nz_kernels_for(job, (job)->type->dtype)->name,                              \
-                  &(nz_##name##_args){__VA_ARGS__}, sizeof(nz_##name##_args))
+/* For REAL and NUMBER kernels: the one for the operands' dtype, which must be a working dtype. */
+#define NZ_TYPED_KERNEL(job, name) ((job)->stream->device->kernels->name[(job)->dtype])
+#define NZ_LAUNCH_TYPED(job, name, ...)                                                            \
+    nz_job_launch(job, NZ_TYPED_KERNEL(job, name), &(nz_##name##_args){__VA_ARGS__},               \
+                  sizeof(nz_##name##_args))
 
 /* The driver of a variant that has nothing to do. */
 const nz_tensor *nz_pass_input(nz_job *job);

@@ -1,36 +1,25 @@
 /* An op's descriptor. Eager calls, programs, the translator and the op reference all work from it.
- * A new op is a file with one of these, and a line in NZ_OPS. */
+ * A new op is a file with one of these, and a line in its folder's list.h. */
 #ifndef NZ_OPS_OP_H
 #define NZ_OPS_OP_H
 
 #include "core/tensor.h"
 #include "gc/collector.h"
+#include "ops/binary/list.h"
+#include "ops/elementwise/list.h"
+#include "ops/layers/list.h"
+#include "ops/products/list.h"
+#include "ops/reductions/list.h"
+#include "ops/structure/list.h"
 
 #include <nzrt/ops.h>
 
 #define NZ_OPS(X)                                                                                  \
-    X(add)                                                                                         \
-    X(batch_norm)                                                                                  \
-    X(cast)                                                                                        \
-    X(coalesce)                                                                                    \
-    X(concat)                                                                                      \
-    X(conv3d)                                                                                      \
-    X(indices)                                                                                     \
-    X(matmul)                                                                                      \
-    X(relu)                                                                                        \
-    X(reshape)                                                                                     \
-    X(scale)                                                                                       \
-    X(size)                                                                                        \
-    X(sparse_coo_tensor)                                                                           \
-    X(sparse_csr_tensor)                                                                           \
-    X(to_dense)                                                                                    \
-    X(to_sparse_coo)                                                                               \
-    X(to_sparse_csr)                                                                               \
-    X(transpose)                                                                                   \
-    X(values)                                                                                      \
-    X(voxelize)
+    NZ_STRUCTURE_OPS(X)                                                                            \
+    NZ_ELEMENTWISE_OPS(X) NZ_BINARY_OPS(X) NZ_REDUCTIONS_OPS(X) NZ_PRODUCTS_OPS(X)                 \
+        NZ_LAYERS_OPS(X)
 
-enum { NZ_MAX_INPUTS = 8, NZ_MAX_ATTRS = 8, NZ_MAX_VARIANTS = 6, NZ_MAX_RESULTS = 4 };
+enum { NZ_MAX_INPUTS = 8, NZ_MAX_ATTRS = 8, NZ_MAX_VARIANTS = 6, NZ_MAX_RESULTS = 5 };
 
 /* What is known of a tensor before a run. Sizes are not. */
 typedef struct nz_type {
@@ -43,14 +32,16 @@ typedef struct nz_type {
 typedef struct nz_input_spec {
     const char *name;
     bool optional;
-    bool list;    /* takes all the remaining tensors, so it is the last input */
-    bool indices; /* int32 or int64. All other inputs must share one dtype */
+    bool list; /* takes all the remaining tensors, so it is the last input */
+    unsigned
+        dtypes; /* its own set. Inputs without one are operands, and share a dtype of the op's */
 } nz_input_spec;
 
 typedef struct nz_attr_spec {
     nz_attr value; /* name, kind and default */
     bool required;
-    bool fixed; /* decides the result's type, so it cannot be computed in a run */
+    bool fixed;      /* decides the result's type, so it cannot be computed in a run */
+    unsigned dtypes; /* for a text that names a dtype: those allowed. An empty text is, too */
 } nz_attr_spec;
 
 typedef struct nz_job nz_job;
@@ -61,9 +52,10 @@ typedef const nz_tensor *(*nz_driver)(nz_job *job);
 
 /* One kernel of an op, in Paddle's sense: what runs for one choice of layouts. */
 typedef struct nz_variant {
-    const char *layouts; /* a letter for each input: D for dense, C for COO, R for CSR */
-    nz_layout result;
+    const char *layouts; /* for each input: D dense, C COO, R CSR, S COO or CSR, A any */
+    nz_layout result; /* NZ_ANY_LAYOUT: that of the first sparse input, or dense if there is none */
     nz_driver run;
+    unsigned dtypes; /* 0: those of the op */
 } nz_variant;
 
 typedef struct nz_op {
@@ -72,11 +64,17 @@ typedef struct nz_op {
     nz_input_spec inputs[NZ_MAX_INPUTS];
     nz_attr_spec attrs[NZ_MAX_ATTRS];
     int extra_results; /* after the first */
-    unsigned dtypes;
+    unsigned dtypes;   /* of the operands */
+
+    /* Dispatch casts the operands to their working dtype, and the results back. The driver then
+     * sees only the types that its kernels are compiled for. */
+    bool widens;
     nz_variant variants[NZ_MAX_VARIANTS]; /* the first match wins */
 
-    /* Checks ranks and fixed attributes, and corrects `out`. That starts as the type of the first
-     * input that is not indices, in the variant's layout. May be NULL. */
+    /* Checks ranks and fixed attributes, and corrects `out`. May be NULL. The first result starts
+     * with the dtype of the operands, or that which an attribute called "dtype" names. If it is
+     * sparse, the rest of its type is that of the first sparse input; otherwise it has the rank of
+     * the first operand. Later results start as zeros. */
     nz_status (*infer)(const nz_type *in, const nz_attr *attrs, nz_type *out);
 } nz_op;
 
@@ -98,7 +96,10 @@ const nz_input_spec *nz_op_input(const nz_op *op, int position);
 /* Refuses too few tensors or too many. `slots` then counts them with the absent ones at the end. */
 nz_status nz_op_count_slots(const nz_op *op, int given, int *slots);
 
-nz_layout nz_variant_layout(const nz_variant *variant, int position);
+bool nz_variant_takes(const nz_variant *variant, int position, nz_layout layout);
+
+/* The dtypes that its operands may have. */
+unsigned nz_variant_dtypes(const nz_op *op, const nz_variant *variant);
 
 /* attrs.c */
 
@@ -111,28 +112,35 @@ bool nz_attr_is_default(const nz_attr_spec *spec, const nz_attr *attr);
 /* `count` may be out of range, for nz_bind_attrs to refuse. */
 nz_attr nz_ints_attr(const char *name, int count, const int64_t *values);
 
-/* dispatch.c */
+/* NZ_ANY_DTYPE gives the empty text. nz_dtype_from_name goes the other way. */
+nz_attr nz_dtype_attr(const char *name, nz_dtype dtype);
+
+/* resolve.c */
 
 /* An op whose variant has been chosen. */
 typedef struct nz_call {
     const nz_op *op;
     const nz_variant *variant;
     nz_type results[NZ_MAX_RESULTS];
+    nz_dtype dtype;  /* of the operands, or of the result if there are none */
+    unsigned unused; /* a bit for each result that nothing reads. It may come out NULL */
 } nz_call;
 
 nz_type nz_type_of(const nz_tensor *x);
 
 /* The one path by which any op, sparse or dense, eager or in a program, finds its kernel. */
-nz_status nz_resolve(const nz_op *op, const nz_type *in, int slots, const nz_attr *attrs,
-                     nz_call *out);
+nz_status nz_resolve(const nz_device *device, const nz_op *op, const nz_type *in, int slots,
+                     const nz_attr *attrs, nz_call *out);
+
+/* dispatch.c */
 
 /* Runs a call on tensors of the types that it was resolved for. It may overwrite `in`. */
 nz_status nz_execute(nz_context *ctx, nz_collector *collector, const nz_call *call,
                      const nz_tensor **in, int slots, const nz_attr *attrs, nz_tensor **results);
 
-/* Binds, resolves and executes. */
+/* Binds, resolves and executes, for the first result alone. */
 nz_status nz_call_eagerly(nz_context *ctx, const nz_op *op, const nz_tensor *const *in, int count,
-                          const nz_attr *attrs, int attr_count, nz_tensor **results);
+                          const nz_attr *attrs, int attr_count, nz_tensor **out);
 
 /* A new reference to x in `layout`, and row-major if that is dense. */
 nz_status nz_to_layout(nz_context *ctx, const nz_tensor *x, nz_layout layout, nz_tensor **out);

@@ -90,3 +90,15 @@ const nz_tensor *nz_rearrange(nz_job *job, const nz_tensor *x, const nz_form *fo
     const nz_buffer *values = nz_arrange_values(job, plan, x->buffer, x->dtype, nz_entry_width(x));
     return nz_job_tensor(job, x->dtype, sparse_rank + dense_rank, shape, values, plan->pattern);
 }
+
+nz_rows nz_rows_of(nz_job *job, const nz_pattern *pattern, bool transposed, bool sorted)
+{
+    nz_form form = {NZ_CSR, NZ_INT32,
+                    pattern->layout == NZ_CSR && !transposed && (pattern->sorted || !sorted)};
+    for (int axis = 0, last = pattern->rank - 1; axis <= last; axis++)
+        form.perm[axis] = transposed && axis >= last - 1 ? 2 * last - 1 - axis : axis;
+    if (has_form(pattern, &form))
+        return (nz_rows){pattern};
+    const nz_arrangement *plan = plan_for(job, pattern, &form);
+    return plan ? (nz_rows){plan->pattern, nz_buffer_data(plan->order)} : (nz_rows){0};
+}

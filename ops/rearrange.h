@@ -20,4 +20,15 @@ nz_form nz_sorted_form(const nz_tensor *x);
 /* The dense axes of x follow the new sparse ones. */
 const nz_tensor *nz_rearrange(nz_job *job, const nz_tensor *x, const nz_form *form);
 
+/* A pattern as the row-by-row kernels take it: CSR with int32 columns, where every sparse axis
+ * before the last counts rows. Its entry i is entry order[i] of the source; order is NULL if they
+ * are in the same order. Columns are sorted if `sorted` asks for it, or the source is not CSR. With
+ * `transposed`, the last two sparse axes are swapped first. The job holds both parts. */
+typedef struct nz_rows {
+    const nz_pattern *pattern; /* NULL on failure */
+    const int64_t *order;
+} nz_rows;
+
+nz_rows nz_rows_of(nz_job *job, const nz_pattern *pattern, bool transposed, bool sorted);
+
 #endif

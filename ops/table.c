@@ -42,14 +42,14 @@ int nz_op_attr_index(const nz_op *op, const char *name)
 
 const nz_input_spec *nz_op_input(const nz_op *op, int position)
 {
-    return &op->inputs[nz_min(position, nz_op_input_count(op) - 1)];
+    return &op->inputs[nz_max(nz_min(position, nz_op_input_count(op) - 1), 0)];
 }
 
 nz_status nz_op_count_slots(const nz_op *op, int given, int *slots)
 {
     int declared = nz_op_input_count(op);
     *slots = (int)nz_max(given, declared);
-    if (given < 0 || (given > declared && !op->inputs[declared - 1].list))
+    if (given < 0 || (given > declared && !nz_op_input(op, given)->list))
         return NZ_FAIL(NZ_INVALID, "%s takes %d tensor%s, not %d", op->name, declared,
                        declared == 1 ? "" : "s", given);
     for (int i = given; i < declared; i++)
@@ -58,8 +58,13 @@ nz_status nz_op_count_slots(const nz_op *op, int given, int *slots)
     return NZ_OK;
 }
 
-nz_layout nz_variant_layout(const nz_variant *variant, int position)
+bool nz_variant_takes(const nz_variant *variant, int position, nz_layout layout)
 {
     char letter = variant->layouts[nz_min(position, (int64_t)strlen(variant->layouts) - 1)];
-    return letter == 'D' ? NZ_DENSE : letter == 'C' ? NZ_COO : NZ_CSR;
+    return strchr(layout == NZ_DENSE ? "DA" : layout == NZ_COO ? "CSA" : "RSA", letter) != NULL;
+}
+
+unsigned nz_variant_dtypes(const nz_op *op, const nz_variant *variant)
+{
+    return variant->dtypes ? variant->dtypes : op->dtypes;
 }

@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(gcc g++ make cmake pkg-config libopenblas-openmp-dev libprotobuf-c-dev
     protobuf-c-compiler libjson-c-dev libzip-dev zlib1g-dev libfast-float-dev libpng-dev
-    libcmocka-dev)
+    libsleef-dev libsuitesparse-dev libcmocka-dev)
 
 # install_packages NAME...: installs those that are missing. Without apt, it only lists them.
 install_packages() {

@@ -28,7 +28,11 @@ typedef enum nz_dtype {
     NZ_INT64,
     NZ_UINT64,
     NZ_FLOAT32,
-    NZ_FLOAT64
+    NZ_FLOAT64,
+    NZ_FLOAT16,
+    NZ_BFLOAT16,
+    NZ_COMPLEX64, /* the real part, then the imaginary */
+    NZ_COMPLEX128
 } nz_dtype;
 
 /* Dtypes have NumPy's names; layouts are "dense", "coo" and "csr". An unknown name gives ANY. */

@@ -1,9 +1,11 @@
 /* Picks the kernel table that suits the processor. */
 #include "core/error.h"
 #include "core/text.h"
-#include "kernels/cpu/entries.h"
+#include "kernels/kernels.h"
 
 #include <string.h>
+
+extern const nz_kernels nz_cpu_table_baseline, nz_cpu_table_avx2, nz_cpu_table_avx512;
 
 enum { MAX_TABLES = 3 };
 

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/simd.h"
 
+#include "kernels/dense/norm.h"
 #include "kernels/scalar.h"
 
 /* `sums` holds the `channels` of row `row` of an output [rows, width]. */

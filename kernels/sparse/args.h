@@ -1,8 +1,15 @@
-/* The arguments of kernels on patterns, and of the sparse product. */
+/* The arguments of kernels on patterns. */
 #ifndef NZ_KERNELS_SPARSE_ARGS_H
 #define NZ_KERNELS_SPARSE_ARGS_H
 
 #include "sparse/coords.h"
+
+#define NZ_PATTERN_KERNELS(X)                                                                      \
+    X(PORTABLE, check_coords)                                                                      \
+    X(PORTABLE, check_offsets) X(PORTABLE, check_columns) X(PORTABLE, sort_entries)                \
+        X(PORTABLE, mark_runs) X(PORTABLE, gather_coords) X(PORTABLE, reshape_coords)              \
+            X(PORTABLE, expand_rows) X(PORTABLE, count_rows) X(PORTABLE, scatter)                  \
+                X(REAL, find_cells)
 
 /* What a check of foreign indices found. */
 typedef struct nz_findings {
@@ -107,36 +114,5 @@ typedef struct nz_find_cells_args {
     int64_t width;
     double low[3], high[3], size[3]; /* x, y, z */
 } nz_find_cells_args;
-
-/* out[b] = A[b] dense[b], where A is CSR [batches, rows, inner] and dense is [inner, width]. */
-typedef struct nz_spmm_args {
-    void *out;
-    const int64_t *offsets;
-    const int32_t *columns;
-    const void *values, *dense;
-    int64_t batches, rows, inner, width, nnz;
-    int64_t dense_step; /* elements from one batch to the next */
-    void *workspace;    /* nz_spmm_workspace() bytes for each thread; NULL if that is 0 */
-} nz_spmm_args;
-
-/* Tuned on bench/spmm.py. */
-enum { NZ_SPMM_PANEL_BYTES = 256, NZ_SPMM_PACKED_ROWS = 4096, NZ_SPMM_PACKED_REUSE = 16 };
-
-/* Whether a panel of the dense operand fits L2, and its rows are used many times each. */
-static inline bool nz_spmm_reuses_dense(const nz_spmm_args *a)
-{
-    return a->dense_step == 0 && a->inner <= NZ_SPMM_PACKED_ROWS &&
-           a->nnz > NZ_SPMM_PACKED_REUSE * a->inner;
-}
-
-/* Room for a packed panel, if copying one pays: it is aligned, and takes less of the cache. */
-static inline int64_t nz_spmm_workspace(const nz_spmm_args *a, int64_t item_size, int threads)
-{
-    int64_t row_bytes = a->width * item_size;
-    bool as_good = row_bytes < 64 ||
-                   (row_bytes <= NZ_SPMM_PANEL_BYTES && (row_bytes | (intptr_t)a->dense) % 64 == 0);
-    bool repaid = a->nnz / threads > NZ_SPMM_PACKED_REUSE * a->inner;
-    return nz_spmm_reuses_dense(a) && !as_good && repaid ? a->inner * NZ_SPMM_PANEL_BYTES : 0;
-}
 
 #endif

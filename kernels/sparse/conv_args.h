@@ -5,8 +5,13 @@
 #ifndef NZ_KERNELS_SPARSE_CONV_ARGS_H
 #define NZ_KERNELS_SPARSE_CONV_ARGS_H
 
-#include "kernels/dense/args.h"
+#include "kernels/dense/norm.h"
 #include "sparse/coords.h"
+
+#define NZ_CONV_KERNELS(X)                                                                         \
+    X(PORTABLE, pack_sites)                                                                        \
+    X(PORTABLE, spread_sites) X(PORTABLE, unpack_sites) X(SIMD, find_pairs) X(REAL, pack_weights)  \
+        X(REAL, conv)
 
 enum {
     NZ_CONV_AXES = 4,

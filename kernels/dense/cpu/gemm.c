@@ -1,9 +1,12 @@
 /* Dense products, as single-threaded OpenBLAS calls on tiles of the output. The tiles depend on
  * the sizes alone, so the context sets the thread count and the bits do not change with it. */
 #include "kernels/cpu/entries.h"
+#include "kernels/sparse/product.h"
 
 #include <cblas.h>
 #include <omp.h>
+
+NZ_PRODUCT_KERNELS(NZ_DECLARE_KERNEL)
 
 enum { LARGEST_TILE = 1024, SMALLEST_TILE = 128, WANTED_TILES = 8, GRAIN_FLOPS = 1 << 18 };
 

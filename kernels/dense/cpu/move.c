@@ -1,7 +1,10 @@
 /* Kernels that move items without looking at them. */
 #include "kernels/cpu/entries.h"
+#include "kernels/dense/args.h"
 
 #include <string.h>
+
+NZ_ARRAY_KERNELS(NZ_DECLARE_KERNEL)
 
 /* The side of the squares in which a transpose moves, so that it uses whole cache lines. */
 enum { BLOCK = 32 };

@@ -1,5 +1,8 @@
 /* Turns marks into positions: each block is counted, and then writes its own stretch. */
 #include "kernels/cpu/entries.h"
+#include "kernels/dense/args.h"
+
+NZ_ARRAY_KERNELS(NZ_DECLARE_KERNEL)
 
 enum { MAX_BLOCKS = 64, BLOCK_MARKS = 1 << 15 };
 

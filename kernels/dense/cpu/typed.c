@@ -1,9 +1,16 @@
 /* Kernels that take every dtype. Values pass through the widest type of their kind, so the code
  * grows with the number of dtypes and not with its square. */
 #include "kernels/cpu/entries.h"
+#include "kernels/dense/args.h"
+#include "kernels/dense/map.h"
+#include "kernels/half.h"
 
+#include <complex.h>
 #include <math.h>
 #include <string.h>
+
+NZ_ARRAY_KERNELS(NZ_DECLARE_KERNEL)
+NZ_MAP_KERNELS(NZ_DECLARE_KERNEL)
 
 enum { CHUNK = 256 };
 
@@ -14,6 +21,7 @@ typedef struct chunk {
         int64_t signeds[CHUNK];
         uint64_t unsigneds[CHUNK];
         double reals[CHUNK];
+        double _Complex complexes[CHUNK];
     };
 } chunk;
 
@@ -63,6 +71,14 @@ NZ_EACH_DTYPE(DESCRIBE)
 #define DTYPE NZ_FLOAT32
 #include "kernels/dense/cpu/typed.inc"
 #define DTYPE NZ_FLOAT64
+#include "kernels/dense/cpu/typed.inc"
+#define DTYPE NZ_FLOAT16
+#include "kernels/dense/cpu/typed.inc"
+#define DTYPE NZ_BFLOAT16
+#include "kernels/dense/cpu/typed.inc"
+#define DTYPE NZ_COMPLEX64
+#include "kernels/dense/cpu/typed.inc"
+#define DTYPE NZ_COMPLEX128
 #include "kernels/dense/cpu/typed.inc"
 
 #define FUNCTIONS(constant, name, type, kind)                                                      \

@@ -1,7 +1,10 @@
 /* Copies foreign indices and checks them while they are in cache. */
 #include "kernels/cpu/entries.h"
+#include "kernels/sparse/args.h"
 
 #include <string.h>
+
+NZ_PATTERN_KERNELS(NZ_DECLARE_KERNEL)
 
 typedef struct tally {
     pthread_mutex_t lock;

@@ -4,9 +4,12 @@
  * Moving sorted keys back by one tap leaves them sorted, so each axis takes a merge of one list for
  * each tap, and nothing is ever sorted or hashed. The cost is linear in the sites. */
 #include "kernels/cpu/entries.h"
+#include "kernels/sparse/conv_args.h"
 #include "kernels/sparse/cpu/search.h"
 
 #include <string.h>
+
+NZ_CONV_KERNELS(NZ_DECLARE_KERNEL)
 
 enum { MAX_PARTS = 64, PART_KEYS = 2048 };
 

@@ -1,7 +1,10 @@
 /* Kernels that turn one form of coordinates into another. */
 #include "kernels/cpu/entries.h"
+#include "kernels/sparse/args.h"
 
 #include <string.h>
+
+NZ_PATTERN_KERNELS(NZ_DECLARE_KERNEL)
 
 enum { ENTRY_BYTES = 16 };
 

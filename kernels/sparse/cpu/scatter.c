@@ -1,7 +1,10 @@
 /* Writes a sparse tensor out as a dense one. */
 #include "kernels/cpu/entries.h"
+#include "kernels/sparse/args.h"
 
 #include <string.h>
+
+NZ_PATTERN_KERNELS(NZ_DECLARE_KERNEL)
 
 enum { CHUNK = 256 };
 

@@ -4,8 +4,11 @@
  * as fits beside the entry's number into a 64-bit word, and sorts the words. Most tensors take one
  * round; those with more cells than 64 bits can count just take more. */
 #include "kernels/cpu/entries.h"
+#include "kernels/sparse/args.h"
 
 #include <string.h>
+
+NZ_PATTERN_KERNELS(NZ_DECLARE_KERNEL)
 
 typedef struct sorting {
     const nz_coords *coords;

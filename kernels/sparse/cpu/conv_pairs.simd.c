@@ -4,7 +4,10 @@
  * the output site advances, so does the start of each line, so one cursor for each line finds them
  * all. No step branches on the data, save for a rare long jump. */
 #include "kernels/cpu/simd.h"
+#include "kernels/sparse/conv_args.h"
 #include "kernels/sparse/cpu/search.h"
+
+NZ_CONV_KERNELS(NZ_DECLARE_KERNEL)
 
 /* A cursor's step waits on its last, so several lines advance together. */
 enum { LINES_AT_ONCE = 9 };

@@ -5,6 +5,9 @@
  * copy is made, and no work is spent on an absent neighbour. Each output is summed in tap order by
  * one thread, so its bits do not depend on the thread count. */
 #include "kernels/cpu/epilogue.h"
+#include "kernels/sparse/conv_args.h"
+
+NZ_CONV_KERNELS(NZ_DECLARE_KERNEL)
 
 enum {
     PANEL_VECTORS = NZ_VECTOR_REGISTERS / 8,
@@ -38,7 +41,7 @@ static void pack_rows(const void *args, nz_range rows)
     }
 }
 
-void NZ_FOR_REAL(pack_weights)(const nz_stream *stream, const void *args)
+void NZ_FOR_TYPE(pack_weights)(const nz_stream *stream, const void *args)
 {
     const nz_pack_weights_args *a = args;
     nz_parallel_for(stream, a->rows, nz_grain_of_bytes(a->width * (int64_t)sizeof(nz_real)),
@@ -145,7 +148,7 @@ static void convolve_range(const void *args, nz_range tasks)
         convolve_tile(a, task / panels, panel_channels(a->out_width, task % panels));
 }
 
-void NZ_FOR_REAL(conv)(const nz_stream *stream, const void *args)
+void NZ_FOR_TYPE(conv)(const nz_stream *stream, const void *args)
 {
     const nz_conv_args *a = args;
     int64_t tiles = nz_divide_up(a->pairs.sites, NZ_CONV_TILE);

@@ -36,7 +36,7 @@ static nz_coords locate_points(nz_job *job, const int64_t *shape, nz_find_cells_
     cells.kept = nz_job_scratch(job, count, 1);
     cells.points = nz_data(points);
     cells.width = points->shape[1];
-    nz_job_launch(job, nz_kernels_for(job, points->dtype)->find_cells, &cells, sizeof cells);
+    nz_job_launch(job, NZ_TYPED_KERNEL(job, find_cells), &cells, sizeof cells);
     *rows = nz_buffer_data(nz_select(job, cells.kept, count, &kept));
     nz_coords sites = nz_scratch_coords(job, NZ_INT32, 4, shape, kept), spatial = sites;
     spatial.rank = 3;
@@ -112,7 +112,8 @@ const nz_op nz_op_voxelize = {
               {{"grid", NZ_ATTR_INTS}},
               {{"max_points", NZ_ATTR_INT}},
               {{"max_voxels", NZ_ATTR_INT}}},
-    .dtypes = NZ_REAL_DTYPES,
+    .dtypes = NZ_FLOAT_DTYPES,
+    .widens = true,
     .variants = {{"D", NZ_COO, voxelize}},
     .infer = infer,
 };

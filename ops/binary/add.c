@@ -6,8 +6,8 @@ static void launch_add(nz_job *job, const nz_tensor *out, int rank, const int64_
                        const int64_t *x_strides, const int64_t *y_strides)
 {
     if (out)
-        NZ_LAUNCH_REAL(job, add, nz_data(out), nz_data(job->in[0]), nz_data(job->in[1]),
-                       nz_walk_of(rank, shape, x_strides, y_strides));
+        NZ_LAUNCH_TYPED(job, add, nz_data(out), nz_data(job->in[0]), nz_data(job->in[1]),
+                        nz_walk_of(rank, shape, x_strides, y_strides));
 }
 
 static const nz_tensor *add_dense(nz_job *job)
@@ -121,7 +121,8 @@ const nz_op nz_op_add = {
     .summary = "x + y. Dense tensors broadcast. Sparse ones have one shape, and give the union of "
                "their entries. A dense y is a bias on the dense axes of a sparse x.",
     .inputs = {{"x"}, {"y"}},
-    .dtypes = NZ_REAL_DTYPES,
+    .dtypes = NZ_FLOAT_DTYPES,
+    .widens = true,
     .variants = {{"DD", NZ_DENSE, add_dense},
                  {"CC", NZ_COO, add_sparse},
                  {"RR", NZ_CSR, add_sparse},

@@ -1,6 +1,6 @@
 /* The part of batch_norm that a fused convolution shares. */
-#ifndef NZ_OPS_BATCH_NORM_H
-#define NZ_OPS_BATCH_NORM_H
+#ifndef NZ_OPS_LAYERS_BATCH_NORM_H
+#define NZ_OPS_LAYERS_BATCH_NORM_H
 
 #include "ops/job.h"
 

@@ -1,6 +1,6 @@
-#include "ops/batch_norm.h"
 #include "ops/fused.h"
-#include "ops/neighbours.h"
+#include "ops/layers/batch_norm.h"
+#include "ops/layers/neighbours.h"
 
 #include <string.h>
 
@@ -17,13 +17,13 @@ static const nz_buffer *packed_weights(nz_job *job, const nz_tensor *kernel)
 {
     int64_t rows = nz_product(kernel->rank - 1, kernel->shape), width = out_channels(job);
     int64_t item_size = nz_dtype_size(kernel->dtype);
-    int64_t depends_on[] = {(intptr_t)nz_kernels_for(job, kernel->dtype), rows, width};
+    int64_t depends_on[] = {(intptr_t)NZ_TYPED_KERNEL(job, pack_weights), rows, width};
     nz_plan_key key = {"packed weights", depends_on, sizeof depends_on};
     nz_buffer *packed = nz_job_find(job, &kernel->buffer->plans, key);
     if (packed)
         return packed;
     packed = nz_job_buffer(job, rows, nz_divide_up(width * item_size, NZ_ALIGNMENT) * NZ_ALIGNMENT);
-    NZ_LAUNCH_REAL(job, pack_weights, nz_buffer_data(packed), nz_data(kernel), rows, width);
+    NZ_LAUNCH_TYPED(job, pack_weights, nz_buffer_data(packed), nz_data(kernel), rows, width);
     if (packed && kernel->buffer->owned)
         nz_cache_keep(&kernel->buffer->plans, key, packed);
     return packed;
@@ -48,9 +48,9 @@ static const nz_tensor *convolve(nz_job *job, nz_epilogue epilogue)
     memcpy(shape, sites->shape, sizeof shape);
     shape[last] = out_channels(job);
     nz_buffer *values = nz_job_buffer(job, sites->nnz, shape[last] * nz_dtype_size(x->dtype));
-    NZ_LAUNCH_REAL(job, conv, nz_buffer_data(values), nz_buffer_data(map->order), nz_data(x),
-                   nz_buffer_data(packed_weights(job, kernel)), x->shape[last], shape[last],
-                   map->pairs, epilogue);
+    NZ_LAUNCH_TYPED(job, conv, nz_buffer_data(values), nz_buffer_data(map->order), nz_data(x),
+                    nz_buffer_data(packed_weights(job, kernel)), x->shape[last], shape[last],
+                    map->pairs, epilogue);
     return nz_job_tensor(job, x->dtype, x->rank, shape, values, sites);
 }
 
@@ -97,7 +97,8 @@ const nz_op nz_op_conv3d = {
         "neighbour map whenever their sites and geometry are the same.",
     .inputs = {{"x"}, {"kernel"}},
     .attrs = {CONV_ATTRS},
-    .dtypes = NZ_REAL_DTYPES,
+    .dtypes = NZ_FLOAT_DTYPES,
+    .widens = true,
     .variants = {{"CD", NZ_COO, conv_alone}},
     .infer = infer,
 };
@@ -143,7 +144,8 @@ const nz_op nz_op_conv3d_fused = {
                {"shift", .optional = true},
                {"residual", .optional = true}},
     .attrs = {CONV_ATTRS, {{"epsilon", NZ_ATTR_REAL}}, {{"relu", NZ_ATTR_BOOL}}},
-    .dtypes = NZ_REAL_DTYPES,
+    .dtypes = NZ_FLOAT_DTYPES,
+    .widens = true,
     .variants = {{"CDDDDDDC", NZ_COO, conv_fused}},
     .infer = infer,
 };

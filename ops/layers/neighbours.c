@@ -1,4 +1,4 @@
-#include "ops/neighbours.h"
+#include "ops/layers/neighbours.h"
 
 #include "ops/entries.h"
 

@@ -123,7 +123,7 @@ const nz_op nz_op_sparse_coo_tensor = {
                "Entries keep their order, and repeats are summed into the place of the first. "
                "A first size of -1 is one more than the largest index there; on indices(x), with "
                "the other sparse sizes of x, it is that of x.",
-    .inputs = {{"values"}, {"indices", .indices = true}},
+    .inputs = {{"values"}, {"indices", .dtypes = NZ_INDEX_DTYPES}},
     .attrs = {{{"shape", NZ_ATTR_INTS}, .required = true}},
     .dtypes = NZ_ALL_DTYPES,
     .variants = {{"DD", NZ_COO, make_coo}},
@@ -201,7 +201,9 @@ const nz_op nz_op_sparse_csr_tensor = {
         "A CSR matrix, or a batch of them. Batched offsets either restart at 0 in each batch "
         "or count through. Columns may be in any order, and repeats are summed into the "
         "place of the first.",
-    .inputs = {{"crows", .indices = true}, {"cols", .indices = true}, {"values"}},
+    .inputs = {{"crows", .dtypes = NZ_INDEX_DTYPES},
+               {"cols", .dtypes = NZ_INDEX_DTYPES},
+               {"values"}},
     .attrs = {{{"shape", NZ_ATTR_INTS}, .required = true}},
     .dtypes = NZ_ALL_DTYPES,
     .variants = {{"DDD", NZ_CSR, make_csr}},

@@ -4,6 +4,9 @@
  * operand, so each output is written once and never read. Threads get equal shares of rows plus
  * entries. A row is summed by one thread, in an order that the sizes alone decide. */
 #include "kernels/cpu/simd.h"
+#include "kernels/sparse/product.h"
+
+NZ_PRODUCT_KERNELS(NZ_DECLARE_KERNEL)
 
 /* Tuned on bench/spmm.py. */
 enum {
@@ -246,7 +249,7 @@ static void multiply_packed(const void *args, nz_range shares)
     nz_finish_streaming();
 }
 
-void NZ_FOR_REAL(spmm)(const nz_stream *stream, const void *args)
+void NZ_FOR_TYPE(spmm)(const nz_stream *stream, const void *args)
 {
     const nz_spmm_args *a = args;
     int64_t vectors = nz_divide_up(a->width, NZ_LANES), widest = PANEL_VECTORS;

@@ -1,8 +1,11 @@
 /* Finds the voxel of each point. The arithmetic is in the points' own precision, as Paddle3D's is,
  * so a point on a boundary falls on the same side. */
 #include "kernels/cpu/simd.h"
+#include "kernels/sparse/args.h"
 
 #include <math.h>
+
+NZ_PATTERN_KERNELS(NZ_DECLARE_KERNEL)
 
 static void find_range(const void *args, nz_range range)
 {
@@ -23,7 +26,7 @@ static void find_range(const void *args, nz_range range)
     }
 }
 
-void NZ_FOR_REAL(find_cells)(const nz_stream *stream, const void *args)
+void NZ_FOR_TYPE(find_cells)(const nz_stream *stream, const void *args)
 {
     const nz_find_cells_args *a = args;
     nz_parallel_for(stream, a->cells.count, nz_grain_of_bytes(32), find_range, a);

@@ -1,4 +1,4 @@
-#include "ops/batch_norm.h"
+#include "ops/layers/batch_norm.h"
 
 #include <string.h>
 
@@ -16,9 +16,9 @@ const void *nz_fold_norm(nz_job *job, int64_t channels, const nz_tensor *bias,
                 job, "the batch norm's %s has shape %s, but there are %" PRId64 " channels",
                 nz_op_batch_norm.inputs[i + 1].name, NZ_SHAPE_OF(statistics[i]), channels);
     void *norm = nz_job_scratch(job, nz_times(3, channels), nz_dtype_size(job->type->dtype));
-    NZ_LAUNCH_REAL(job, fold_norm, norm, channels, nz_data(bias), bias && bias->shape[0] > 1,
-                   nz_data(statistics[0]), nz_data(statistics[1]), nz_data(statistics[2]),
-                   nz_data(statistics[3]), epsilon);
+    NZ_LAUNCH_TYPED(job, fold_norm, norm, channels, nz_data(bias), bias && bias->shape[0] > 1,
+                    nz_data(statistics[0]), nz_data(statistics[1]), nz_data(statistics[2]),
+                    nz_data(statistics[3]), epsilon);
     return norm;
 }
 
@@ -36,8 +36,8 @@ static const nz_tensor *normalize(nz_job *job)
     const void *norm = nz_fold_norm(job, channels, NULL, job->in + 1, job->attrs[EPSILON].reals[0]);
     nz_tensor *y = nz_job_like(job, x, x->dtype);
     if (nz_stored_count(x) > 0)
-        NZ_LAUNCH_REAL(job, normalize, nz_data(y), nz_data(x), norm,
-                       nz_stored_count(x) / channels / inner, channels, inner);
+        NZ_LAUNCH_TYPED(job, normalize, nz_data(y), nz_data(x), norm,
+                        nz_stored_count(x) / channels / inner, channels, inner);
     return y;
 }
 
@@ -69,7 +69,8 @@ const nz_op nz_op_batch_norm = {
               {{"data_layout", NZ_ATTR_TEXT, .text = "NHWC"}},
               {{"use_global_stats", NZ_ATTR_BOOL}},
               {{"trainable_statistics", NZ_ATTR_BOOL}}},
-    .dtypes = NZ_REAL_DTYPES,
+    .dtypes = NZ_FLOAT_DTYPES,
+    .widens = true,
     .variants = {{"CDDDD", NZ_COO, normalize}, {"DDDDD", NZ_DENSE, normalize}},
     .infer = infer,
 };

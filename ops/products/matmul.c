@@ -81,7 +81,7 @@ static const nz_tensor *sparse_times_dense(nz_job *job)
     int64_t workspace = nz_spmm_workspace(&args, nz_dtype_size(a->dtype), job->stream->threads);
     if (workspace > 0)
         args.workspace = nz_job_scratch(job, job->stream->threads, workspace);
-    nz_job_launch(job, nz_kernels_for(job, a->dtype)->spmm, &args, sizeof args);
+    nz_job_launch(job, NZ_TYPED_KERNEL(job, spmm), &args, sizeof args);
     return p.out;
 }
 
@@ -106,7 +106,8 @@ const nz_op nz_op_matmul = {
     .summary = "The matrix product. A dense operand may be a vector, and one without batch axes "
                "serves every batch of the other. Otherwise the batch axes must be equal.",
     .inputs = {{"x"}, {"y"}},
-    .dtypes = NZ_REAL_DTYPES,
+    .dtypes = NZ_FLOAT_DTYPES,
+    .widens = true,
     .variants = {{"RD", NZ_DENSE, sparse_times_dense},
                  {"CD", NZ_DENSE, sparse_times_dense},
                  {"DD", NZ_DENSE, dense_times_dense}},

@@ -8,7 +8,7 @@ static const nz_tensor *relu(nz_job *job)
 {
     const nz_tensor *x = job->in[0];
     nz_tensor *y = nz_job_like(job, x, x->dtype);
-    NZ_LAUNCH_REAL(job, relu, nz_data(y), nz_data(x), nz_stored_count(x));
+    NZ_LAUNCH_TYPED(job, relu, nz_data(y), nz_data(x), nz_stored_count(x));
     return y;
 }
 
@@ -16,7 +16,8 @@ const nz_op nz_op_relu = {
     .name = "relu",
     .summary = "max(x, 0), on stored values. The pattern stays, and so does NaN.",
     .inputs = {{"x"}},
-    .dtypes = NZ_REAL_DTYPES,
+    .dtypes = NZ_FLOAT_DTYPES,
+    .widens = true,
     .variants = {ON_EVERY_LAYOUT(relu)},
 };
 
@@ -33,8 +34,8 @@ static const nz_tensor *scale(nz_job *job)
     bool after = job->attrs[BIAS_AFTER_SCALE].ints[0];
     nz_tensor *y = nz_job_like(job, x, x->dtype);
     /* Adding -0 changes nothing, not even the sign of a zero. */
-    NZ_LAUNCH_REAL(job, scale, nz_data(y), nz_data(x), nz_stored_count(x), after ? -0.0 : bias,
-                   job->attrs[SCALE].reals[0], after ? bias : -0.0);
+    NZ_LAUNCH_TYPED(job, scale, nz_data(y), nz_data(x), nz_stored_count(x), after ? -0.0 : bias,
+                    job->attrs[SCALE].reals[0], after ? bias : -0.0);
     return y;
 }
 
@@ -46,7 +47,8 @@ const nz_op nz_op_scale = {
     .attrs = {{{"scale", NZ_ATTR_REAL, .reals = {1}}},
               {{"bias", NZ_ATTR_REAL}},
               {{"bias_after_scale", NZ_ATTR_BOOL, .ints = {true}}}},
-    .dtypes = NZ_REAL_DTYPES,
+    .dtypes = NZ_FLOAT_DTYPES,
+    .widens = true,
     .variants = {ON_EVERY_LAYOUT(scale)},
 };
 

@@ -1,6 +1,6 @@
 /* Neighbour maps: which input site meets which output site, through which tap of a window. */
-#ifndef NZ_OPS_NEIGHBOURS_H
-#define NZ_OPS_NEIGHBOURS_H
+#ifndef NZ_OPS_LAYERS_NEIGHBOURS_H
+#define NZ_OPS_LAYERS_NEIGHBOURS_H
 
 #include "ops/job.h"
 

@@ -1,0 +1,38 @@
+/* Ops that make, convert, cut and join tensors. */
+#ifndef NZRT_OPS_STRUCTURE_H
+#define NZRT_OPS_STRUCTURE_H
+
+#include <nzrt/tensor.h>
+#include <stdbool.h>
+
+/* The constructors copy and check the indices, and share `values`. Entries may come in any order,
+ * and keep it. Repeated coordinates are summed into the place of the first.
+ * COO: `indices` is [sparse rank, nnz] and `values` is [nnz, dense axes...].
+ * CSR: batched `offsets` either restart at 0 in each batch, as Paddle's do, or count through. */
+NZ_API nz_status nz_sparse_coo_tensor(nz_context *ctx, const nz_tensor *values,
+                                      const nz_tensor *indices, int rank, const int64_t *shape,
+                                      nz_tensor **out);
+NZ_API nz_status nz_sparse_csr_tensor(nz_context *ctx, const nz_tensor *offsets,
+                                      const nz_tensor *columns, const nz_tensor *values, int rank,
+                                      const int64_t *shape, nz_tensor **out);
+
+NZ_API nz_status nz_indices(nz_context *ctx, const nz_tensor *x, nz_tensor **out);
+NZ_API nz_status nz_values(nz_context *ctx, const nz_tensor *x, nz_tensor **out);
+NZ_API nz_status nz_coalesce(nz_context *ctx, const nz_tensor *x, nz_tensor **out);
+NZ_API nz_status nz_to_dense(nz_context *ctx, const nz_tensor *x, nz_tensor **out);
+
+/* `sparse_dim` 0 makes every axis of a dense tensor sparse. */
+NZ_API nz_status nz_to_sparse_coo(nz_context *ctx, const nz_tensor *x, int sparse_dim,
+                                  nz_tensor **out);
+NZ_API nz_status nz_to_sparse_csr(nz_context *ctx, const nz_tensor *x, nz_tensor **out);
+
+NZ_API nz_status nz_reshape(nz_context *ctx, const nz_tensor *x, int rank, const int64_t *shape,
+                            nz_tensor **out);
+
+/* `perm` has one entry for each axis; NULL reverses them. */
+NZ_API nz_status nz_transpose(nz_context *ctx, const nz_tensor *x, const int64_t *perm,
+                              nz_tensor **out);
+NZ_API nz_status nz_concat(nz_context *ctx, nz_tensor *const *parts, int count, int axis,
+                           nz_tensor **out);
+
+#endif

@@ -1,0 +1,59 @@
+/* Batch norm. */
+#include "kernels/dense/norm.h"
+#include "kernels/cpu/epilogue.h"
+
+#include <math.h>
+
+NZ_NORM_KERNELS(NZ_DECLARE_KERNEL)
+
+static double element_or(const void *array, int64_t i, double absent)
+{
+    return array ? ((const nz_real *)array)[i] : absent;
+}
+
+void NZ_FOR_TYPE(fold_norm)(const nz_stream *stream, const void *args)
+{
+    const nz_fold_norm_args *a = args;
+    nz_real *centre = a->norm, *gain = centre + a->channels, *shift = gain + a->channels;
+    (void)stream;
+    for (int64_t c = 0; c < a->channels; c++) {
+        double spread = a->variance ? sqrt(((const nz_real *)a->variance)[c] + a->epsilon) : 1;
+        centre[c] =
+            (nz_real)(element_or(a->mean, c, 0) - element_or(a->bias, c * a->bias_stride, 0));
+        gain[c] = (nz_real)(element_or(a->scale, c, 1) / spread);
+        shift[c] = (nz_real)element_or(a->shift, c, 0);
+    }
+}
+
+static void normalize_rows(const void *args, nz_range rows)
+{
+    const nz_normalize_args *a = args;
+    nz_epilogue epilogue = {.norm = a->norm};
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        nz_finish_row(&epilogue, (const nz_real *)a->in + row * a->channels, a->out, row,
+                      a->channels, (nz_range){0, a->channels});
+}
+
+static void normalize_planes(const void *args, nz_range planes)
+{
+    const nz_normalize_args *a = args;
+    const nz_real *restrict in = a->in;
+    nz_real *restrict out = a->out;
+    for (int64_t plane = planes.begin; plane < planes.end; plane++) {
+        const nz_real *norm = (const nz_real *)a->norm + plane % a->channels;
+        nz_real centre = norm[0], gain = norm[a->channels], shift = norm[2 * a->channels];
+        for (int64_t i = plane * a->inner; i < (plane + 1) * a->inner; i++)
+            out[i] = nz_scalar_normalize(in[i], centre, gain, shift);
+    }
+}
+
+void NZ_FOR_TYPE(normalize)(const nz_stream *stream, const void *args)
+{
+    const nz_normalize_args *a = args;
+    int64_t size = sizeof(nz_real);
+    if (a->inner == 1)
+        nz_parallel_for(stream, a->outer, nz_grain_of_bytes(a->channels * size), normalize_rows, a);
+    else
+        nz_parallel_for(stream, a->outer * a->channels, nz_grain_of_bytes(a->inner * size),
+                        normalize_planes, a);
+}

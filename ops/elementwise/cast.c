@@ -1,0 +1,51 @@
+#include "ops/rearrange.h"
+
+enum { INDEX_DTYPE, VALUE_DTYPE };
+
+static const nz_tensor *cast_dense(nz_job *job)
+{
+    return nz_job_cast(job, job->in[0], job->type->dtype);
+}
+
+static const nz_tensor *cast_sparse(nz_job *job)
+{
+    nz_form form = nz_sorted_form(job->in[0]);
+    form.index_dtype = job->type->index_dtype;
+    form.keep_order = true;
+    return nz_job_cast(job, nz_rearrange(job, job->in[0], &form), job->type->dtype);
+}
+
+static nz_status infer(const nz_type *in, const nz_attr *attrs, nz_type *out)
+{
+    if (in->layout == NZ_DENSE && *attrs[INDEX_DTYPE].text)
+        return NZ_FAIL(NZ_INVALID, "a dense tensor has no indices to cast; use value_dtype");
+    if (*attrs[INDEX_DTYPE].text)
+        out->index_dtype = nz_dtype_from_name(attrs[INDEX_DTYPE].text);
+    if (*attrs[VALUE_DTYPE].text)
+        out->dtype = nz_dtype_from_name(attrs[VALUE_DTYPE].text);
+    if (out->index_dtype != in->index_dtype)
+        out->pattern = 0;
+    return NZ_OK;
+}
+
+const nz_op nz_op_cast = {
+    .name = "cast",
+    .summary = "Changes the dtype of the indices, the values or both; an empty name keeps it. A "
+               "real becomes an integer by dropping its fraction: it saturates, and NaN gives 0.",
+    .inputs = {{"x"}},
+    .attrs = {{{"index_dtype", NZ_ATTR_TEXT, .text = ""}, .dtypes = NZ_INDEX_DTYPES},
+              {{"value_dtype", NZ_ATTR_TEXT, .text = ""}, .dtypes = NZ_ALL_DTYPES}},
+    .dtypes = NZ_ALL_DTYPES,
+    .variants = {{"D", NZ_DENSE, cast_dense},
+                 {"C", NZ_COO, cast_sparse},
+                 {"R", NZ_CSR, cast_sparse}},
+    .infer = infer,
+};
+
+nz_status nz_cast(nz_context *ctx, const nz_tensor *x, nz_dtype index_dtype, nz_dtype value_dtype,
+                  nz_tensor **out)
+{
+    nz_attr attrs[] = {nz_dtype_attr("index_dtype", index_dtype),
+                       nz_dtype_attr("value_dtype", value_dtype)};
+    return nz_call_eagerly(ctx, &nz_op_cast, &x, 1, attrs, NZ_COUNT_OF(attrs), out);
+}

@@ -1,0 +1,7 @@
+/* The layers of point-cloud networks, and masked products. */
+#ifndef NZ_OPS_LAYERS_LIST_H
+#define NZ_OPS_LAYERS_LIST_H
+
+#define NZ_LAYERS_OPS(X) X(batch_norm) X(conv3d) X(voxelize)
+
+#endif
