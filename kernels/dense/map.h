@@ -3,6 +3,8 @@
 #define NZ_KERNELS_DENSE_MAP_H
 
 #include "dense/dense.h"
+#include "kernels/dense/functions.h"
+#include "sparse/coords.h"
 
 #define NZ_MAP_KERNELS(X) X(PORTABLE, cast) X(REAL, relu) X(REAL, scale) X(REAL, add)
 
@@ -13,6 +15,14 @@ typedef struct nz_cast_args {
     nz_dtype out_dtype, in_dtype;
     int64_t count;
 } nz_cast_args;
+
+/* An operand whose row i is row at[i] of `values`. Without a list (at.data is NULL) it is row i,
+ * and -1 in a list stands for zeros. */
+typedef struct nz_picked {
+    const void *values;
+    nz_index_array at;
+    bool one_per_row; /* each row of `values` is one element, which serves the whole width */
+} nz_picked;
 
 typedef struct nz_relu_args {
     void *out;
