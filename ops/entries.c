@@ -55,7 +55,7 @@ nz_buffer *nz_sorted_order(nz_job *job, const nz_pattern *pattern)
     return order;
 }
 
-nz_buffer *nz_select(nz_job *job, const uint8_t *marks, int64_t count, int64_t *selected)
+nz_buffer *nz_marked_positions(nz_job *job, const uint8_t *marks, int64_t count, int64_t *selected)
 {
     int64_t *total = nz_job_scratch(job, 1, sizeof *total);
     NZ_LAUNCH(job, select_marked, .selected = total, .marks = marks, .count = count);
@@ -84,7 +84,7 @@ nz_runs nz_find_runs(nz_job *job, nz_coords coords)
     nz_runs runs = {.order = nz_sort(job, coords)};
     uint8_t *marks = nz_job_scratch(job, coords.count, 1);
     NZ_LAUNCH(job, mark_runs, marks, coords, nz_buffer_data(runs.order));
-    runs.starts = nz_select(job, marks, coords.count, &runs.count);
+    runs.starts = nz_marked_positions(job, marks, coords.count, &runs.count);
     return runs;
 }
 

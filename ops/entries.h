@@ -23,7 +23,7 @@ nz_buffer *nz_sorted_order(nz_job *job, const nz_pattern *pattern);
 void nz_keep_sorted_order(const nz_pattern *pattern, const nz_buffer *order);
 
 /* The positions of the marks, followed by `count`. */
-nz_buffer *nz_select(nz_job *job, const uint8_t *marks, int64_t count, int64_t *selected);
+nz_buffer *nz_marked_positions(nz_job *job, const uint8_t *marks, int64_t count, int64_t *selected);
 
 /* Rows order[0], order[1]... of an array. */
 nz_buffer *nz_gather(nz_job *job, const void *rows, int64_t row_bytes, const int64_t *order,

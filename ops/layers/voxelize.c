@@ -37,7 +37,7 @@ static nz_coords locate_points(nz_job *job, const int64_t *shape, nz_find_cells_
     cells.points = nz_data(points);
     cells.width = points->shape[1];
     nz_job_launch(job, NZ_TYPED_KERNEL(job, find_cells), &cells, sizeof cells);
-    *rows = nz_buffer_data(nz_select(job, cells.kept, count, &kept));
+    *rows = nz_buffer_data(nz_marked_positions(job, cells.kept, count, &kept));
     nz_coords sites = nz_scratch_coords(job, NZ_INT32, 4, shape, kept), spatial = sites;
     spatial.rank = 3;
     memmove(spatial.axes, spatial.axes + 1, 3 * sizeof *spatial.axes);

@@ -11,7 +11,7 @@ static const nz_tensor *from_dense(nz_job *job)
     int64_t cells = width > 0 ? nz_product(sparse_rank, x->shape) : 0, nnz;
     uint8_t *marks = nz_job_scratch(job, cells, 1);
     NZ_LAUNCH(job, mark_nonzero, marks, nz_data(x), x->dtype, cells, width);
-    const int64_t *positions = nz_buffer_data(nz_select(job, marks, cells, &nnz));
+    const int64_t *positions = nz_buffer_data(nz_marked_positions(job, marks, cells, &nnz));
     nz_coords coords = nz_scratch_coords(job, NZ_INT64, sparse_rank, x->shape, nnz);
     NZ_LAUNCH(job, reshape_coords, coords, nz_list_coords(positions, nnz, cells));
     nz_pattern *pattern = nz_pattern_from(job, job->type->layout, NZ_INT64, coords, NULL, nnz);
