@@ -45,16 +45,23 @@ NZ_INLINE int nz_count_below(const int64_t *keys, int64_t bound)
 
 #if NZ_REAL_BITS == 32
 typedef float nz_real;
+typedef int32_t nz_lane_bits;
 #define NZ_REAL_SUFFIX ps
+#define NZ_BY_PRECISION(float32, float64) float32
 #else
 typedef double nz_real;
+typedef int64_t nz_lane_bits;
 #define NZ_REAL_SUFFIX pd
+#define NZ_BY_PRECISION(float32, float64) float64
 #endif
 
 #define NZ_LANES ((int64_t)NZ_VECTOR_BYTES * 8 / NZ_REAL_BITS)
 
 typedef nz_real nz_vector __attribute__((vector_size(NZ_VECTOR_BYTES)));
 typedef nz_vector nz_unaligned_vector __attribute__((aligned(sizeof(nz_real))));
+
+/* The bits of a vector. Comparing vectors gives one, with all ones in the lanes that pass. */
+typedef nz_lane_bits nz_vector_bits __attribute__((vector_size(NZ_VECTOR_BYTES)));
 
 NZ_INLINE nz_vector nz_load(const nz_real *from)
 {
@@ -79,6 +86,70 @@ NZ_INLINE nz_vector nz_fma(nz_vector a, nz_vector b, nz_vector c)
 #else
     return a * b + c;
 #endif
+}
+
+/* `yes` in the lanes that passed a comparison, and `no` in the others. */
+NZ_INLINE nz_vector nz_blend(nz_vector_bits passed, nz_vector yes, nz_vector no)
+{
+    return (nz_vector)((passed & (nz_vector_bits)yes) | (~passed & (nz_vector_bits)no));
+}
+
+/* These two give b where either is NaN. */
+NZ_INLINE nz_vector nz_larger(nz_vector a, nz_vector b)
+{
+#ifdef NZ_INTRINSIC
+    return NZ_INTRINSIC(max)(a, b);
+#else
+    return nz_blend(a > b, a, b);
+#endif
+}
+
+NZ_INLINE nz_vector nz_smaller(nz_vector a, nz_vector b)
+{
+#ifdef NZ_INTRINSIC
+    return NZ_INTRINSIC(min)(a, b);
+#else
+    return nz_blend(a < b, a, b);
+#endif
+}
+
+/* Exchanges neighbouring groups of `bytes`: a constant power of two, from 4 to half a vector. */
+NZ_INLINE nz_vector nz_swap_groups(nz_vector v, int bytes)
+{
+#if NZ_VECTOR_BYTES == 64
+    __m512 x = (__m512)v;
+    return (nz_vector)(bytes == 32   ? _mm512_shuffle_f32x4(x, x, 0x4e)
+                       : bytes == 16 ? _mm512_shuffle_f32x4(x, x, 0xb1)
+                       : bytes == 8  ? _mm512_permute_ps(x, 0x4e)
+                                     : _mm512_permute_ps(x, 0xb1));
+#elif NZ_VECTOR_BYTES == 32
+    __m256 x = (__m256)v;
+    return (nz_vector)(bytes == 16  ? _mm256_permute2f128_ps(x, x, 1)
+                       : bytes == 8 ? _mm256_permute_ps(x, 0x4e)
+                                    : _mm256_permute_ps(x, 0xb1));
+#else
+    typedef float quad __attribute__((vector_size(16)));
+    quad x = (quad)v;
+    return (nz_vector)(bytes == 8 ? (quad){x[2], x[3], x[0], x[1]}
+                                  : (quad){x[1], x[0], x[3], x[2]});
+#endif
+}
+
+NZ_INLINE nz_real nz_sum_lanes(nz_vector v)
+{
+#pragma GCC unroll 4
+    for (int bytes = NZ_VECTOR_BYTES / 2; bytes >= NZ_REAL_BITS / 8; bytes /= 2)
+        v += nz_swap_groups(v, bytes);
+    return v[0];
+}
+
+/* It may pass over a NaN. */
+NZ_INLINE nz_real nz_max_lanes(nz_vector v)
+{
+#pragma GCC unroll 4
+    for (int bytes = NZ_VECTOR_BYTES / 2; bytes >= NZ_REAL_BITS / 8; bytes /= 2)
+        v = nz_larger(v, nz_swap_groups(v, bytes));
+    return v[0];
 }
 
 /* Stores to an aligned address without reading it into the cache first. Call nz_finish_streaming()
