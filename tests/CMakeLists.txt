@@ -21,6 +21,9 @@ foreach(source IN LISTS programs)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+file(GLOB references CONFIGURE_DEPENDS walk/*.c)
+target_sources(test_walk PRIVATE ${references})
+
 # A user's program cannot link with a sanitized library.
 if(NOT NZ_SANITIZE)
   add_test(NAME install

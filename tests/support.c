@@ -1,6 +1,6 @@
 #include "tests/support.h"
 
-#include "core/dtype.h"
+#include "tests/numbers.h"
 
 #include <limits.h>
 #include <math.h>
@@ -82,10 +82,6 @@ int end_test(void **state)
     return 0;
 }
 
-#define STORE(constant, name, type, kind)                                                          \
-    if (dtype == (constant))                                                                       \
-        ((type *)data)[i] = (type)elements[i];
-
 nz_tensor *dense(nz_dtype dtype, int rank, const int64_t *shape, int64_t count,
                  const double *elements)
 {
@@ -94,10 +90,9 @@ nz_tensor *dense(nz_dtype dtype, int rank, const int64_t *shape, int64_t count,
     for (int axis = 0; axis < rank; axis++)
         needed *= shape[axis];
     assert_int_equal(count, needed);
-    void *data = calloc(count + 1, sizeof(double));
-    for (int64_t i = 0; data && i < count; i++) {
-        NZ_EACH_DTYPE(STORE)
-    }
+    void *data = calloc(count + 1, nz_dtype_size(dtype));
+    for (int64_t i = 0; data && i < count; i++)
+        store_number(dtype, data, i, elements[i]);
     nz_status status = nz_dense_copy(ctx, dtype, rank, shape, data, &x);
     free(data);
     assert_ok(status);
@@ -112,17 +107,9 @@ int64_t stored_count(const nz_tensor *x)
     return count;
 }
 
-#define LOAD(constant, name, type, kind)                                                           \
-    case constant:                                                                                 \
-        return (double)((const type *)nz_tensor_data(x))[i];
-
 double value_at(const nz_tensor *x, int64_t i)
 {
-    switch (nz_tensor_dtype(x)) {
-        NZ_EACH_DTYPE(LOAD)
-    default:
-        return NAN;
-    }
+    return (double)creall(load_number(nz_tensor_dtype(x), nz_tensor_data(x), i));
 }
 
 int64_t random_below(int64_t bound)

@@ -47,7 +47,7 @@ void release_kept(void);
 nz_tensor *dense(nz_dtype dtype, int rank, const int64_t *shape, int64_t count,
                  const double *elements);
 
-/* The elements or stored values of x: how many, and one of them. */
+/* The elements or stored values of x: how many, and one of them, or its real part. */
 int64_t stored_count(const nz_tensor *x);
 double value_at(const nz_tensor *x, int64_t i);
 

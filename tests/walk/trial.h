@@ -39,6 +39,11 @@ typedef struct op_case {
     number (*on_complex)(number x);
 } op_case;
 
+/* Starts a rule: what an elementwise op makes of x, or of x and y. */
+#define RULE(name)                                                                                 \
+    static cell name(__attribute__((unused)) const trial *t, number x,                             \
+                     __attribute__((unused)) number y)
+
 extern const op_case unary_cases[], binary_cases[], mask_cases[], reduction_cases[],
     product_cases[], layer_cases[], structure_cases[], conversion_cases[], creation_cases[];
 
@@ -56,7 +61,7 @@ struct trial {
     nz_attr attrs[MAX_ATTRS];
     int input_count, result_count, attr_count;
     real settings[3];    /* attributes, for the case's rule */
-    const char *refusal; /* if set, the call must fail with these words */
+    const char *refusal; /* if set, the call must fail with this word, which may be empty */
 };
 
 static inline bool one_in(int64_t chances)

@@ -1,0 +1,266 @@
+/* Walks the op table. Each kernel of each op runs in each of its dtypes, on every edge and with
+ * both index widths, against the naive references in walk/. An op without a case there fails.
+ *
+ * `test_walk NAME...` runs only those ops, on the same numbers. With NZ_WALK_TRACE set, each trial
+ * is printed before it runs. */
+#include "tests/walk/checks.h"
+#include "tests/walk/tensors.h"
+
+#include <json.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_REPORTS = 4, MAX_ROUNDS = 60 };
+
+static const char *const edge_names[EDGES] = {
+    "plain",        "no entries", "empty rows",     "huge row",      "unsorted and repeated",
+    "stored zeros", "not finite", "extreme values", "vector widths", "zero length",
+    "strided",      "threaded"};
+
+/* The walk through one op. */
+typedef struct walk {
+    json_object *op;
+    const op_case *of;
+    input_names inputs;
+    unsigned attrs_given; /* a bit for each of the op's attributes */
+    int faults;
+    trial trial;
+    bool in_trial;
+} walk;
+
+static json_object *field(json_object *object, const char *name)
+{
+    return json_object_object_get(object, name);
+}
+
+static int length_of(json_object *list)
+{
+    return (int)json_object_array_length(list);
+}
+
+static const char *text_at(json_object *list, int i)
+{
+    return json_object_get_string(json_object_array_get_idx(list, i));
+}
+
+static const op_case *find_case(const char *name)
+{
+    static const op_case *const families[] = {unary_cases,     binary_cases,     mask_cases,
+                                              reduction_cases, product_cases,    layer_cases,
+                                              structure_cases, conversion_cases, creation_cases};
+    for (int i = 0; i < COUNT_OF(families); i++)
+        for (const op_case *c = families[i]; c->op; c++)
+            if (strcmp(c->op, name) == 0)
+                return c;
+    return NULL;
+}
+
+static void print_attr(const nz_attr *attr)
+{
+    bool is_list = attr->kind == NZ_ATTR_INTS || attr->kind == NZ_ATTR_REALS;
+    bool is_real = attr->kind == NZ_ATTR_REAL || attr->kind == NZ_ATTR_REALS;
+    print_error(" %s=%s", attr->name, attr->kind == NZ_ATTR_TEXT ? attr->text : is_list ? "[" : "");
+    for (int i = 0; i < attr->count && attr->kind != NZ_ATTR_TEXT; i++)
+        print_error("%s%.12g", i ? ", " : "", is_real ? attr->reals[i] : (double)attr->ints[i]);
+    print_error("%s", is_list ? "]" : "");
+}
+
+static void print_trial(const trial *t)
+{
+    print_error("%s, %s, edge: %s;", t->of->op, nz_dtype_name(t->dtype), edge_names[t->edge]);
+    for (int i = 0; i < t->attr_count; i++)
+        print_attr(&t->attrs[i]);
+    for (int i = 0; i < t->input_count; i++) {
+        const model *x = t->in[i];
+        print_error("\n    input %d: %s", i, x ? nz_layout_name(x->layout) : "absent");
+        if (x)
+            print_error(" %s %s", nz_dtype_name(x->dtype),
+                        list_of(x->form.rank, x->form.sizes).text);
+        if (x && x->layout != NZ_DENSE)
+            print_error(", %d sparse axes, %ld entries, %s indices%s", x->form.sparse_rank,
+                        (long)entry_count(x), nz_dtype_name(x->index_dtype),
+                        x->shares_pattern ? ", the pattern of input 0" : "");
+    }
+    print_error("\n");
+}
+
+/* A trial's numbers depend on nothing but its op, layouts, dtype, edge and round. */
+static void draw_trial(walk *w, const trial *kernel, nz_dtype dtype, edge kind, int round)
+{
+    trial *t = &w->trial;
+    free_arrays();
+    *t = *kernel;
+    t->dtype = dtype;
+    t->edge = kind;
+    t->index_dtype = round % 2 ? NZ_INT64 : NZ_INT32;
+    uint64_t seed = ((uint64_t)round * EDGES + kind) * DTYPE_END + dtype;
+    for (int i = 0; i < MAX_INPUTS; i++)
+        seed = seed * 5 + t->layouts[i];
+    for (const char *c = t->of->op; *c; c++)
+        seed = (seed ^ seed >> 29 ^ (uint64_t)*c) * UINT64_C(0x9E3779B97F4A7C15);
+    srand48((long)(seed >> 32));
+    t->of->draw(t);
+    w->in_trial = true;
+    if (getenv("NZ_WALK_TRACE"))
+        print_trial(t);
+}
+
+static bool passes(walk *w, const char *fault)
+{
+    w->in_trial = false;
+    if (fault && w->faults++ < MAX_REPORTS) {
+        print_trial(&w->trial);
+        print_error("    FAULT: %s\n", fault);
+    }
+    return !fault;
+}
+
+static void note_attrs(walk *w)
+{
+    json_object *attrs = field(w->op, "attrs");
+    for (int i = 0; i < w->trial.attr_count; i++)
+        for (int j = 0; j < length_of(attrs); j++)
+            if (strcmp(w->trial.attrs[i].name, text_at(attrs, j)) == 0)
+                w->attrs_given |= 1U << j;
+}
+
+static const char *check_trial(walk *w, int round, int64_t *compared)
+{
+    const trial *t = &w->trial;
+    const char *fault = check_results(t, compared);
+    if (fault || t->refusal)
+        return fault;
+    note_attrs(w);
+    if (t->edge == PLAIN && round == 0)
+        return check_each_input_is_checked(t, &w->inputs);
+    return t->edge == UNSORTED_AND_REPEATED && round % 2 ? check_out_of_memory(t) : NULL;
+}
+
+/* Stops at the first fault. */
+static void walk_dtype(walk *w, const trial *kernel, nz_dtype dtype)
+{
+    int64_t compared = 0;
+    for (int round = 0; round < 2 + w->of->extra_rounds; round++)
+        for (edge kind = PLAIN; kind < THREADED; kind++) {
+            draw_trial(w, kernel, dtype, kind, round);
+            if (!passes(w, check_trial(w, round, &compared)))
+                return;
+        }
+    passes(w, compared ? NULL : "no trial of this kernel and dtype compared an element");
+}
+
+/* Large trials are slow, so they take float32, and other dtypes by lot. */
+static void walk_threaded(walk *w, const trial *kernel, unsigned dtypes)
+{
+    int64_t compared = 0;
+    nz_dtype dtype = NZ_FLOAT32;
+    for (int round = 0; round < 1 + w->of->extra_rounds / 2; round++, dtype = any_dtype()) {
+        while (!(dtypes >> dtype & 1))
+            dtype = any_dtype();
+        draw_trial(w, kernel, dtype, THREADED, (int)random_below(MAX_ROUNDS));
+        passes(w, check_results(&w->trial, &compared));
+    }
+}
+
+/* A bit for each dtype that these layouts take, or 0 if an earlier kernel has the same layouts. */
+static unsigned dtypes_of(json_object *kernels, int position)
+{
+    json_object *layouts = field(json_object_array_get_idx(kernels, position), "layouts");
+    unsigned dtypes = 0;
+    for (int i = 0; i < length_of(kernels); i++) {
+        json_object *other = json_object_array_get_idx(kernels, i);
+        if (!json_object_equal(layouts, field(other, "layouts")))
+            continue;
+        if (i < position)
+            return 0;
+        for (int j = 0; j < length_of(field(other, "dtypes")); j++)
+            dtypes |= 1U << nz_dtype_from_name(text_at(field(other, "dtypes"), j));
+        assert_in_range(dtypes, 1U << NZ_BOOL, (1U << DTYPE_END) - 1);
+    }
+    return dtypes;
+}
+
+static void walk_kernel(walk *w, json_object *layouts, unsigned dtypes)
+{
+    trial kernel = {w->of};
+    for (int i = 0; i < length_of(layouts); i++)
+        for (nz_layout layout = NZ_DENSE; layout <= NZ_CSR; layout++)
+            if (strcmp(text_at(layouts, i), nz_layout_name(layout)) == 0)
+                kernel.layouts[i] = layout;
+    for (nz_dtype dtype = NZ_BOOL; (int)dtype < DTYPE_END; dtype++) {
+        if (dtypes >> dtype & 1) {
+            walk_dtype(w, &kernel, dtype);
+            continue;
+        }
+        /* A trial that is wrong in another way could be refused for that. */
+        for (int round = 0; round == 0 || (w->trial.refusal && round < MAX_ROUNDS); round++)
+            draw_trial(w, &kernel, dtype, PLAIN, round);
+        passes(w, check_dtype_refused(&w->trial, &w->inputs, dtypes));
+    }
+    walk_threaded(w, &kernel, dtypes);
+}
+
+static void walk_op(void **state)
+{
+    walk *w = *state;
+    json_object *kernels = field(w->op, "kernels"), *attrs = field(w->op, "attrs");
+    if (!w->of)
+        fail_msg("the op has no case in tests/walk/");
+    assert_true(length_of(kernels) > 0);
+    w->inputs.count = length_of(field(w->op, "inputs"));
+    for (int i = 0; i < w->inputs.count; i++)
+        w->inputs.items[i] = text_at(field(w->op, "inputs"), i);
+    for (int i = 0; i < length_of(kernels); i++)
+        if (dtypes_of(kernels, i))
+            walk_kernel(w, field(json_object_array_get_idx(kernels, i), "layouts"),
+                        dtypes_of(kernels, i));
+    if (w->faults)
+        fail_msg("%d combinations of layouts and dtype have a fault", w->faults);
+    for (int i = 0; i < length_of(attrs); i++)
+        if (!(w->attrs_given >> i & 1))
+            fail_msg("no trial gives attribute '%s'", text_at(attrs, i));
+}
+
+static int end_walk(void **state)
+{
+    walk *w = *state;
+    if (w->in_trial)
+        print_trial(&w->trial);
+    free_arrays();
+    return close_contexts(state);
+}
+
+static bool is_chosen(const char *name, int count, char **chosen)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(name, chosen[i]) == 0)
+            return true;
+    return count == 0;
+}
+
+int main(int argc, char **argv)
+{
+    char *listing;
+    assert_ok(nz_ops_describe(NZ_LIST_JSON, &listing));
+    json_object *ops = json_tokener_parse(listing);
+    walk *walks = calloc(length_of(ops), sizeof *walks);
+    struct CMUnitTest *tests = calloc(length_of(ops), sizeof *tests);
+    int count = 0, failed = 1;
+    for (int i = 0; walks && tests && i < length_of(ops); i++) {
+        json_object *op = json_object_array_get_idx(ops, i);
+        const char *name = json_object_get_string(field(op, "name"));
+        walks[i] = (walk){op, find_case(name)};
+        if (is_chosen(name, argc - 1, argv + 1))
+            tests[count++] = (struct CMUnitTest){name, walk_op, open_contexts, end_walk, &walks[i]};
+    }
+    if (count == 0 || count < argc - 1)
+        print_error("not every name is that of an op in the table\n");
+    else
+        failed = _cmocka_run_group_tests("walk", tests, count, NULL, NULL);
+    free(tests);
+    free(walks);
+    json_object_put(ops);
+    free(listing);
+    return failed != 0;
+}

@@ -1,0 +1,244 @@
+#include "tests/walk/checks.h"
+
+#include "tests/walk/tensors.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char *const isas[] = {"baseline", "avx2", "avx512"};
+static nz_context *serial[COUNT_OF(isas)], *threaded[COUNT_OF(isas)];
+
+int open_contexts(void **state)
+{
+    (void)state;
+    for (int i = 0; i < COUNT_OF(isas); i++) {
+        nz_status status = nz_context_create(&(nz_context_options){NULL, isas[i], 1}, &serial[i]);
+        if (status == NZ_UNSUPPORTED && i > 0)
+            continue;
+        assert_ok(status);
+        assert_ok(nz_context_create(&(nz_context_options){NULL, isas[i], 3}, &threaded[i]));
+    }
+    return 0;
+}
+
+int close_contexts(void **state)
+{
+    (void)state;
+    for (int i = 0; i < COUNT_OF(isas); i++) {
+        nz_context_release(serial[i]);
+        nz_context_release(threaded[i]);
+    }
+    return 0;
+}
+
+typedef struct tensors {
+    nz_tensor *items[MAX_INPUTS];
+} tensors;
+
+static void release(tensors *list)
+{
+    for (int i = 0; i < MAX_INPUTS; i++)
+        nz_tensor_release(list->items[i]);
+    *list = (tensors){0};
+}
+
+static tensors inputs_of(nz_context *context, const trial *t)
+{
+    tensors in = {0};
+    for (int i = 0; i < t->input_count; i++)
+        in.items[i] = t->in[i] ? tensor_of(context, t->in[i], in.items[0]) : NULL;
+    return in;
+}
+
+static nz_status call(nz_context *context, const trial *t, const tensors *in, int wanted,
+                      tensors *out)
+{
+    return nz_op_call(context, t->of->op, in->items, t->input_count, t->attrs, t->attr_count,
+                      out->items, wanted);
+}
+
+static const char *leak_in(nz_context *context)
+{
+    int64_t bytes = nz_context_get_info(context).live_bytes;
+    return bytes ? words("%" PRId64 " bytes are still in use afterwards", bytes) : NULL;
+}
+
+/* Dtypes' names are parts of each other. */
+static bool has_word(const char *text, const char *word)
+{
+    for (const char *at = text; (at = strstr(at, word)); at++)
+        if ((at == text || !isalnum((unsigned char)at[-1])) &&
+            !isalnum((unsigned char)at[strlen(word)]))
+            return true;
+    return false;
+}
+
+/* The call must fail, with each of these words in its message. */
+static const char *check_refused(const trial *t, int count, const char *const *wanted)
+{
+    tensors in = inputs_of(serial[0], t), out = {0};
+    nz_status status = call(serial[0], t, &in, 1, &out);
+    release(&in);
+    release(&out);
+    if (status == NZ_OK)
+        return "it is not refused";
+    if (status != NZ_INVALID && status != NZ_UNSUPPORTED)
+        return words("it fails with status %d: %s", status, nz_last_error());
+    for (int i = 0; i < count; i++)
+        if (!has_word(nz_last_error(), wanted[i]))
+            return words("the refusal lacks \"%s\": %s", wanted[i], nz_last_error());
+    return leak_in(serial[0]);
+}
+
+static const char *against_reference(const trial *t, const tensors *out, int64_t *compared)
+{
+    for (int i = 0; i < t->result_count; i++) {
+        const char *fault = difference(out->items[i], t->out[i], compared);
+        if (fault)
+            return words("result %d: %s", i, fault);
+    }
+    return NULL;
+}
+
+static const char *against_bits(const tensors *a, const tensors *b, int count)
+{
+    const char *fault = NULL;
+    for (int i = 0; i < count && !fault; i++)
+        fault = bit_difference(a->items[i], b->items[i]);
+    return fault;
+}
+
+static const char *check_repeated(nz_context *context, const trial *t, const tensors *in,
+                                  int wanted, const tensors *first)
+{
+    tensors again = {0};
+    const char *fault = call(context, t, in, wanted, &again) == NZ_OK
+                            ? against_bits(first, &again, wanted)
+                            : nz_last_error();
+    release(&again);
+    return fault ? words("called again for %d result(s) on %d thread(s): %s", wanted,
+                         nz_context_get_info(context).threads, fault)
+                 : NULL;
+}
+
+/* `right` has results that are known to be right, or none. The same bits need no second look. */
+static const char *check_isa(const trial *t, int isa, tensors *right, int64_t *compared)
+{
+    tensors in = inputs_of(serial[isa], t), out = {0};
+    const char *fault = NULL;
+    if (call(serial[isa], t, &in, t->result_count, &out) != NZ_OK)
+        fault = words("it fails: %s", nz_last_error());
+    else if (!right->items[0] || against_bits(right, &out, t->result_count))
+        fault = against_reference(t, &out, compared);
+    if (!fault)
+        fault = check_repeated(serial[isa], t, &in, (int)random_in(1, t->result_count), &out);
+    release(&in);
+    if (!fault && t->edge == THREADED) {
+        in = inputs_of(threaded[isa], t);
+        fault = check_repeated(threaded[isa], t, &in, t->result_count, &out);
+        release(&in);
+    }
+    release(right);
+    *right = out;
+    return fault ? words("%s: %s", isas[isa], fault) : NULL;
+}
+
+const char *check_results(const trial *t, int64_t *compared)
+{
+    if (t->refusal)
+        return check_refused(t, t->refusal[0] ? 2 : 1, (const char *[]){t->of->op, t->refusal});
+    tensors right = {0};
+    const char *fault = NULL;
+    for (int isa = 0; isa < COUNT_OF(isas) && serial[isa] && !fault; isa++)
+        fault = check_isa(t, isa, &right, compared);
+    release(&right);
+    for (int isa = 0; isa < COUNT_OF(isas) && serial[isa] && !fault; isa++) {
+        fault = leak_in(serial[isa]);
+        fault = fault ? fault : leak_in(threaded[isa]);
+    }
+    return fault;
+}
+
+static const char *name_of(const input_names *names, int position)
+{
+    return words("'%s'", names->items[position < names->count ? position : names->count - 1]);
+}
+
+/* The first input that has the kernel's dtype, other than `except`; or -1. */
+static int find_operand(const trial *t, int except)
+{
+    for (int i = 0; i < t->input_count; i++)
+        if (t->in[i] && t->in[i]->rule == THE_KERNELS && i != except)
+            return i;
+    return -1;
+}
+
+const char *check_dtype_refused(const trial *t, const input_names *names, unsigned allowed)
+{
+    int operand = find_operand(t, -1), count = 3;
+    const char *wanted[3 + DTYPE_END] = {
+        t->of->op, operand < 0 ? "'dtype'" : name_of(names, operand), nz_dtype_name(t->dtype)};
+    for (int dtype = NZ_BOOL; dtype < DTYPE_END; dtype++)
+        if (allowed >> dtype & 1)
+            wanted[count++] = nz_dtype_name(dtype);
+    return check_refused(t, count, wanted);
+}
+
+const char *check_each_input_is_checked(const trial *t, const input_names *names)
+{
+    for (int i = 0; i < t->input_count; i++) {
+        if (!t->in[i] || t->in[i]->rule == ANY_AT_ALL ||
+            (t->in[i]->rule == THE_KERNELS && find_operand(t, i) < 0))
+            continue;
+        trial changed = *t;
+        model other = *t->in[i];
+        other.dtype = other.dtype == NZ_FLOAT32 ? NZ_FLOAT64 : NZ_FLOAT32;
+        changed.in[i] = &other;
+        const char *fault = check_refused(
+            &changed, 3,
+            (const char *[]){t->of->op, name_of(names, i), nz_dtype_name(other.dtype)});
+        if (fault)
+            return words("with input %d as %s: %s", i, nz_dtype_name(other.dtype), fault);
+    }
+    return NULL;
+}
+
+/* Sets `limit` to what would have let the failed allocation through, or to 0 after a success. */
+static const char *call_within(const trial *t, nz_context *context, int64_t *limit)
+{
+    tensors in = inputs_of(serial[0], t), out = {0};
+    nz_status status = call(context, t, &in, t->result_count, &out);
+    const char *report = strstr(nz_last_error(), "out of memory: "), *fault = NULL;
+    int64_t needed = 0, in_use = 0, compared = 0;
+    if (status == NZ_OK)
+        fault = against_reference(t, &out, &compared);
+    else if (status != NZ_OUT_OF_MEMORY || !report ||
+             sscanf(report, "out of memory: %" SCNd64 " bytes are needed, with %" SCNd64, &needed,
+                    &in_use) != 2 ||
+             needed + in_use <= *limit)
+        fault = words("it fails with status %d: %s", status, nz_last_error());
+    for (int i = 0; i < t->result_count; i++)
+        if (status != NZ_OK && out.items[i])
+            fault = "it fails, but leaves a result";
+    release(&in);
+    release(&out);
+    *limit = needed + in_use;
+    return fault ? fault : leak_in(context);
+}
+
+/* The inputs belong to another context, so the limit falls on the op alone. */
+const char *check_out_of_memory(const trial *t)
+{
+    for (int64_t limit = 1; limit > 0;) {
+        nz_context *context;
+        nz_context_options options = {.threads = 1, .max_memory = limit};
+        assert_ok(nz_context_create(&options, &context));
+        const char *fault = call_within(t, context, &limit);
+        nz_context_release(context);
+        if (fault)
+            return words("with max_memory %" PRId64 ": %s", options.max_memory, fault);
+    }
+    return NULL;
+}
