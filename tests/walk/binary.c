@@ -13,9 +13,9 @@ static void apply_rule(const trial *t, model *z)
         if (!is_stored(z, i))
             continue;
         place p = place_in(&z->form, i);
-        z->cells[i] = t->of->rule(
-            t, x->cells[broadcast_index(&x->form, &p, z->form.rank)].value,
-            y ? y->cells[broadcast_index(&y->form, &p, z->form.rank)].value : t->settings[0]);
+        z->cells[i] = t->of->rule(t, x->cells[broadcast_index(&x->form, &p, z->form.rank)].value,
+                                  y ? y->cells[broadcast_index(&y->form, &p, z->form.rank)].value
+                                    : t->settings[0]);
     }
 }
 

@@ -27,7 +27,7 @@ static void shape(trial *t)
 /* The value is one that the dtype can hold. */
 static void fill(trial *t, model *y)
 {
-    double value = y->dtype == NZ_BOOL               ? ONE_OF(0, 1)
+    double value = y->dtype == NZ_BOOL                ? ONE_OF(0, 1)
                    : facts[y->dtype].kind == UNSIGNED ? ONE_OF(0, 7, 255)
                    : is_whole(y->dtype)               ? ONE_OF(0, 7, -128)
                                                       : ONE_OF(0, 0.1, -3, INFINITY, NAN);

@@ -27,9 +27,9 @@ static window draw_window(trial *t)
     for (int axis = 0; axis < rank; axis++) {
         w.taps.sizes[axis] = large ? 3 - axis / 2 : random_in(1, 3);
         int64_t least = w.dilations[axis] * (w.taps.sizes[axis] - 1) + 1 - 2 * w.paddings[axis];
-        int64_t spare = large                                       ? (rank == 2 ? 60 : 13)
+        int64_t spare = large                                     ? (rank == 2 ? 60 : 13)
                         : t->edge == HUGE_ROW && axis == rank - 1 ? 40
-                                                                    : random_below(4);
+                                                                  : random_below(4);
         w.in = joined(w.in, FORM((least > 1 ? least : 1) + spare));
     }
     return w;
@@ -223,21 +223,20 @@ static void batch_norm(trial *t)
     bool training = !draw_flag(t, "is_test", true);
     training |= one_in(3) && draw_flag(t, "trainable_statistics", false);
     training &= !(one_in(2) && draw_flag(t, "use_global_stats", false));
+    training &= n.x->count > 0 && entry_count(n.x) > 0;
     draw_statistics(t, n.channels);
     const cell *means = training ? channel_means(&n, NULL) : t->in[1]->cells;
     const cell *variances = training ? channel_means(&n, means) : t->in[2]->cells;
     result_on(t, n.x, t->dtype, f);
     normalize(t, &n, means, variances);
-    bool empty = n.x->count == 0 || entry_count(n.x) == 0;
-    for (int i = 1; i < 5; i++) {
-        model *y = result(t, NZ_DENSE, t->dtype, FORM(n.channels));
-        for (int64_t c = 0; c < n.channels; c++)
-            if (!training || empty)
-                y->cells[c] = i < 3 && !training ? t->in[i]->cells[c] : UNSPECIFIED;
-            else if (i < 3)
-                y->cells[c] = blended(&n, t->in[i]->cells[c], i == 1 ? means[c] : variances[c]);
-            else
-                y->cells[c] = i == 3 ? means[c] : inverse_deviation(&n, variances[c]);
+    for (int i = 1; i < 5; i++)
+        result(t, NZ_DENSE, t->dtype, FORM(n.channels));
+    for (int64_t c = 0; c < n.channels; c++) {
+        cell mean = t->in[1]->cells[c], variance = t->in[2]->cells[c];
+        t->out[1]->cells[c] = training ? blended(&n, mean, means[c]) : mean;
+        t->out[2]->cells[c] = training ? blended(&n, variance, variances[c]) : variance;
+        t->out[3]->cells[c] = means[c];
+        t->out[4]->cells[c] = inverse_deviation(&n, variances[c]);
     }
 }
 

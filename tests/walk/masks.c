@@ -47,10 +47,10 @@ static void select_entries(trial *t)
         f.sparse_rank = f.rank;
     const model *x = input(t, 0, f);
     int64_t count = entry_count(x);
-    const model *keep = t->layouts[1] == x->layout && one_in(3)
-                            ? input_on_first(t, 1, NZ_BOOL, ITS_OWN)
-                            : input_as(t, 1, t->layouts[1] == NZ_DENSE ? FORM(count) : f, NZ_BOOL,
-                                       ITS_OWN);
+    const model *keep =
+        t->layouts[1] == x->layout && one_in(3)
+            ? input_on_first(t, 1, NZ_BOOL, ITS_OWN)
+            : input_as(t, 1, t->layouts[1] == NZ_DENSE ? FORM(count) : f, NZ_BOOL, ITS_OWN);
     model *y = part_of(t, x);
     for (int64_t i = 0; i < count; i++)
         y->stored[x->order[i]] = keep->cells[keep->layout == NZ_DENSE ? i : x->order[i]].value != 0;

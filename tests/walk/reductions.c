@@ -138,7 +138,7 @@ static int by_rank(const void *first, const void *second, void *largest)
     const ranked *a = first, *b = second;
     int order = isnan(a->value) || isnan(b->value) ? !isnan(b->value) - !isnan(a->value)
                                                    : (a->value > b->value) - (a->value < b->value);
-    return order == 0 ? (a->index > b->index) - (a->index < b->index)
+    return order == 0         ? (a->index > b->index) - (a->index < b->index)
            : *(bool *)largest ? -order
                               : order;
 }

@@ -17,11 +17,9 @@ static place source_of(const axis_map *map, place p, int rank)
     return source;
 }
 
-/* If the order is kept, no site of x may be picked twice. */
-static model *pick_from(trial *t, const model *x, const axis_map *map, form f, bool keeps_order)
+static model *pick_from(trial *t, const model *x, const axis_map *map, form f)
 {
     model *y = result(t, x->layout, x->dtype, f);
-    int64_t *targets = new_array(x->sites, sizeof *targets); /* counted from 1 */
     for (int64_t i = 0; i < y->count; i++) {
         place source = source_of(map, place_in(&f, i), f.rank);
         y->cells[i] = x->cells[index_in(&x->form, &source)];
@@ -29,13 +27,6 @@ static model *pick_from(trial *t, const model *x, const axis_map *map, form f, b
     for (int64_t site = 0; site < y->sites; site++) {
         place source = source_of(map, place_of_site(y, site), y->form.sparse_rank);
         y->stored[site] = x->stored[site_at(x, &source)];
-        targets[site_at(x, &source)] = site + 1;
-    }
-    if (keeps_order && x->order) {
-        y->order = new_array(y->sites, sizeof *y->order);
-        for (int64_t i = 0, kept = 0, count = entry_count(x); i < count; i++)
-            if (targets[x->order[i]])
-                y->order[kept++] = targets[x->order[i]] - 1;
     }
     return y;
 }
@@ -56,7 +47,7 @@ static void transpose(trial *t)
     }
     if (!reversed)
         set_ints(t, "perm", f.rank, perm);
-    pick_from(t, x, &map, f, false);
+    pick_from(t, x, &map, f);
 }
 
 static int64_t clamped(int64_t bound, int64_t size)
@@ -96,7 +87,7 @@ static void slice(trial *t)
     set_ints(t, "axes", count, axes);
     set_ints(t, "starts", count, starts);
     set_ints(t, "ends", count, ends);
-    model *y = pick_from(t, x, &map, f, true);
+    model *y = pick_from(t, x, &map, f);
     if (dropped >= 0) {
         set_ints(t, "decrease_axis", 1, &dropped);
         y->form = without_axis(f, (int)dropped);
@@ -119,8 +110,8 @@ static void gather(trial *t)
         map.picks[axis][i] = ascending ? i * size / count : random_below(size);
         index->cells[i].value = either_name(map.picks[axis][i], size);
     }
-    model *y =
-        pick_from(t, x, &map, with_axis(x->form, axis, count), axis >= x->form.sparse_rank);
+    model *y = pick_from(t, x, &map, with_axis(x->form, axis, count));
+    y->order = axis < x->form.sparse_rank ? NULL : x->order;
     if (scalar)
         y->form = without_axis(y->form, axis);
     if (count > 0 && t->edge != THREADED && one_in(12)) {
@@ -235,7 +226,7 @@ static void set_diagonal(trial *t)
     int64_t offset;
     form f = draw_diagonal(t, &offset);
     const model *x = t->in[0], *v = input(t, 1, draw_broadcast(f, 0));
-    model *y = pick_from(t, x, &unchanged, x->form, false);
+    model *y = pick_from(t, x, &unchanged, x->form);
     for (int64_t i = 0; i < product_of(f.sizes, f.rank); i++) {
         place p = place_in(&f, i);
         int64_t target = on_diagonal(x, p, offset);
