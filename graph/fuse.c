@@ -3,6 +3,7 @@
 #include "graph/schedule.h"
 
 #include "ops/fused.h"
+#include "ops/layers/batch_norm.h"
 
 #include <string.h>
 
@@ -40,14 +41,26 @@ static nz_attr *attr_of(nz_node *node, const char *name)
     return &node->attrs[nz_op_attr_index(node->call.op, name)];
 }
 
-/* The only reader of the chain's result, if it is this op and has no computed attribute. */
+/* The only reader of the chain's result, if it is this op, has no computed attribute, and is needed
+ * for its first result alone. */
 static nz_node *next_if(const chain *c, const nz_op *op)
 {
     const nz_value_facts *result = &c->schedule->values[c->last->result];
     if (result->readers != 1 || result->last_use >= c->schedule->code.nodes.count)
         return NULL;
     nz_node *next = &c->schedule->code.nodes.items[result->last_use];
-    return next->call.op == op && next->operands == next->slots ? next : NULL;
+    if (next->call.op != op || next->operands != next->slots)
+        return NULL;
+    for (int i = 1; i <= op->extra_results; i++)
+        if (c->schedule->values[next->result + i].readers > 0)
+            return NULL;
+    return next;
+}
+
+/* The operand of a sum that is not the chain's result. */
+static int addend_of(const chain *c, const nz_node *add)
+{
+    return input_of(c, add, input_of(c, add, 0) == c->last->result);
 }
 
 static void absorb(chain *c, nz_node *next)
@@ -87,16 +100,17 @@ static nz_status finish_chain(chain *c)
 static void absorb_bias(chain *c)
 {
     nz_node *add = next_if(c, &nz_op_add);
-    if (!add || type_of(c, input_of(c, add, 1))->layout != NZ_DENSE)
+    const nz_type *bias = add ? type_of(c, addend_of(c, add)) : NULL;
+    if (!bias || bias->layout != NZ_DENSE || bias->rank != 1)
         return;
-    c->inputs[NZ_FUSED_BIAS] = input_of(c, add, 1);
+    c->inputs[NZ_FUSED_BIAS] = addend_of(c, add);
     absorb(c, add);
 }
 
 static void absorb_norm(chain *c)
 {
     nz_node *norm = next_if(c, &nz_op_batch_norm);
-    if (!norm)
+    if (!norm || nz_norm_measures_batch(norm->attrs))
         return;
     for (int i = 1; i < norm->slots; i++)
         c->inputs[NZ_FUSED_NORM + i - 1] = input_of(c, norm, i);
@@ -107,12 +121,10 @@ static void absorb_norm(chain *c)
 static void absorb_residual(chain *c)
 {
     nz_node *add = next_if(c, &nz_op_add);
-    if (!add)
+    const nz_type *other = add ? type_of(c, addend_of(c, add)) : NULL;
+    if (!other || other->layout != NZ_COO || other->pattern != type_of(c, c->last->result)->pattern)
         return;
-    int other = input_of(c, add, input_of(c, add, 0) == c->last->result);
-    if (type_of(c, other)->pattern != type_of(c, c->last->result)->pattern)
-        return;
-    c->inputs[NZ_FUSED_RESIDUAL] = other;
+    c->inputs[NZ_FUSED_RESIDUAL] = addend_of(c, add);
     absorb(c, add);
 }
 

@@ -8,7 +8,7 @@ static void prepare_inputs(nz_job *job, const nz_op *op, const nz_tensor **in)
     for (int i = 0; i < job->slots; i++) {
         if (in[i] && in[i]->layout == NZ_DENSE && !nz_is_row_major(in[i]))
             in[i] = nz_job_strided_copy(job, in[i], in[i]->shape, in[i]->strides);
-        if (op->widens && !nz_op_input(op, i)->dtypes)
+        if (op->widens && !nz_op_input(op, i)->dtypes && !nz_op_input(op, i)->unwidened)
             in[i] = nz_job_cast(job, in[i], job->dtype);
     }
 }

@@ -16,8 +16,7 @@
 
 #define NZ_OPS(X)                                                                                  \
     NZ_STRUCTURE_OPS(X)                                                                            \
-    NZ_ELEMENTWISE_OPS(X) NZ_BINARY_OPS(X) NZ_REDUCTIONS_OPS(X) NZ_PRODUCTS_OPS(X)                 \
-        NZ_LAYERS_OPS(X)
+    NZ_ELEMENTWISE_OPS(X) NZ_BINARY_OPS(X) NZ_REDUCTIONS_OPS(X) NZ_PRODUCTS_OPS(X) NZ_LAYERS_OPS(X)
 
 enum { NZ_MAX_INPUTS = 8, NZ_MAX_ATTRS = 8, NZ_MAX_VARIANTS = 6, NZ_MAX_RESULTS = 5 };
 
@@ -32,7 +31,8 @@ typedef struct nz_type {
 typedef struct nz_input_spec {
     const char *name;
     bool optional;
-    bool list; /* takes all the remaining tensors, so it is the last input */
+    bool list;      /* takes all the remaining tensors, so it is the last input */
+    bool unwidened; /* an operand that the driver widens itself, to cache what it makes of it */
     unsigned
         dtypes; /* its own set. Inputs without one are operands, and share a dtype of the op's */
 } nz_input_spec;

@@ -1,4 +1,4 @@
-/* The arguments of the convolution kernels.
+/* The arguments of the convolution and pooling kernels.
  *
  * A site's key holds its padded coordinates in bit fields, so keys sort as sites do, and a step
  * within a window is an addition. An output site is known by the key of its window's corner. */
@@ -10,8 +10,9 @@
 
 #define NZ_CONV_KERNELS(X)                                                                         \
     X(PORTABLE, pack_sites)                                                                        \
-    X(PORTABLE, spread_sites) X(PORTABLE, unpack_sites) X(SIMD, find_pairs) X(REAL, pack_weights)  \
-        X(REAL, conv)
+    X(PORTABLE, spread_sites)                                                                      \
+    X(PORTABLE, unpack_sites) X(SIMD, find_pairs) X(REAL, pack_weights) X(REAL, conv)              \
+        X(REAL, max_pool)
 
 enum {
     NZ_CONV_AXES = 4,
@@ -75,21 +76,35 @@ typedef struct nz_find_pairs_args {
     nz_window window;
 } nz_find_pairs_args;
 
-/* Lays weights [rows, width] out as the same table's conv reads them. `out` needs room for rows
- * that are padded to NZ_ALIGNMENT. */
+/* The channels of a convolution: each group has `in` inputs and `out` outputs of its own. */
+typedef struct nz_conv_groups {
+    int64_t count, in, out;
+} nz_conv_groups;
+
+/* Lays weights [rows, groups.count, groups.out] out as the same table's conv reads them. `out`
+ * needs room for that last axis to be padded to NZ_ALIGNMENT. */
 typedef struct nz_pack_weights_args {
     void *out;
     const void *in;
-    int64_t rows, width;
+    int64_t rows;
+    nz_conv_groups groups;
 } nz_pack_weights_args;
 
 typedef struct nz_conv_args {
     void *out;
     const int64_t *order; /* the output row of each site in sorted order */
     const void *in, *weights;
-    int64_t in_width, out_width;
+    nz_conv_groups groups;
     nz_pairs pairs;
     nz_epilogue epilogue;
 } nz_conv_args;
+
+/* Each output row, in sorted order, gets the greatest of its inputs in each channel. */
+typedef struct nz_max_pool_args {
+    void *out;
+    const void *in;
+    int64_t width;
+    nz_pairs pairs;
+} nz_max_pool_args;
 
 #endif

@@ -4,6 +4,9 @@
 
 #include "ops/job.h"
 
+/* Whether batch_norm with these attributes takes its statistics from x. */
+bool nz_norm_measures_batch(const nz_attr *attrs);
+
 /* The `norm` of an nz_epilogue, for a bias that is followed by a batch norm. `statistics` are mean,
  * variance, scale and bias. Any tensor may be absent. */
 const void *nz_fold_norm(nz_job *job, int64_t channels, const nz_tensor *bias,

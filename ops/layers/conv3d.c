@@ -2,8 +2,6 @@
 #include "ops/layers/batch_norm.h"
 #include "ops/layers/neighbours.h"
 
-#include <string.h>
-
 enum { X, KERNEL };
 enum { PADDINGS, DILATIONS, STRIDES, GROUPS, SUBM, KEY, FUSED_EPSILON, FUSED_RELU };
 
@@ -12,19 +10,22 @@ static int64_t out_channels(const nz_job *job)
     return job->in[KERNEL]->shape[job->in[KERNEL]->rank - 1];
 }
 
-/* A caller may rewrite its own array between calls, so only owned weights are cached. */
-static const nz_buffer *packed_weights(nz_job *job, const nz_tensor *kernel)
+/* Widens and packs them. A caller may rewrite its own array between calls, so only owned weights
+ * are cached. */
+static const nz_buffer *packed_weights(nz_job *job, const nz_tensor *kernel, nz_conv_groups groups)
 {
-    int64_t rows = nz_product(kernel->rank - 1, kernel->shape), width = out_channels(job);
-    int64_t item_size = nz_dtype_size(kernel->dtype);
-    int64_t depends_on[] = {(intptr_t)NZ_TYPED_KERNEL(job, pack_weights), rows, width};
+    int64_t rows = nz_product(kernel->rank - 1, kernel->shape);
+    int64_t depends_on[] = {(intptr_t)NZ_TYPED_KERNEL(job, pack_weights), rows, groups.count,
+                            groups.in, groups.out};
     nz_plan_key key = {"packed weights", depends_on, sizeof depends_on};
     nz_buffer *packed = nz_job_find(job, &kernel->buffer->plans, key);
     if (packed)
         return packed;
-    packed = nz_job_buffer(job, rows, nz_divide_up(width * item_size, NZ_ALIGNMENT) * NZ_ALIGNMENT);
-    NZ_LAUNCH_TYPED(job, pack_weights, nz_buffer_data(packed), nz_data(kernel), rows, width);
-    if (packed && kernel->buffer->owned)
+    int64_t lines = nz_divide_up(groups.out * nz_dtype_size(job->dtype), NZ_ALIGNMENT);
+    packed = nz_job_buffer(job, rows * groups.count, lines * NZ_ALIGNMENT);
+    NZ_LAUNCH_TYPED(job, pack_weights, nz_buffer_data(packed),
+                    nz_data(nz_job_cast(job, kernel, job->dtype)), rows, groups);
+    if (job->status == NZ_OK && kernel->buffer->owned)
         nz_cache_keep(&kernel->buffer->plans, key, packed);
     return packed;
 }
@@ -33,25 +34,26 @@ static const nz_tensor *convolve(nz_job *job, nz_epilogue epilogue)
 {
     const nz_tensor *x = job->in[X], *kernel = job->in[KERNEL];
     int last = x->rank - 1;
-    if (kernel->shape[last - 1] != x->shape[last] || nz_tensor_nnz(kernel) == 0)
+    int64_t count = job->attrs[GROUPS].ints[0];
+    nz_conv_groups groups = {count, kernel->shape[last - 1], out_channels(job) / count};
+    if (nz_times(count, groups.in) != x->shape[last] || count * groups.out != out_channels(job) ||
+        nz_tensor_nnz(kernel) == 0)
         return nz_job_refuse(job,
-                             "a kernel of shape %s does not fit x of shape %s; it must be "
-                             "[window..., channels in, channels out]",
-                             NZ_SHAPE_OF(kernel), NZ_SHAPE_OF(x));
-    nz_window_spec spec = {kernel->shape, &job->attrs[PADDINGS], &job->attrs[DILATIONS],
+                             "a kernel of shape %s does not fit x of shape %s with groups=%" PRId64
+                             "; it must be [window..., channels in / groups, channels out], and "
+                             "groups must divide the channels out",
+                             NZ_SHAPE_OF(kernel), NZ_SHAPE_OF(x), count);
+    nz_attr taps = nz_ints_attr("the window", last - 1, kernel->shape);
+    nz_window_spec spec = {&taps, &job->attrs[PADDINGS], &job->attrs[DILATIONS],
                            &job->attrs[STRIDES], job->attrs[SUBM].ints[0]};
     const nz_neighbours *map = nz_find_neighbours(job, x->pattern, &spec);
     if (!map)
         return NULL;
-    const nz_pattern *sites = map->sites ? map->sites : x->pattern;
-    int64_t shape[NZ_MAX_RANK];
-    memcpy(shape, sites->shape, sizeof shape);
-    shape[last] = out_channels(job);
-    nz_buffer *values = nz_job_buffer(job, sites->nnz, shape[last] * nz_dtype_size(x->dtype));
-    NZ_LAUNCH_TYPED(job, conv, nz_buffer_data(values), nz_buffer_data(map->order), nz_data(x),
-                    nz_buffer_data(packed_weights(job, kernel)), x->shape[last], shape[last],
-                    map->pairs, epilogue);
-    return nz_job_tensor(job, x->dtype, x->rank, shape, values, sites);
+    nz_tensor *y = nz_window_result(job, map, x, out_channels(job));
+    NZ_LAUNCH_TYPED(job, conv, nz_data(y), nz_buffer_data(map->order), nz_data(x),
+                    nz_buffer_data(packed_weights(job, kernel, groups)), groups, map->pairs,
+                    epilogue);
+    return y;
 }
 
 static const nz_tensor *conv_alone(nz_job *job)
@@ -61,16 +63,14 @@ static const nz_tensor *conv_alone(nz_job *job)
 
 static nz_status infer(const nz_type *in, const nz_attr *attrs, nz_type *out)
 {
-    if (in[X].rank < 4 || in[X].rank > 5 || in[X].sparse_rank != in[X].rank - 1)
-        return NZ_FAIL(NZ_INVALID,
-                       "x has %d axes, %d of them sparse, but must be [N, D, H, W, C] or "
-                       "[N, H, W, C] with only C dense",
-                       in[X].rank, in[X].sparse_rank);
+    nz_status status = nz_check_grid(&in[X]);
+    if (status != NZ_OK)
+        return status;
     if (in[KERNEL].rank != in[X].rank)
         return NZ_FAIL(NZ_INVALID, "the kernel has rank %d, but x has rank %d", in[KERNEL].rank,
                        in[X].rank);
-    if (attrs[GROUPS].ints[0] != 1)
-        return NZ_FAIL(NZ_UNSUPPORTED, "groups is %" PRId64 ", but only 1 is supported",
+    if (attrs[GROUPS].ints[0] < 1)
+        return NZ_FAIL(NZ_INVALID, "groups is %" PRId64 ", but must be at least 1",
                        attrs[GROUPS].ints[0]);
     if (!attrs[SUBM].ints[0])
         out->pattern = 0;
@@ -89,13 +89,13 @@ static nz_status infer(const nz_type *in, const nz_attr *attrs, nz_type *out)
 
 const nz_op nz_op_conv3d = {
     .name = "conv3d",
-    .summary =
-        "Sparse convolution of x [N, D, H, W, C] with kernel [kD, kH, kW, C, M]; leave out D "
-        "for 2-D. A list of one number serves every axis. There is an output site wherever "
-        "a window holds an input. With subm, the window is centred, the stride is 1, and "
-        "the output has the sites of x in their order. The key is ignored: layers share a "
-        "neighbour map whenever their sites and geometry are the same.",
-    .inputs = {{"x"}, {"kernel"}},
+    .summary = "Sparse convolution of x [N, D, H, W, C] with kernel [kD, kH, kW, C / groups, M]; "
+               "leave out D "
+               "for 2-D. A list of one number serves every axis. There is an output site wherever "
+               "a window holds an input. With subm, the window is centred, the stride is 1, and "
+               "the output has the sites of x in their order. The key is ignored: layers share a "
+               "neighbour map whenever their sites and geometry are the same.",
+    .inputs = {{"x"}, {"kernel", .unwidened = true}},
     .attrs = {CONV_ATTRS},
     .dtypes = NZ_FLOAT_DTYPES,
     .widens = true,
@@ -115,6 +115,7 @@ nz_status nz_conv3d(nz_context *ctx, const nz_tensor *x, const nz_tensor *kernel
     nz_attr attrs[] = {nz_ints_attr("paddings", axes, chosen.paddings),
                        nz_ints_attr("dilations", axes, chosen.dilations),
                        nz_ints_attr("strides", axes, chosen.strides),
+                       {"groups", NZ_ATTR_INT, .ints = {chosen.groups ? chosen.groups : 1}},
                        {"subm", NZ_ATTR_BOOL, .ints = {chosen.subm}}};
     return nz_call_eagerly(ctx, &nz_op_conv3d, (const nz_tensor *[]){x, kernel}, 2, attrs,
                            NZ_COUNT_OF(attrs), out);
@@ -136,7 +137,7 @@ static const nz_tensor *conv_fused(nz_job *job)
 const nz_op nz_op_conv3d_fused = {
     .name = "conv3d",
     .inputs = {{"x"},
-               {"kernel"},
+               {"kernel", .unwidened = true},
                {"bias", .optional = true},
                {"mean", .optional = true},
                {"variance", .optional = true},

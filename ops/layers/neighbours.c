@@ -2,11 +2,15 @@
 
 #include "ops/entries.h"
 
+#include <string.h>
+
 /* Keeps the pairs of a tile countable in int32. */
 enum { MAX_TAPS = 1 << 20 };
 
 static int64_t setting(nz_job *job, const nz_attr *list, int axes, int axis, int64_t least)
 {
+    if (list->count == 0)
+        return least;
     int64_t value = list->ints[list->count == 1 ? 0 : axis];
     if ((list->count == 1 || list->count == axes) && value >= least)
         return value;
@@ -19,7 +23,7 @@ static int64_t setting(nz_job *job, const nz_attr *list, int axes, int axis, int
 static nz_window_axis window_axis(nz_job *job, const nz_window_spec *spec, int axes, int axis,
                                   int64_t size)
 {
-    nz_window_axis w = {.taps = spec->taps[axis],
+    nz_window_axis w = {.taps = setting(job, spec->taps, axes, axis, 1),
                         .dilation = setting(job, spec->dilations, axes, axis, 1),
                         .stride = 1};
     w.padding = nz_times(w.taps / 2, w.dilation);
@@ -153,4 +157,25 @@ const nz_neighbours *nz_find_neighbours(nz_job *job, const nz_pattern *sites,
     else
         nz_cache_keep(nz_plans_of(sites), key, map);
     return map;
+}
+
+nz_tensor *nz_window_result(nz_job *job, const nz_neighbours *map, const nz_tensor *x,
+                            int64_t channels)
+{
+    const nz_pattern *sites = map->sites ? map->sites : x->pattern;
+    int64_t shape[NZ_MAX_RANK];
+    memcpy(shape, sites->shape, sizeof shape);
+    shape[x->rank - 1] = channels;
+    nz_buffer *values = nz_job_buffer(job, sites->nnz, nz_times(channels, nz_dtype_size(x->dtype)));
+    return nz_job_tensor(job, x->dtype, x->rank, shape, values, sites);
+}
+
+nz_status nz_check_grid(const nz_type *x)
+{
+    if (x->rank < 4 || x->rank > 5 || x->sparse_rank != x->rank - 1)
+        return NZ_FAIL(NZ_INVALID,
+                       "x has %d axes, %d of them sparse, but must be [N, D, H, W, C] or "
+                       "[N, H, W, C] with only C dense",
+                       x->rank, x->sparse_rank);
+    return NZ_OK;
 }

@@ -12,10 +12,10 @@ typedef struct nz_neighbours {
     nz_pairs pairs; /* a view of those three */
 } nz_neighbours;
 
-/* A window as an op's attributes give it. Each list has one entry, or one for each axis. */
+/* A window as an op's attributes give it. Each list has one entry, or one for each axis; an empty
+ * one means no padding, or 1. */
 typedef struct nz_window_spec {
-    const int64_t *taps; /* for each sparse axis after the batch */
-    const nz_attr *paddings, *dilations, *strides;
+    const nz_attr *taps, *paddings, *dilations, *strides;
     bool submanifold; /* the window is centred and has stride 1, whatever the lists say */
 } nz_window_spec;
 
@@ -23,5 +23,12 @@ typedef struct nz_window_spec {
  * share it, and no others. */
 const nz_neighbours *nz_find_neighbours(nz_job *job, const nz_pattern *sites,
                                         const nz_window_spec *spec);
+
+/* A tensor with uninitialised values on the map's output sites. `x` is its input. */
+nz_tensor *nz_window_result(nz_job *job, const nz_neighbours *map, const nz_tensor *x,
+                            int64_t channels);
+
+/* Refuses an input that is not a grid of sites with channels. */
+nz_status nz_check_grid(const nz_type *x);
 
 #endif

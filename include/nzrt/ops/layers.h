@@ -5,22 +5,51 @@
 #include <nzrt/tensor.h>
 #include <stdbool.h>
 
+/* x @ y at the entries of a sparse mask, whose values do not count. With transpose_y, y is [N, K],
+ * which is the faster form. */
+NZ_API nz_status nz_masked_matmul(nz_context *ctx, const nz_tensor *x, const nz_tensor *y,
+                                  const nz_tensor *mask, bool transpose_y, nz_tensor **out);
+
+/* softmax(query @ key^T / sqrt(d)) @ value over the entries of sparse_mask, which is [S, T] or
+ * [B * H, S, T]. The other two masks may be NULL. So may `softmax`, which saves storing it. */
+NZ_API nz_status nz_fused_attention(nz_context *ctx, const nz_tensor *query, const nz_tensor *key,
+                                    const nz_tensor *value, const nz_tensor *sparse_mask,
+                                    const nz_tensor *key_padding_mask, const nz_tensor *attn_mask,
+                                    nz_tensor **softmax, nz_tensor **out);
+
 /* Inference, with the channels on the last axis. */
 NZ_API nz_status nz_batch_norm(nz_context *ctx, const nz_tensor *x, const nz_tensor *mean,
                                const nz_tensor *variance, const nz_tensor *scale,
                                const nz_tensor *bias, double epsilon, nz_tensor **out);
 
+/* The same with the statistics of x itself. `outputs` gets the first `output_count` of: the result,
+ * the new running mean and variance, the mean of x, and 1 / sqrt(its variance + epsilon). */
+NZ_API nz_status nz_batch_norm_training(nz_context *ctx, const nz_tensor *x, const nz_tensor *mean,
+                                        const nz_tensor *variance, const nz_tensor *scale,
+                                        const nz_tensor *bias, double epsilon, double momentum,
+                                        nz_tensor **outputs, int output_count);
+
 /* Lists are (z, y, x), or (y, x) in their first two places for a 2-D convolution.
- * A zero stride or dilation means 1. */
+ * A zero stride, dilation or number of groups means 1. */
 typedef struct nz_conv_options {
     int64_t paddings[3], dilations[3], strides[3];
     bool subm; /* submanifold: the output has the sites of the input */
+    int64_t groups;
 } nz_conv_options;
 
-/* x is COO [N, D, H, W, C] and kernel is [kD, kH, kW, C, M]; without D for 2-D.
+/* x is COO [N, D, H, W, C] and kernel is [kD, kH, kW, C / groups, M]; without D for 2-D.
  * `options` may be NULL. */
 NZ_API nz_status nz_conv3d(nz_context *ctx, const nz_tensor *x, const nz_tensor *kernel,
                            const nz_conv_options *options, nz_tensor **out);
+
+/* Lists are as for a convolution, but a zero stride means the kernel's size. */
+typedef struct nz_pool_options {
+    int64_t kernel_sizes[3], paddings[3], dilations[3], strides[3];
+} nz_pool_options;
+
+/* The greatest stored value in each window of x, which is laid out as for a convolution. */
+NZ_API nz_status nz_maxpool(nz_context *ctx, const nz_tensor *x, const nz_pool_options *options,
+                            nz_tensor **out);
 
 typedef struct nz_voxel_options {
     double voxel_size[3];        /* x, y, z */

@@ -3,8 +3,11 @@
  * One task sums a tile of output sites over a panel of channels. It goes tap by tap, so that one
  * tap's weights stay in L1, and multiplies blocks of gathered input rows in registers: no gathered
  * copy is made, and no work is spent on an absent neighbour. Each output is summed in tap order by
- * one thread, so its bits do not depend on the thread count. */
+ * one thread, so its bits do not depend on the thread count.
+ *
+ * A panel stays within one group, unless the groups are so narrow that one vector holds several. */
 #include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/lanes.h"
 #include "kernels/sparse/conv_args.h"
 
 NZ_CONV_KERNELS(NZ_DECLARE_KERNEL)
@@ -15,37 +18,57 @@ enum {
     MAX_BLOCK_ROWS = 8
 };
 
-/* Panel p holds channels from p * PANEL on, as [rows, whole vectors]. */
-static nz_range panel_channels(int64_t width, int64_t panel)
+/* Its weights are packed as [rows, vectors], after those of the panels before it. */
+typedef struct panel {
+    nz_range inputs, outputs; /* channels */
+    int vectors;
+    int64_t vectors_before;
+} panel;
+
+/* 1 unless the groups are narrow. */
+static int64_t groups_in_panel(nz_conv_groups g)
 {
-    return (nz_range){panel * PANEL, nz_min((panel + 1) * PANEL, width)};
+    return nz_max(nz_min(NZ_LANES / nz_max(g.in, g.out), g.count), 1);
 }
 
-static int panel_vectors(nz_range channels)
+static int64_t panel_count(nz_conv_groups g)
 {
-    return (int)nz_divide_up(channels.end - channels.begin, NZ_LANES);
+    return nz_divide_up(g.count, groups_in_panel(g)) * nz_divide_up(g.out, PANEL);
+}
+
+static panel panel_at(nz_conv_groups g, int64_t index)
+{
+    int64_t across = nz_divide_up(g.out, PANEL), skipped = index % across * PANEL;
+    int64_t first = index / across * groups_in_panel(g);
+    int64_t end = nz_min(first + groups_in_panel(g), g.count), begin = first * g.out + skipped;
+    nz_range outputs = {begin, nz_min(begin + PANEL, end * g.out)};
+    return (panel){{first * g.in, end * g.in},
+                   outputs,
+                   (int)nz_divide_up(outputs.end - begin, NZ_LANES),
+                   index / across * nz_divide_up(g.out, NZ_LANES) + skipped / NZ_LANES};
 }
 
 static void pack_rows(const void *args, nz_range rows)
 {
     const nz_pack_weights_args *a = args;
-    for (int64_t panel = 0; panel * PANEL < a->width; panel++) {
-        nz_range channels = panel_channels(a->width, panel);
-        int64_t padded = panel_vectors(channels) * NZ_LANES;
-        nz_real *out = (nz_real *)a->out + channels.begin * a->rows;
-        const nz_real *in = (const nz_real *)a->in + channels.begin;
+    int64_t width = a->groups.count * a->groups.out, panels = panel_count(a->groups);
+    for (int64_t index = 0; index < panels; index++) {
+        panel p = panel_at(a->groups, index);
+        int64_t padded = p.vectors * NZ_LANES;
+        nz_real *out = (nz_real *)a->out + p.vectors_before * NZ_LANES * a->rows;
+        const nz_real *in = (const nz_real *)a->in + p.outputs.begin;
         for (int64_t row = rows.begin; row < rows.end; row++)
             for (int64_t c = 0; c < padded; c++)
                 out[row * padded + c] =
-                    channels.begin + c < channels.end ? in[row * a->width + c] : 0;
+                    p.outputs.begin + c < p.outputs.end ? in[row * width + c] : 0;
     }
 }
 
 void NZ_FOR_TYPE(pack_weights)(const nz_stream *stream, const void *args)
 {
     const nz_pack_weights_args *a = args;
-    nz_parallel_for(stream, a->rows, nz_grain_of_bytes(a->width * (int64_t)sizeof(nz_real)),
-                    pack_rows, a);
+    int64_t row_bytes = a->groups.count * a->groups.out * (int64_t)sizeof(nz_real);
+    nz_parallel_for(stream, a->rows, nz_grain_of_bytes(row_bytes), pack_rows, a);
 }
 
 /* The pairs of one tap in one tile. */
@@ -53,7 +76,7 @@ typedef struct tap_work {
     nz_vector *sums;
     const nz_real *in;
     const nz_vector *weights;
-    int64_t in_width;
+    int64_t in_width, depth; /* the channels of a row, and of a group */
     const int32_t *inputs;
     const uint16_t *outputs;
 } tap_work;
@@ -80,7 +103,7 @@ NZ_INLINE void multiply_block(const tap_work *w, int64_t first, int rows, int ve
                 block[r][v] = nz_fma(x, weights[v], block[r][v]);
         }
         weights += vectors;
-    } while (++c < w->in_width);
+    } while (++c < w->depth);
 #pragma GCC unroll 8
     for (int r = 0; r < rows; r++)
 #pragma GCC unroll 4
@@ -118,39 +141,70 @@ static void multiply_tap(const tap_work *w, nz_range pairs, int vectors)
         multiply_pairs(w, pairs, PANEL_VECTORS);
 }
 
-static void convolve_tile(const nz_conv_args *a, int64_t tile, nz_range channels)
+/* For narrow groups. `firsts` has the first input of each lane's group, of `lanes` in the panel. */
+NZ_INLINE void multiply_lanes(tap_work w, nz_range pairs, int lanes, nz_vector_bits firsts,
+                              int64_t depth)
+{
+    for (int64_t at = pairs.begin; at < pairs.end; at++) {
+        nz_vector x = nz_load_up_to(w.in + w.inputs[at] * w.in_width, lanes);
+        nz_vector sum = w.sums[w.outputs[at]];
+        for (int c = 0; c < depth; c++)
+            sum = nz_fma(nz_pick_lanes(x, x, firsts + c), w.weights[c], sum);
+        w.sums[w.outputs[at]] = sum;
+    }
+}
+
+static void multiply_narrow(tap_work w, const int32_t *starts, int64_t taps, nz_conv_groups g,
+                            int lanes)
+{
+    nz_vector_bits firsts = {0};
+    for (int i = 0; i < NZ_LANES; i++)
+        firsts[i] = (int)nz_min(i / (int)g.out * g.in, lanes - g.in);
+    for (int64_t tap = 0; tap < taps; tap++, w.weights += g.in) {
+        nz_range pairs = {starts[tap], starts[tap + 1]};
+        if (g.in == 1 && g.out == 1)
+            multiply_lanes(w, pairs, lanes, nz_lane_numbers(), 1);
+        else
+            multiply_lanes(w, pairs, lanes, firsts, g.in);
+    }
+}
+
+static void convolve_tile(const nz_conv_args *a, int64_t tile, panel p)
 {
     nz_vector sums[NZ_CONV_TILE * PANEL_VECTORS];
-    int vectors = panel_vectors(channels);
+    nz_conv_groups g = a->groups;
     int64_t taps = a->pairs.taps, first = tile * NZ_CONV_TILE;
     int64_t sites = nz_min(NZ_CONV_TILE, a->pairs.sites - first);
     const int32_t *starts = a->pairs.starts + tile * (taps + 1);
-    const nz_real *panel = (const nz_real *)a->weights + channels.begin * taps * a->in_width;
     tap_work w = {sums,
-                  a->in,
-                  (const nz_vector *)panel,
-                  a->in_width,
+                  (const nz_real *)a->in + p.inputs.begin,
+                  (const nz_vector *)a->weights + p.vectors_before * taps * g.in,
+                  g.count * g.in,
+                  g.in,
                   a->pairs.inputs + first * taps,
                   a->pairs.outputs + first * taps};
-    memset(sums, 0, sites * vectors * sizeof *sums);
-    for (int64_t tap = 0; tap < taps; tap++, w.weights += a->in_width * vectors)
-        multiply_tap(&w, (nz_range){starts[tap], starts[tap + 1]}, vectors);
+    memset(sums, 0, sites * p.vectors * sizeof *sums);
+    if (groups_in_panel(g) > 1)
+        multiply_narrow(w, starts, taps, g, (int)(p.inputs.end - p.inputs.begin));
+    else
+        for (int64_t tap = 0; tap < taps; tap++, w.weights += g.in * p.vectors)
+            multiply_tap(&w, (nz_range){starts[tap], starts[tap + 1]}, p.vectors);
     for (int64_t site = 0; site < sites; site++)
-        nz_finish_row(&a->epilogue, (const nz_real *)&sums[site * vectors], a->out,
-                      nz_order_at(a->order, first + site), a->out_width, channels);
+        nz_finish_row(&a->epilogue, (const nz_real *)&sums[site * p.vectors], a->out,
+                      nz_order_at(a->order, first + site), g.count * g.out, p.outputs);
 }
 
 static void convolve_range(const void *args, nz_range tasks)
 {
     const nz_conv_args *a = args;
-    int64_t panels = nz_divide_up(a->out_width, PANEL);
+    int64_t panels = panel_count(a->groups);
     for (int64_t task = tasks.begin; task < tasks.end; task++)
-        convolve_tile(a, task / panels, panel_channels(a->out_width, task % panels));
+        convolve_tile(a, task / panels, panel_at(a->groups, task % panels));
 }
 
 void NZ_FOR_TYPE(conv)(const nz_stream *stream, const void *args)
 {
     const nz_conv_args *a = args;
     int64_t tiles = nz_divide_up(a->pairs.sites, NZ_CONV_TILE);
-    nz_parallel_for(stream, tiles * nz_divide_up(a->out_width, PANEL), 1, convolve_range, a);
+    nz_parallel_for(stream, tiles * panel_count(a->groups), 1, convolve_range, a);
 }

@@ -1,0 +1,60 @@
+/* Shares attention among threads, by entries and rows. One thread does all of a row. */
+#include "kernels/sparse/cpu/attend.h"
+
+#include <math.h>
+
+NZ_SAMPLED_KERNELS(NZ_DECLARE_KERNEL)
+
+enum { ROW_COST = 4 }; /* in entries */
+
+static nz_head head_of(const nz_attend_args *a, int64_t index)
+{
+    const nz_real *padding = a->padding;
+    nz_real *softmax = a->softmax;
+    return (nz_head){a,
+                     a->offsets + (a->shared ? 0 : index * a->queries),
+                     (const nz_real *)a->query + index * a->queries * a->depth,
+                     (const nz_real *)a->key + index * a->keys * a->depth,
+                     (const nz_real *)a->value + index * a->keys * a->width,
+                     padding ? padding + index / a->batch_heads * a->keys : NULL,
+                     (nz_real *)a->out + index * a->queries * a->width,
+                     softmax && a->shared ? softmax + index : softmax,
+                     (nz_real)(1 / sqrt((double)nz_max(a->depth, 1)))};
+}
+
+/* Rows count through all heads. */
+static int64_t work_before(const nz_attend_args *a, int64_t row)
+{
+    int64_t entries =
+        a->shared ? row / a->queries * a->nnz + a->offsets[row % a->queries] : a->offsets[row];
+    return entries + ROW_COST * row;
+}
+
+/* The first row that starts at or after this much work. */
+static int64_t row_at(const nz_attend_args *a, int64_t work)
+{
+    int64_t first = 0;
+    for (int64_t count = a->heads * a->queries + 1; count > 1; count -= count / 2)
+        first += work_before(a, first + count / 2 - 1) < work ? count / 2 : 0;
+    return first;
+}
+
+static void attend_range(const void *args, nz_range work)
+{
+    const nz_attend_args *a = args;
+    for (int64_t row = row_at(a, work.begin), end = row_at(a, work.end); row < end;) {
+        int64_t index = row / a->queries, first = index * a->queries;
+        nz_head head = head_of(a, index);
+        nz_range rows = {row - first, nz_min(end - first, a->queries)};
+        NZ_FOR_TYPE(attend_rows)(&head, rows);
+        row = first + rows.end;
+    }
+}
+
+void NZ_FOR_TYPE(attend)(const nz_stream *stream, const void *args)
+{
+    const nz_attend_args *a = args;
+    int64_t bytes = (a->depth + a->width) * (int64_t)sizeof(nz_real) / 4 + 16;
+    nz_parallel_for(stream, work_before(a, a->heads * a->queries), nz_grain_of_bytes(bytes),
+                    attend_range, a);
+}
