@@ -24,6 +24,12 @@ endforeach()
 file(GLOB references CONFIGURE_DEPENDS walk/*.c)
 target_sources(test_walk PRIVATE ${references})
 
+# CXSparse is an independent reference, which the library itself does not link.
+find_library(CXSPARSE_LIBRARY cxsparse REQUIRED)
+find_path(CXSPARSE_INCLUDE_DIR cs.h PATH_SUFFIXES suitesparse REQUIRED)
+target_include_directories(test_cxsparse SYSTEM PRIVATE ${CXSPARSE_INCLUDE_DIR})
+target_link_libraries(test_cxsparse PRIVATE ${CXSPARSE_LIBRARY})
+
 # A user's program cannot link with a sanitized library.
 if(NOT NZ_SANITIZE)
   add_test(NAME install
