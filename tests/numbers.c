@@ -1,21 +1,21 @@
 #include "tests/numbers.h"
 
 const dtype_facts facts[DTYPE_END] = {
-    [NZ_BOOL] = {BOOLEAN, 1, 0, 1},
-    [NZ_INT8] = {SIGNED, 8, INT8_MIN, INT8_MAX},
-    [NZ_UINT8] = {UNSIGNED, 8, 0, UINT8_MAX},
-    [NZ_INT16] = {SIGNED, 16, INT16_MIN, INT16_MAX},
-    [NZ_UINT16] = {UNSIGNED, 16, 0, UINT16_MAX},
-    [NZ_INT32] = {SIGNED, 32, INT32_MIN, INT32_MAX},
-    [NZ_UINT32] = {UNSIGNED, 32, 0, UINT32_MAX},
-    [NZ_INT64] = {SIGNED, 64, INT64_MIN, INT64_MAX},
-    [NZ_UINT64] = {UNSIGNED, 64, 0, UINT64_MAX},
-    [NZ_FLOAT16] = {FLOATING, 11, -65504, 65504, -13},
-    [NZ_BFLOAT16] = {FLOATING, 8, -0x1.FEp127, 0x1.FEp127, FLT_MIN_EXP},
-    [NZ_FLOAT32] = {FLOATING, FLT_MANT_DIG, -FLT_MAX, FLT_MAX, FLT_MIN_EXP},
-    [NZ_FLOAT64] = {FLOATING, DBL_MANT_DIG, -DBL_MAX, DBL_MAX, DBL_MIN_EXP},
-    [NZ_COMPLEX64] = {COMPLEX, FLT_MANT_DIG, -FLT_MAX, FLT_MAX, FLT_MIN_EXP},
-    [NZ_COMPLEX128] = {COMPLEX, DBL_MANT_DIG, -DBL_MAX, DBL_MAX, DBL_MIN_EXP},
+    [NZ_BOOL] = {BOOLEAN, 1, 0, 0, 1},
+    [NZ_INT8] = {SIGNED, 8, 0, INT8_MIN, INT8_MAX},
+    [NZ_UINT8] = {UNSIGNED, 8, 0, 0, UINT8_MAX},
+    [NZ_INT16] = {SIGNED, 16, 0, INT16_MIN, INT16_MAX},
+    [NZ_UINT16] = {UNSIGNED, 16, 0, 0, UINT16_MAX},
+    [NZ_INT32] = {SIGNED, 32, 0, INT32_MIN, INT32_MAX},
+    [NZ_UINT32] = {UNSIGNED, 32, 0, 0, UINT32_MAX},
+    [NZ_INT64] = {SIGNED, 64, 0, INT64_MIN, INT64_MAX},
+    [NZ_UINT64] = {UNSIGNED, 64, 0, 0, UINT64_MAX},
+    [NZ_FLOAT16] = {FLOATING, 11, -13, -65504, 65504},
+    [NZ_BFLOAT16] = {FLOATING, 8, FLT_MIN_EXP, -0x1.FEp127, 0x1.FEp127},
+    [NZ_FLOAT32] = {FLOATING, FLT_MANT_DIG, FLT_MIN_EXP, -FLT_MAX, FLT_MAX},
+    [NZ_FLOAT64] = {FLOATING, DBL_MANT_DIG, DBL_MIN_EXP, -DBL_MAX, DBL_MAX},
+    [NZ_COMPLEX64] = {COMPLEX, FLT_MANT_DIG, FLT_MIN_EXP, -FLT_MAX, FLT_MAX},
+    [NZ_COMPLEX128] = {COMPLEX, DBL_MANT_DIG, DBL_MIN_EXP, -DBL_MAX, DBL_MAX},
 };
 
 nz_dtype part_dtype(nz_dtype dtype)
@@ -79,8 +79,9 @@ static real decode_half(const dtype_facts *format, uint16_t bits)
 }
 
 /* x is a value of the format. Its leading bit carries into the exponent. */
-static uint16_t encode_half(const dtype_facts *format, double x)
+static uint16_t encode_half(nz_dtype dtype, double x)
 {
+    const dtype_facts *format = &facts[dtype == NZ_FLOAT16 ? NZ_FLOAT16 : NZ_BFLOAT16];
     int point = format->digits - 1, sign = signbit(x) ? 0x8000 : 0;
     if (!isfinite(x))
         return sign | (0x7FFF >> point << point) | (isnan(x) ? 1 << (point - 1) : 0);
@@ -114,7 +115,7 @@ static void store_real(nz_dtype dtype, void *data, int64_t i, real x)
     else if (dtype == NZ_FLOAT64)
         ((double *)data)[i] = (double)x;
     else if (!is_whole(dtype))
-        ((uint16_t *)data)[i] = encode_half(&facts[dtype], (double)nearest(dtype, x));
+        ((uint16_t *)data)[i] = encode_half(dtype, (double)nearest(dtype, x));
     else if (digits <= 8)
         ((uint8_t *)data)[i] = dtype == NZ_BOOL ? x != 0 : (uint8_t)bits_of(x);
     else if (digits == 16)

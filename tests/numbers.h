@@ -18,10 +18,9 @@ typedef enum dtype_kind { BOOLEAN, SIGNED, UNSIGNED, FLOATING, COMPLEX } dtype_k
 
 typedef struct dtype_facts {
     dtype_kind kind;
-    int digits;  /* the bits of an integer, or of a significand */
-    real lowest; /* the finite range; that of each part if complex */
-    real highest;
-    int min_exponent; /* as FLT_MIN_EXP */
+    int digits;           /* the bits of an integer, or of a significand */
+    int min_exponent;     /* as FLT_MIN_EXP */
+    real lowest, highest; /* the finite range; that of each part if complex */
 } dtype_facts;
 
 enum { DTYPE_END = NZ_COMPLEX128 + 1 };

@@ -94,8 +94,9 @@ static void assert_rows(const nz_tensor *x, nz_layout layout, matrix rows, bound
     assert_memory_equal(indices + (layout == NZ_COO ? count : 0), wanted->i, count * sizeof(int));
     for (int row = 0; row < wanted->n; row++)
         for (int i = wanted->p[row]; i < wanted->p[row + 1]; i++) {
-            if (layout == NZ_COO ? indices[i] != row
-                                 : i < nz_tensor_offsets(x)[row] || i >= nz_tensor_offsets(x)[row + 1])
+            if (layout == NZ_COO
+                    ? indices[i] != row
+                    : i < nz_tensor_offsets(x)[row] || i >= nz_tensor_offsets(x)[row + 1])
                 fail_msg("entry %d is not in row %d", i, row);
             assert_close(x, i, wanted->x[i], rows.sizes->x[i], allowed);
         }
@@ -163,11 +164,11 @@ typedef struct answers {
 static answers answers_for(const nz_tensor *x, const nz_tensor *y)
 {
     matrix a = matrix_of(x), b = matrix_of(y), b_transposed = transposed(b);
-    answers all = {a, transposed(a),
-                   into_rows((matrix){cs_ci_add(a.values, b.values, 1, 1),
-                                      cs_ci_add(a.sizes, b.sizes, 1, 1)}),
-                   into_rows((matrix){cs_ci_multiply(a.values, b_transposed.values),
-                                      cs_ci_multiply(a.sizes, b_transposed.sizes)})};
+    answers all = {
+        a, transposed(a),
+        into_rows((matrix){cs_ci_add(a.values, b.values, 1, 1), cs_ci_add(a.sizes, b.sizes, 1, 1)}),
+        into_rows((matrix){cs_ci_multiply(a.values, b_transposed.values),
+                           cs_ci_multiply(a.sizes, b_transposed.sizes)})};
     free_matrix(b);
     free_matrix(b_transposed);
     return all;
@@ -221,10 +222,21 @@ static void check_file(void **state)
 int main(void)
 {
     /* young1c is complex, and comes twice so that it meets every pairing. */
-    static char *const names[] = {"young1c",  "young1c",      "Franz6_id1959_aug", "bayer10",
-                                  "bcspwr10", "bcsstk13",     "Groebner_id2003_aug", "ca-CondMat",
-                                  "cryg2500", "hangGlider_2", "karate",            "lp_e226",
-                                  "rajat01",  "west0067",     "zenios"};
+    static char *const names[] = {"young1c",
+                                  "young1c",
+                                  "Franz6_id1959_aug",
+                                  "bayer10",
+                                  "bcspwr10",
+                                  "bcsstk13",
+                                  "Groebner_id2003_aug",
+                                  "ca-CondMat",
+                                  "cryg2500",
+                                  "hangGlider_2",
+                                  "karate",
+                                  "lp_e226",
+                                  "rajat01",
+                                  "west0067",
+                                  "zenios"};
     struct CMUnitTest tests[COUNT_OF(names)];
     for (int i = 0; i < COUNT_OF(names); i++)
         tests[i] = (struct CMUnitTest){names[i], check_file, begin_test, end_test, names[i]};

@@ -51,13 +51,22 @@ static void values(trial *t)
         y->cells[i] = x->cells[x->order[i / x->width] * x->width + i % x->width];
 }
 
+/* Fills `list`, which is [sparse axes, entries]. */
+static void list_coordinates(const model *x, const int64_t *sites, model *list)
+{
+    int64_t count = list->form.sizes[1];
+    for (int64_t i = 0; i < count; i++) {
+        place p = place_of_site(x, sites[i]);
+        for (int axis = 0; axis < x->form.sparse_rank; axis++)
+            list->cells[axis * count + i].value = p.at[axis];
+    }
+}
+
 static void indices(trial *t)
 {
     const model *x = input(t, 0, draw_form(t, 1));
-    int64_t count = entry_count(x);
-    model *y = result(t, NZ_DENSE, x->index_dtype, FORM(x->form.sparse_rank, count));
-    for (int64_t i = 0; i < y->count; i++)
-        y->cells[i].value = place_of_site(x, x->order[i % count]).at[i / count];
+    form f = FORM(x->form.sparse_rank, entry_count(x));
+    list_coordinates(x, x->order, result(t, NZ_DENSE, x->index_dtype, f));
 }
 
 static void nonzero(trial *t)
@@ -124,9 +133,8 @@ static void sparse_coo_tensor(trial *t)
     int64_t count;
     const int64_t *sites = draw_sites(t, y, &count);
     draw_entries(t, 0, sites, count, y);
-    model *given = input_as(t, 1, FORM(y->form.sparse_rank, count), t->index_dtype, ITS_OWN);
-    for (int64_t i = 0; i < given->count; i++)
-        given->cells[i].value = place_of_site(y, sites[i % count]).at[i / count];
+    form f = FORM(y->form.sparse_rank, count);
+    list_coordinates(y, sites, input_as(t, 1, f, t->index_dtype, ITS_OWN));
 }
 
 /* Offsets restart in each batch, or count through. */

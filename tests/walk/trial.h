@@ -45,7 +45,8 @@ typedef struct op_case {
                      __attribute__((unused)) number y)
 
 extern const op_case unary_cases[], binary_cases[], mask_cases[], reduction_cases[],
-    product_cases[], layer_cases[], structure_cases[], conversion_cases[], creation_cases[];
+    product_cases[], solver_cases[], layer_cases[], structure_cases[], conversion_cases[],
+    creation_cases[];
 
 struct trial {
     const op_case *of;
