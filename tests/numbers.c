@@ -81,8 +81,8 @@ static real decode_half(const dtype_facts *format, uint16_t bits)
 /* x is a value of the format. Its leading bit carries into the exponent. */
 static uint16_t encode_half(nz_dtype dtype, double x)
 {
-    const dtype_facts *format = &facts[dtype == NZ_FLOAT16 ? NZ_FLOAT16 : NZ_BFLOAT16];
-    int point = format->digits - 1, sign = signbit(x) ? 0x8000 : 0;
+    const dtype_facts *format = &facts[dtype];
+    int point = dtype == NZ_FLOAT16 ? 10 : 7, sign = signbit(x) ? 0x8000 : 0;
     if (!isfinite(x))
         return sign | (0x7FFF >> point << point) | (isnan(x) ? 1 << (point - 1) : 0);
     int gap = gap_exponent(format, x), least = format->min_exponent - format->digits;

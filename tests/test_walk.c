@@ -2,7 +2,7 @@
  * both index widths, against the naive references in walk/. An op without a case there fails.
  *
  * `test_walk NAME...` runs only those ops, on the same numbers. With NZ_WALK_TRACE set, each trial
- * is printed before it runs. */
+ * is printed before it runs. NZ_WALK_SEED=N draws other trials. */
 #include "tests/walk/checks.h"
 #include "tests/walk/tensors.h"
 
@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_REPORTS = 4, MAX_ROUNDS = 60 };
+enum { MAX_REPORTS = 4, MAX_TRIES = 20 };
 
 static const char *const edge_names[EDGES] = {
     "plain",        "no entries", "empty rows",     "huge row",      "unsorted and repeated",
@@ -85,7 +85,7 @@ static void print_trial(const trial *t)
     print_error("\n");
 }
 
-/* A trial's numbers depend on nothing but its op, layouts, dtype, edge and round. */
+/* A trial's numbers depend on nothing but its op, layouts, dtype, edge, round and seed. */
 static void draw_trial(walk *w, const trial *kernel, nz_dtype dtype, edge kind, int round)
 {
     trial *t = &w->trial;
@@ -99,11 +99,19 @@ static void draw_trial(walk *w, const trial *kernel, nz_dtype dtype, edge kind, 
         seed = seed * 5 + t->layouts[i];
     for (const char *c = t->of->op; *c; c++)
         seed = (seed ^ seed >> 29 ^ (uint64_t)*c) * UINT64_C(0x9E3779B97F4A7C15);
-    srand48((long)(seed >> 32));
+    const char *other = getenv("NZ_WALK_SEED");
+    srand48((long)(seed >> 32) + (other ? strtol(other, NULL, 10) : 0));
     t->of->draw(t);
     w->in_trial = true;
     if (getenv("NZ_WALK_TRACE"))
         print_trial(t);
+}
+
+/* The first trial from that round on that is not meant to be refused, if there is one. */
+static void draw_valid_trial(walk *w, const trial *kernel, nz_dtype dtype, edge kind, int round)
+{
+    for (int tries = 0; tries == 0 || (w->trial.refusal && tries < MAX_TRIES); tries++)
+        draw_trial(w, kernel, dtype, kind, round + tries);
 }
 
 static bool passes(walk *w, const char *fault)
@@ -158,9 +166,11 @@ static void walk_threaded(walk *w, const trial *kernel, unsigned dtypes)
     for (int round = 0; round < 1 + w->of->extra_rounds / 2; round++, dtype = any_dtype()) {
         while (!(dtypes >> dtype & 1))
             dtype = any_dtype();
-        draw_trial(w, kernel, dtype, THREADED, (int)random_below(MAX_ROUNDS));
-        passes(w, check_results(&w->trial, &compared));
+        draw_valid_trial(w, kernel, dtype, THREADED, (int)random_below(100));
+        if (!passes(w, check_results(&w->trial, &compared)))
+            return;
     }
+    passes(w, compared ? NULL : "no large trial of this kernel compared an element");
 }
 
 /* A bit for each dtype that these layouts take, or 0 if an earlier kernel has the same layouts. */
@@ -193,9 +203,7 @@ static void walk_kernel(walk *w, json_object *layouts, unsigned dtypes)
             walk_dtype(w, &kernel, dtype);
             continue;
         }
-        /* A trial that is wrong in another way could be refused for that. */
-        for (int round = 0; round == 0 || (w->trial.refusal && round < MAX_ROUNDS); round++)
-            draw_trial(w, &kernel, dtype, PLAIN, round);
+        draw_valid_trial(w, &kernel, dtype, PLAIN, 0);
         passes(w, check_dtype_refused(&w->trial, &w->inputs, dtypes));
     }
     walk_threaded(w, &kernel, dtypes);
