@@ -116,7 +116,8 @@ static void take_option(arguments *args, int letter, char *value)
     case 'T':
         args->dtype = nz_dtype_from_name(value);
         if (args->dtype == NZ_ANY_DTYPE)
-            fail_usage("--dtype takes bool, an integer dtype, float32 or float64, not '%s'", value);
+            fail_usage("--dtype takes a dtype such as bool, int32, float32 or complex128, not '%s'",
+                       value);
         break;
     case 'D':
         args->context.device = value;

@@ -1,6 +1,7 @@
 /* What the command prints about tensors and runs. */
 #include "cli/cli.h"
 
+#include <complex.h>
 #include <inttypes.h>
 #include <json-c/json.h>
 #include <math.h>
@@ -21,7 +22,7 @@ void time_step(const nz_step *step, void *arg)
     times->steps++;
 }
 
-/* Up to CHUNK_VALUES of the stored values as float64, so that a summary needs little memory. */
+/* Up to CHUNK_VALUES of the stored values as complex128, so that a summary needs little memory. */
 static nz_tensor *widen(nz_context *ctx, const nz_tensor *x, int64_t first, int64_t count)
 {
     nz_dtype dtype = nz_tensor_dtype(x);
@@ -29,29 +30,43 @@ static nz_tensor *widen(nz_context *ctx, const nz_tensor *x, int64_t first, int6
     int64_t length = count - first < CHUNK_VALUES ? count - first : CHUNK_VALUES;
     nz_tensor *chunk, *wide;
     check(nz_dense_wrap(ctx, dtype, 1, &length, data, NULL, &chunk));
-    check(nz_cast(ctx, chunk, NZ_ANY_DTYPE, NZ_FLOAT64, &wide));
+    check(nz_cast(ctx, chunk, NZ_ANY_DTYPE, NZ_COMPLEX128, &wide));
     nz_tensor_release(chunk);
     return wide;
 }
 
+static void print_number(double complex number, bool is_complex)
+{
+    printf(" %.9g", creal(number));
+    if (is_complex)
+        printf("%+.9gj", cimag(number));
+}
+
 static void print_values(nz_context *ctx, const nz_tensor *x, int64_t count)
 {
-    double least = INFINITY, greatest = -INFINITY, sum = 0;
+    bool is_complex = nz_tensor_dtype(x) == NZ_COMPLEX64 || nz_tensor_dtype(x) == NZ_COMPLEX128;
+    double least = INFINITY, greatest = -INFINITY;
+    double complex sum = 0;
     printf("  values");
     for (int64_t first = 0; first < count; first += CHUNK_VALUES) {
         nz_tensor *wide = widen(ctx, x, first, count);
-        const double *values = nz_tensor_data(wide);
+        const double complex *values = nz_tensor_data(wide);
         for (int64_t i = 0, end = nz_tensor_nnz(wide); i < end; i++) {
             if (first + i < SHOWN_VALUES)
-                printf(" %.9g", values[i]);
-            least = fmin(least, values[i]);
-            greatest = fmax(greatest, values[i]);
+                print_number(values[i], is_complex);
+            least = fmin(least, creal(values[i]));
+            greatest = fmax(greatest, creal(values[i]));
             sum += values[i];
         }
         nz_tensor_release(wide);
     }
-    if (count > SHOWN_VALUES)
-        printf(" ...\n  min %.9g, max %.9g, sum %.9g", least, greatest, sum);
+    if (count > SHOWN_VALUES) {
+        printf(" ...\n ");
+        if (!is_complex)
+            printf(" min %.9g, max %.9g,", least, greatest);
+        printf(" sum");
+        print_number(sum, is_complex);
+    }
     putchar('\n');
 }
 

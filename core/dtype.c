@@ -2,6 +2,7 @@
 
 #include "core/sizes.h"
 
+#include <math.h>
 #include <string.h>
 
 typedef struct dtype_facts {
@@ -41,6 +42,16 @@ nz_dtype nz_working_dtype(nz_dtype dtype)
         return dtype;
     char kind = nz_dtype_kind(dtype);
     return kind == 'f' ? NZ_FLOAT32 : kind == 'c' ? NZ_COMPLEX128 : NZ_INT64;
+}
+
+bool nz_dtype_holds(nz_dtype dtype, double number)
+{
+    if (nz_dtype_in(dtype, NZ_INEXACT_DTYPES))
+        return true;
+    bool has_sign = nz_dtype_kind(dtype) == 'i';
+    double bound = ldexp(1, dtype == NZ_BOOL ? 1 : 8 * nz_dtype_size(dtype) - has_sign);
+    return number == floor(number) && fabs(number) < 0x1p53 && number < bound &&
+           number >= (has_sign ? -bound : 0);
 }
 
 nz_dtype nz_dtype_from_name(const char *name)

@@ -20,7 +20,8 @@
     X(NZ_FLOAT32, "float32", float, 'f')                                                           \
     X(NZ_FLOAT64, "float64", double, 'f')                                                          \
     X(NZ_FLOAT16, "float16", uint16_t, 'f')                                                        \
-    X(NZ_BFLOAT16, "bfloat16", uint16_t, 'f') X(NZ_COMPLEX64, "complex64", float _Complex, 'c')    \
+    X(NZ_BFLOAT16, "bfloat16", uint16_t, 'f')                                                      \
+    X(NZ_COMPLEX64, "complex64", float _Complex, 'c')                                              \
         X(NZ_COMPLEX128, "complex128", double _Complex, 'c')
 
 enum { NZ_DTYPE_END = NZ_COMPLEX128 + 1 };
@@ -31,6 +32,7 @@ enum { NZ_DTYPE_END = NZ_COMPLEX128 + 1 };
 #define NZ_BOOL_DTYPES NZ_DTYPE_BIT(NZ_BOOL)
 #define NZ_INDEX_DTYPES (NZ_DTYPE_BIT(NZ_INT32) | NZ_DTYPE_BIT(NZ_INT64))
 #define NZ_INTEGER_DTYPES NZ_DTYPES_FROM(NZ_INT8, NZ_UINT64)
+#define NZ_HALF_DTYPES NZ_DTYPES_FROM(NZ_FLOAT16, NZ_BFLOAT16)
 #define NZ_FLOAT_DTYPES NZ_DTYPES_FROM(NZ_FLOAT32, NZ_BFLOAT16)
 #define NZ_COMPLEX_DTYPES NZ_DTYPES_FROM(NZ_COMPLEX64, NZ_COMPLEX128)
 #define NZ_INEXACT_DTYPES (NZ_FLOAT_DTYPES | NZ_COMPLEX_DTYPES)
@@ -47,6 +49,10 @@ static inline bool nz_dtype_in(nz_dtype dtype, unsigned set)
 /* The dtype that arithmetic on `dtype` is done in, which holds each of its values: float32,
  * float64, int64, uint64 or complex128. */
 nz_dtype nz_working_dtype(nz_dtype dtype);
+
+/* Whether `number` is a value of an integer or bool dtype, and small enough that a double cannot
+ * have rounded it. An inexact dtype holds any number. */
+bool nz_dtype_holds(nz_dtype dtype, double number);
 
 /* NumPy's kind: 'b', 'i', 'u', 'f' or 'c'. */
 char nz_dtype_kind(nz_dtype dtype);

@@ -2,6 +2,7 @@
 #include "graph/parser.h"
 
 #include "core/numbers.h"
+#include "ops/describe.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -90,6 +91,25 @@ static nz_status gather_attr(nz_parser *p, gathered *g, const nz_term *term)
     return status != NZ_OK ? status : NZ_APPEND(g->attrs, attr);
 }
 
+/* An op with no inputs takes attributes by position too: in order, or the required ones if there
+ * are only enough for those, as in arange(n). */
+static nz_status gather_positional_attr(nz_parser *p, gathered *g, const nz_term *arguments,
+                                        int count, int position)
+{
+    int declared = nz_op_attr_count(g->op), spare = 0, index = -1;
+    for (int i = 0; i < count; i++)
+        spare += !arguments[i].keyword;
+    for (int i = 0; i < declared; i++)
+        spare -= g->op->attrs[i].required;
+    for (int passed = 0; passed <= position && ++index < declared;)
+        passed += g->op->attrs[index].required || spare-- > 0;
+    if (index >= declared)
+        return NZ_FAIL(NZ_INVALID, "%s takes at most %d arguments", g->op->name, declared);
+    nz_term named = arguments[position];
+    named.keyword = g->op->attrs[index].value.name;
+    return gather_attr(p, g, &named);
+}
+
 static nz_status call_op(nz_parser *p, const char *name, const nz_term *arguments, int count,
                          nz_term *out)
 {
@@ -98,8 +118,9 @@ static nz_status call_op(nz_parser *p, const char *name, const nz_term *argument
         return NZ_FAIL(NZ_UNSUPPORTED, "there is no op '%s'; `nz ops` lists them", name);
     nz_status status = NZ_OK;
     for (int i = 0; i < count && status == NZ_OK; i++)
-        status = arguments[i].keyword ? gather_attr(p, &g, &arguments[i])
-                                      : gather_input(p, &g, &arguments[i]);
+        status = arguments[i].keyword    ? gather_attr(p, &g, &arguments[i])
+                 : !g.op->inputs[0].name ? gather_positional_attr(p, &g, arguments, count, i)
+                                         : gather_input(p, &g, &arguments[i]);
     nz_op_use use = {g.op,          g.inputs.items,   g.inputs.count,   g.attrs.items,
                      g.attrs.count, g.computed.items, g.computed.count, p->blamed.line};
     *out = (nz_term){.kind = NZ_TERM_TENSORS, .count = 1 + g.op->extra_results};
@@ -138,9 +159,8 @@ static nz_status declare(const nz_parser *p, const nz_term *argument, nz_port *p
     if (strcmp(keyword, "dtype") == 0)
         return (port->dtype = nz_dtype_from_name(text)) != NZ_ANY_DTYPE
                    ? NZ_OK
-                   : NZ_FAIL(NZ_INVALID,
-                             "input: dtype '%s' is not bool, an integer dtype, float32 or float64",
-                             text);
+                   : NZ_FAIL(NZ_INVALID, "input: dtype '%s' is not one of %s", text,
+                             nz_dtypes_text(NZ_ALL_DTYPES).text);
     return NZ_FAIL(NZ_INVALID, "input takes a name, then layout=, dtype= and shape=");
 }
 
@@ -253,6 +273,8 @@ nz_status nz_apply_operator(nz_parser *p, const char *op, nz_term left, nz_term 
 {
     if (is_number(&left) && is_number(&right) && fold_numbers(op, left, right, out))
         return NZ_OK;
+    /* An exponent that is known can take a quicker path. */
+    right.keyword = strcmp(op, "pow") == 0 && is_number(&right) ? "factor" : NULL;
     return call_op(p, op, (nz_term[]){left, right}, 2, out);
 }
 

@@ -68,7 +68,9 @@ static void print_input(FILE *out, const printing *p, const nz_graph_port *input
     fputs(")\n", out);
 }
 
-static void print_attr(FILE *out, const printing *p, const nz_node *node, int index)
+/* `comma` goes before it, and is then set for the next. */
+static void print_attr(FILE *out, const printing *p, const nz_node *node, int index,
+                       const char **comma)
 {
     const nz_attr *attr = &node->attrs[index];
     const nz_operand *operands = nz_operands_of(&p->graph->code, node);
@@ -81,7 +83,8 @@ static void print_attr(FILE *out, const printing *p, const nz_node *node, int in
         }
     if (!any_computed && nz_attr_is_default(&node->call.op->attrs[index], attr))
         return;
-    fprintf(out, ", %s=", attr->name);
+    fprintf(out, "%s%s=", *comma, attr->name);
+    *comma = ", ";
     if (!any_computed) {
         nz_print_attr(out, attr);
         return;
@@ -107,9 +110,10 @@ static void print_node(FILE *out, const printing *p, const nz_node *node)
         fprintf(out, "%s%s", i ? ", " : "", i == last && op->inputs[last].list ? "[" : "");
         print_value(out, p, nz_operands_of(&p->graph->code, node)[i].value);
     }
-    fputs(op->inputs[last].list ? "]" : "", out);
+    fputs(nz_op_input(op, last)->list ? "]" : "", out);
+    const char *comma = node->slots > 0 ? ", " : "";
     for (int i = 0; i < nz_op_attr_count(op); i++)
-        print_attr(out, p, node, i);
+        print_attr(out, p, node, i, &comma);
     fputs(")\n", out);
 }
 

@@ -4,7 +4,6 @@
 #include "core/sizes.h"
 
 #include <limits.h>
-#include <math.h>
 #include <stdlib.h>
 
 static void destroy(void *object)
@@ -49,7 +48,7 @@ static nz_status make_number(nz_context *ctx, nz_schedule *s, int value, double 
                              nz_dtype dtype)
 {
     nz_tensor *wide, *typed = NULL;
-    if (nz_dtype_kind(dtype) != 'f' && number != floor(number))
+    if (!nz_dtype_holds(dtype, number))
         return NZ_FAIL(NZ_INVALID, "%g cannot stand for a tensor of dtype %s; use cast", number,
                        nz_dtype_name(dtype));
     nz_status status = nz_dense_copy(ctx, NZ_FLOAT64, 0, NULL, &number, &wide);
@@ -62,24 +61,50 @@ static nz_status make_number(nz_context *ctx, nz_schedule *s, int value, double 
     return status;
 }
 
-static nz_status make_numbers(nz_context *ctx, const nz_graph *graph, nz_schedule *s,
-                              const nz_node *node)
+/* That of the node's first operand that has settled on one. */
+static nz_dtype operand_dtype(const nz_schedule *s, const nz_node *node)
 {
-    const nz_operand *operands = nz_operands_of(&s->code, node);
-    nz_dtype dtype = NZ_FLOAT64;
-    nz_status status = NZ_OK;
-    for (int i = node->slots - 1; i >= 0; i--) {
-        int value = operands[i].value;
-        if (value != NZ_ABSENT && s->values[value].type.dtype &&
+    for (int i = 0; i < node->slots; i++) {
+        int value = nz_operands_of(&s->code, node)[i].value;
+        if (value != NZ_ABSENT && s->values[value].type.dtype && !s->values[value].open_dtype &&
             !nz_op_input(node->call.op, i)->dtypes)
-            dtype = s->values[value].type.dtype;
+            return s->values[value].type.dtype;
     }
+    return NZ_FLOAT64;
+}
+
+static nz_status close_dtype(nz_schedule *s, int value, nz_dtype dtype)
+{
+    nz_node *maker = s->values[value].open_dtype;
+    s->values[value].open_dtype = NULL;
+    maker->attrs[nz_op_attr_index(maker->call.op, "dtype")].text = nz_dtype_name(dtype);
+    return nz_schedule_resolve(s, maker);
+}
+
+/* Numbers, and tensors such as eye(n), take the dtype of the operands that they meet. */
+static nz_status settle_dtypes(nz_context *ctx, const nz_graph *graph, nz_schedule *s,
+                               const nz_node *node)
+{
+    nz_dtype shared = operand_dtype(s, node);
+    nz_status status = NZ_OK;
     for (int i = 0; i < node->slots && status == NZ_OK; i++) {
-        int value = operands[i].value;
+        int value = nz_operands_of(&s->code, node)[i].value;
+        unsigned own = nz_op_input(node->call.op, i)->dtypes;
+        nz_dtype dtype = own == NZ_INDEX_DTYPES  ? NZ_INT64
+                         : own == NZ_BOOL_DTYPES ? NZ_BOOL
+                                                 : shared;
         if (value != NZ_ABSENT && graph->values.items[value].kind == NZ_VALUE_NUMBER)
             status = make_number(ctx, s, value, graph->values.items[value].number, dtype);
+        else if (value != NZ_ABSENT && s->values[value].open_dtype)
+            status = close_dtype(s, value, dtype);
     }
     return status;
+}
+
+static bool leaves_dtype_open(const nz_node *node)
+{
+    int index = nz_op_attr_index(node->call.op, "dtype");
+    return node->slots == 0 && index >= 0 && !*node->attrs[index].text;
 }
 
 static nz_status check_computed(const nz_schedule *s, const nz_node *node)
@@ -89,7 +114,9 @@ static nz_status check_computed(const nz_schedule *s, const nz_node *node)
         const nz_type *type = &s->values[operands[i].value].type;
         const nz_attr *attr = &node->attrs[operands[i].attr];
         bool real = attr->kind == NZ_ATTR_REAL || attr->kind == NZ_ATTR_REALS;
-        if (type->layout != NZ_DENSE || (!real && nz_dtype_kind(type->dtype) == 'f'))
+        if (type->layout != NZ_DENSE ||
+            !nz_dtype_in(type->dtype,
+                         real ? NZ_ORDERED_DTYPES : NZ_ALL_DTYPES & ~NZ_INEXACT_DTYPES))
             return NZ_FAIL(NZ_INVALID, "%s: attribute '%s' needs a dense %s, not %s %s",
                            node->call.op->name, attr->name, real ? "number" : "integer",
                            nz_layout_name(type->layout), nz_dtype_name(type->dtype));
@@ -125,13 +152,14 @@ static nz_status infer_types(nz_context *ctx, const nz_graph *graph, nz_schedule
             set_constant(s, i, graph->values.items[i].tensor);
     for (int i = 0; i < s->code.nodes.count; i++) {
         nz_node *node = &s->code.nodes.items[i];
-        nz_status status = make_numbers(ctx, graph, s, node);
+        nz_status status = settle_dtypes(ctx, graph, s, node);
         if (status == NZ_OK)
             status = nz_schedule_resolve(s, node);
         if (status != NZ_OK) {
             nz_blame_node(graph, node);
             return status;
         }
+        s->values[node->result].open_dtype = leaves_dtype_open(node) ? node : NULL;
     }
     return NZ_OK;
 }

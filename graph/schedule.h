@@ -7,6 +7,7 @@
 
 typedef struct nz_value_facts {
     nz_type type;
+    nz_node *open_dtype; /* its maker, while the dtype waits for a first reader to settle it */
     nz_tensor *constant; /* of a param or a number */
     int readers;         /* operands and outputs that name it */
     int last_use;        /* the last node that makes or reads it; past them all for an output */

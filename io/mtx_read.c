@@ -6,16 +6,16 @@
 #include <string.h>
 
 typedef union value {
-    int64_t integer; /* its low bytes are those of any narrower integer */
-    float float32;
-    double float64;
+    int64_t integer;  /* its low bytes are those of any narrower integer */
+    float float32[2]; /* the second is an imaginary part */
+    double float64[2];
 } value;
 
 typedef struct reader {
     nz_lines lines;
-    bool coordinate, pattern;
-    int mirror; /* what the other triangle is multiplied by; 0 for a general matrix */
-    nz_dtype dtype;
+    bool coordinate, pattern, complex, hermitian;
+    int mirror;     /* what the other triangle is multiplied by; 0 for a general matrix */
+    nz_dtype dtype; /* that values are parsed as */
     int64_t shape[2], listed;
 
     nz_buffer *values, *indices;
@@ -53,6 +53,27 @@ static nz_status expect_end(nz_bytes line)
     return NZ_FAIL(NZ_INVALID, "'%.*s' is one field too many", NZ_QUOTE(word));
 }
 
+/* Halves are parsed as float64 and cast at the end. */
+static nz_status read_field(reader *r, nz_bytes field, nz_dtype wanted)
+{
+    bool integer = nz_word_is(field, "integer") || nz_word_is(field, "unsigned-integer");
+    r->pattern = r->coordinate && nz_word_is(field, "pattern");
+    r->complex = nz_word_is(field, "complex");
+    if (!integer && !r->pattern && !r->complex && !nz_word_is(field, "real") &&
+        !nz_word_is(field, "double"))
+        return NZ_FAIL(NZ_UNSUPPORTED, "the field '%.*s' is not real, integer, complex or pattern",
+                       NZ_QUOTE(field));
+    r->dtype = wanted != NZ_ANY_DTYPE ? wanted
+               : integer              ? NZ_INT64
+               : r->complex           ? NZ_COMPLEX128
+                                      : NZ_FLOAT64;
+    if (r->complex && nz_dtype_kind(r->dtype) != 'c')
+        return NZ_FAIL(NZ_INVALID, "complex values cannot be read as %s", nz_dtype_name(wanted));
+    if (nz_dtype_in(r->dtype, NZ_HALF_DTYPES))
+        r->dtype = NZ_FLOAT64;
+    return NZ_OK;
+}
+
 static nz_status read_banner(reader *r, nz_dtype wanted)
 {
     nz_bytes line, mark = {0};
@@ -71,19 +92,14 @@ static nz_status read_banner(reader *r, nz_dtype wanted)
     if (symmetry.size == 0)
         return NZ_FAIL(NZ_INVALID, "the banner is truncated: it must end with a field and a "
                                    "symmetry, as in 'real general'");
-    bool integer = nz_word_is(field, "integer") || nz_word_is(field, "unsigned-integer");
-    r->pattern = r->coordinate && nz_word_is(field, "pattern");
-    if (!integer && !r->pattern && !nz_word_is(field, "real") && !nz_word_is(field, "double"))
-        return NZ_FAIL(NZ_UNSUPPORTED, "the field '%.*s' is not real, integer or pattern",
-                       NZ_QUOTE(field));
-    r->dtype = wanted != NZ_ANY_DTYPE ? wanted : integer ? NZ_INT64 : NZ_FLOAT64;
+    r->hermitian = nz_word_is(symmetry, "hermitian");
     r->mirror = nz_word_is(symmetry, "skew-symmetric")
                     ? -1
-                    : nz_word_is(symmetry, "symmetric") || nz_word_is(symmetry, "hermitian");
+                    : nz_word_is(symmetry, "symmetric") || r->hermitian;
     if (r->mirror == 0 && !nz_word_is(symmetry, "general"))
         return NZ_FAIL(NZ_INVALID, "'%.*s' is not general, symmetric, skew-symmetric or hermitian",
                        NZ_QUOTE(symmetry));
-    return NZ_OK;
+    return read_field(r, field, wanted);
 }
 
 static nz_status take_integer(nz_bytes *line, const char *what, int64_t least, int64_t most,
@@ -131,28 +147,48 @@ static nz_status take_whole_value(const reader *r, nz_bytes *line, value *out)
     return take_integer(line, "value", r->mirror < 0 ? -most : -most - 1, most, &out->integer);
 }
 
+static bool has_single_parts(nz_dtype dtype)
+{
+    return dtype == NZ_FLOAT32 || dtype == NZ_COMPLEX64;
+}
+
+static nz_status take_part(const reader *r, nz_bytes *line, int part, value *out)
+{
+    const char *what = part == 0 ? "value" : "imaginary part";
+    nz_bytes word = nz_next_word(line);
+    const char *end = word.data + word.size;
+    if (word.size == 0)
+        return NZ_FAIL(NZ_INVALID, "the %s is missing", what);
+    if ((has_single_parts(r->dtype) ? nz_parse_float(word.data, end, &out->float32[part])
+                                    : nz_parse_double(word.data, end, &out->float64[part])) != end)
+        return NZ_FAIL(NZ_INVALID, "the %s '%.*s' is not a number", what, NZ_QUOTE(word));
+    return NZ_OK;
+}
+
 static nz_status take_value(const reader *r, nz_bytes *line, value *out)
 {
     nz_bytes one = {"1", 1};
     if (r->pattern)
         line = &one;
-    if (nz_dtype_kind(r->dtype) != 'f')
+    if (!nz_dtype_in(r->dtype, NZ_INEXACT_DTYPES))
         return take_whole_value(r, line, out);
-    nz_bytes word = nz_next_word(line);
-    const char *end = word.data + word.size;
-    if (word.size == 0)
-        return NZ_FAIL(NZ_INVALID, "the value is missing");
-    if ((r->dtype == NZ_FLOAT32 ? nz_parse_float(word.data, end, &out->float32)
-                                : nz_parse_double(word.data, end, &out->float64)) != end)
-        return NZ_FAIL(NZ_INVALID, "the value '%.*s' is not a number", NZ_QUOTE(word));
-    return NZ_OK;
+    nz_status status = take_part(r, line, 0, out);
+    return status == NZ_OK && r->complex ? take_part(r, line, 1, out) : status;
 }
 
-static value negated(nz_dtype dtype, value x)
+/* The value across the diagonal. */
+static value mirrored(const reader *r, value x)
 {
-    if (dtype == NZ_FLOAT32)
-        return (value){.float32 = -x.float32};
-    return dtype == NZ_FLOAT64 ? (value){.float64 = -x.float64} : (value){.integer = -x.integer};
+    if (!nz_dtype_in(r->dtype, NZ_INEXACT_DTYPES))
+        return (value){.integer = r->mirror * x.integer};
+    for (int part = 0; part <= r->complex; part++) {
+        bool negated = r->mirror < 0 || (r->hermitian && part == 1);
+        if (negated && has_single_parts(r->dtype))
+            x.float32[part] = -x.float32[part];
+        else if (negated)
+            x.float64[part] = -x.float64[part];
+    }
+    return x;
 }
 
 static void store(reader *r, int64_t row, int64_t column, value x)
@@ -180,7 +216,7 @@ static void step_through_array(reader *r, int64_t *row, int64_t *column)
 static nz_status read_entry(reader *r, nz_bytes line)
 {
     int64_t row = 0, column = 0;
-    value x = {0};
+    value x = {.float64 = {0}};
     nz_status status = NZ_OK;
     if (!r->coordinate)
         step_through_array(r, &row, &column);
@@ -192,7 +228,7 @@ static nz_status read_entry(reader *r, nz_bytes line)
         return status;
     store(r, row - 1, column - 1, x);
     if (r->mirror && row != column)
-        store(r, column - 1, row - 1, r->mirror < 0 ? negated(r->dtype, x) : x);
+        store(r, column - 1, row - 1, mirrored(r, x));
     r->saw_lower |= row > column;
     r->saw_upper |= row < column;
     return expect_end(line);
@@ -235,7 +271,7 @@ static nz_status read_entries(reader *r)
 static nz_status make_dense(reader *r, nz_tensor **out)
 {
     for (int64_t i = 0; r->mirror < 0 && i < r->shape[0]; i++)
-        store(r, i, i, (value){0});
+        store(r, i, i, (value){.float64 = {0}});
     *out = nz_dense_over(r->values, r->dtype, 2, r->shape);
     return *out ? NZ_OK : NZ_OUT_OF_MEMORY;
 }
@@ -282,5 +318,10 @@ nz_status nz_read_mtx(nz_context *ctx, const char *path, const nz_read_options *
     nz_lines_close(&r.lines);
     nz_release(r.values);
     nz_release(r.indices);
+    if (status == NZ_OK && nz_dtype_in(options->dtype, NZ_HALF_DTYPES)) {
+        nz_tensor *wide = *out;
+        status = nz_cast(ctx, wide, NZ_ANY_DTYPE, options->dtype, out);
+        nz_release(wide);
+    }
     return status;
 }

@@ -5,11 +5,15 @@
 
 #include <zlib.h>
 
-/* `x` is float64, int64 or uint64. */
+/* `x` is complex128, float64, int64 or uint64. */
 static void print_value(gzFile file, const nz_tensor *x, int64_t i)
 {
-    if (x->dtype == NZ_FLOAT64)
-        gzprintf(file, "%s\n", nz_format_double(((const double *)x->buffer->data)[i]).text);
+    const double *parts = x->buffer->data;
+    if (x->dtype == NZ_COMPLEX128)
+        gzprintf(file, "%s %s\n", nz_format_double(parts[2 * i]).text,
+                 nz_format_double(parts[2 * i + 1]).text);
+    else if (x->dtype == NZ_FLOAT64)
+        gzprintf(file, "%s\n", nz_format_double(parts[i]).text);
     else
         gzprintf(file, x->dtype == NZ_INT64 ? "%" PRId64 "\n" : "%" PRIu64 "\n",
                  ((const int64_t *)x->buffer->data)[i]);
@@ -20,7 +24,10 @@ static void print_matrix(gzFile file, const nz_tensor *x)
     int64_t rows = x->shape[0], columns = x->rank == 2 ? x->shape[1] : 1, count = nz_tensor_nnz(x);
     gzprintf(file, "%%%%MatrixMarket matrix %s %s general\n%" PRId64 " %" PRId64,
              x->layout == NZ_DENSE ? "array" : "coordinate",
-             x->dtype == NZ_FLOAT64 ? "real" : "integer", rows, columns);
+             x->dtype == NZ_COMPLEX128 ? "complex"
+             : x->dtype == NZ_FLOAT64  ? "real"
+                                       : "integer",
+             rows, columns);
     if (x->layout == NZ_DENSE) {
         gzputc(file, '\n');
         for (int64_t i = 0; i < count; i++)
@@ -58,9 +65,7 @@ nz_status nz_write_mtx(nz_context *ctx, const char *path, const nz_file_entry *e
                        "a .mtx file holds a matrix with no dense axes in its entries, "
                        "not %s %s; write %s",
                        nz_layout_name(x->layout), NZ_SHAPE_OF(x), dense ? ".npy" : ".npz");
-    nz_dtype dtype = nz_dtype_kind(x->dtype) == 'f' ? NZ_FLOAT64
-                     : x->dtype == NZ_UINT64        ? NZ_UINT64
-                                                    : NZ_INT64;
+    nz_dtype dtype = nz_dtype_kind(x->dtype) == 'f' ? NZ_FLOAT64 : nz_working_dtype(x->dtype);
     nz_status status = dense ? NZ_OK : nz_to_sparse_coo(ctx, x, 0, &coo);
     if (status == NZ_OK)
         status = nz_cast(ctx, dense ? x : coo, NZ_ANY_DTYPE, dtype, &wide);

@@ -88,15 +88,18 @@ nz_status nz_npy_tensor(nz_context *ctx, const nz_npy *array, nz_tensor **out)
 {
     nz_dtype dtype = nz_dtype_of_kind(array->kind, array->item_size);
     if (dtype == NZ_ANY_DTYPE)
-        return NZ_FAIL(NZ_UNSUPPORTED,
-                       "dtype '%c%" PRId64 "' is not bool, an integer, float32 or float64",
-                       array->kind, array->item_size);
+        return NZ_FAIL(
+            NZ_UNSUPPORTED,
+            "dtype '%c%" PRId64
+            "' is not bool, an integer, or a float or complex number of 16 to 64 bits a part",
+            array->kind, array->item_size);
     int64_t shape[NZ_MAX_RANK];
     for (int axis = 0; axis < array->rank; axis++)
         shape[axis] = array->shape[array->fortran_order ? array->rank - 1 - axis : axis];
     nz_status status = nz_dense_copy(ctx, dtype, array->rank, shape, array->data.data, out);
     if (status == NZ_OK && array->order == '>')
-        swap_bytes((*out)->buffer->data, array->data.size, array->item_size);
+        swap_bytes((*out)->buffer->data, array->data.size,
+                   array->item_size / (array->kind == 'c' ? 2 : 1));
     if (status == NZ_OK && array->fortran_order) {
         nz_tensor *reversed = *out;
         status = nz_transpose(ctx, reversed, NULL, out);
@@ -140,6 +143,14 @@ nz_npy_header nz_npy_header_for(char kind, int item_size, int rank, const int64_
     return header;
 }
 
+nz_status nz_npy_check_dtype(nz_dtype dtype)
+{
+    if (dtype == NZ_BFLOAT16)
+        return NZ_FAIL(NZ_UNSUPPORTED,
+                       "NumPy has no bfloat16; write .safetensors, or cast to float32");
+    return NZ_OK;
+}
+
 nz_status nz_write_npy(nz_context *ctx, const char *path, const nz_file_entry *entries, int count)
 {
     const nz_tensor *x = entries->tensor;
@@ -147,6 +158,8 @@ nz_status nz_write_npy(nz_context *ctx, const char *path, const nz_file_entry *e
     (void)count;
     if (x->layout != NZ_DENSE)
         return NZ_FAIL(NZ_INVALID, "a .npy file holds a dense tensor; write .npz, or use to_dense");
+    if (nz_npy_check_dtype(x->dtype) != NZ_OK)
+        return NZ_UNSUPPORTED;
     nz_npy_header header =
         nz_npy_header_for(nz_dtype_kind(x->dtype), nz_dtype_size(x->dtype), x->rank, x->shape);
     return nz_write_raw(path, (nz_bytes){header.bytes, header.size}, x);

@@ -23,4 +23,7 @@ typedef struct nz_npy_header {
 
 nz_npy_header nz_npy_header_for(char kind, int item_size, int rank, const int64_t *shape);
 
+/* Refuses a dtype that the format cannot hold. */
+nz_status nz_npy_check_dtype(nz_dtype dtype);
+
 #endif

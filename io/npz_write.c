@@ -77,6 +77,8 @@ nz_status nz_write_npz(nz_context *ctx, const char *path, const nz_file_entry *e
     (void)count;
     if (x->layout == NZ_DENSE)
         return NZ_FAIL(NZ_INVALID, "an .npz file holds a sparse tensor; write a dense one as .npy");
+    if (nz_npy_check_dtype(x->dtype) != NZ_OK)
+        return NZ_UNSUPPORTED;
     /* SciPy has no batched CSR. */
     nz_status status = x->rank != 2 ? nz_to_sparse_coo(ctx, x, 0, &coo) : NZ_OK;
     if (status == NZ_OK)

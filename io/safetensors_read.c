@@ -10,6 +10,8 @@ enum { HEADER_LIMIT = 100 * 1000 * 1000 };
 
 nz_dtype_code nz_safetensors_dtype(nz_dtype dtype)
 {
+    if (dtype == NZ_BFLOAT16)
+        return (nz_dtype_code){"BF16"};
     nz_dtype_code code = {"BOOL"};
     if (dtype != NZ_BOOL)
         snprintf(code.text, sizeof code.text, "%c%d", nz_dtype_kind(dtype) - 'a' + 'A',
@@ -109,9 +111,10 @@ static nz_status get_dense(nz_context *ctx, const nz_safetensors *archive, const
     while (dtype != NZ_ANY_DTYPE && strcmp(code, nz_safetensors_dtype(dtype).text) != 0)
         dtype--;
     if (dtype == NZ_ANY_DTYPE)
-        return NZ_FAIL(NZ_UNSUPPORTED,
-                       "tensor '%s' has dtype '%s', which is not BOOL, an integer, F32 or F64",
-                       name, code ? code : "");
+        return NZ_FAIL(
+            NZ_UNSUPPORTED,
+            "tensor '%s' has dtype '%s', which is not BOOL, an integer, F16, BF16, F32, F64 or C64",
+            name, code ? code : "");
     int rank = read_sizes(member(entry, "shape"), shape);
     if (rank < 0 ||
         nz_times(nz_product(rank, shape), nz_dtype_size(dtype)) != extent[1] - extent[0])

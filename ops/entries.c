@@ -66,8 +66,8 @@ nz_buffer *nz_marked_positions(nz_job *job, const uint8_t *marks, int64_t count,
     return positions;
 }
 
-nz_buffer *nz_gather(nz_job *job, const void *rows, int64_t row_bytes, const int64_t *order,
-                     int64_t count)
+nz_buffer *nz_gather_rows(nz_job *job, const void *rows, int64_t row_bytes, const int64_t *order,
+                          int64_t count)
 {
     nz_buffer *gathered = nz_job_buffer(job, count, row_bytes);
     NZ_LAUNCH(job, gather_rows, nz_buffer_data(gathered), rows, order, count, row_bytes);
@@ -76,7 +76,7 @@ nz_buffer *nz_gather(nz_job *job, const void *rows, int64_t row_bytes, const int
 
 const int64_t *nz_gather_list(nz_job *job, const int64_t *list, const int64_t *order, int64_t count)
 {
-    return nz_buffer_data(nz_gather(job, list, sizeof *list, order, count));
+    return nz_buffer_data(nz_gather_rows(job, list, sizeof *list, order, count));
 }
 
 nz_runs nz_find_runs(nz_job *job, nz_coords coords)
@@ -147,7 +147,7 @@ const nz_buffer *nz_arrange_values(nz_job *job, const nz_arrangement *plan, cons
     if (!plan->order)
         return values;
     if (!plan->starts)
-        return nz_gather(job, values->data, row_bytes, plan->order->data, nnz);
+        return nz_gather_rows(job, values->data, row_bytes, plan->order->data, nnz);
     nz_buffer *sums = nz_job_buffer(job, nnz, row_bytes);
     NZ_LAUNCH(job, sum_runs, .out = nz_buffer_data(sums), .in = values->data, .dtype = dtype,
               .order = plan->order->data, .starts = plan->starts->data, .count = nnz,

@@ -26,8 +26,8 @@ void nz_keep_sorted_order(const nz_pattern *pattern, const nz_buffer *order);
 nz_buffer *nz_marked_positions(nz_job *job, const uint8_t *marks, int64_t count, int64_t *selected);
 
 /* Rows order[0], order[1]... of an array. */
-nz_buffer *nz_gather(nz_job *job, const void *rows, int64_t row_bytes, const int64_t *order,
-                     int64_t count);
+nz_buffer *nz_gather_rows(nz_job *job, const void *rows, int64_t row_bytes, const int64_t *order,
+                          int64_t count);
 const int64_t *nz_gather_list(nz_job *job, const int64_t *list, const int64_t *order,
                               int64_t count);
 

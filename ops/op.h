@@ -44,6 +44,12 @@ typedef struct nz_attr_spec {
     unsigned dtypes; /* for a text that names a dtype: those allowed. An empty text is, too */
 } nz_attr_spec;
 
+/* The attribute that sets the dtype of the first result. */
+#define NZ_DTYPE_ATTR(initial, allowed)                                                            \
+    {                                                                                              \
+        {"dtype", NZ_ATTR_TEXT, .text = (initial)}, .dtypes = (allowed)                            \
+    }
+
 typedef struct nz_job nz_job;
 
 /* Checks sizes, plans, allocates and launches. Returns the first result, which the job holds, or
@@ -74,7 +80,8 @@ typedef struct nz_op {
     /* Checks ranks and fixed attributes, and corrects `out`. May be NULL. The first result starts
      * with the dtype of the operands, or that which an attribute called "dtype" names. If it is
      * sparse, the rest of its type is that of the first sparse input; otherwise it has the rank of
-     * the first operand. Later results start as zeros. */
+     * the first operand. Later results start as zeros. An absent type follows the last input, to
+     * end a list. */
     nz_status (*infer)(const nz_type *in, const nz_attr *attrs, nz_type *out);
 } nz_op;
 

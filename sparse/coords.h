@@ -39,6 +39,11 @@ typedef struct nz_coords {
     nz_index_array axes[NZ_MAX_RANK];
 } nz_coords;
 
+static inline nz_coords nz_axis_of(nz_coords coords, int axis)
+{
+    return (nz_coords){1, coords.count, {coords.shape[axis]}, {coords.axes[axis]}};
+}
+
 /* Compares entries i and j in row-major order: negative, zero or positive. */
 static inline int nz_coords_compare(const nz_coords *coords, int64_t i, int64_t j)
 {

@@ -228,8 +228,44 @@ static void bad_mtx_names_the_line_and_the_cause(void **state)
     write_text("a.mtx", BANNER "array integer general\n1 1\n128\n");
     assert_fails(nz_tensor_read(ctx, "a.mtx", &(nz_read_options){.dtype = NZ_INT8}, &x), NZ_INVALID,
                  "'128' is not an integer from -128 to 127");
-    write_text("a.mtx", BANNER "coordinate complex general\n1 1 1\n1 1 1 2\n");
-    assert_unreadable("a.mtx", NZ_UNSUPPORTED, "'complex'");
+    write_text("a.mtx", BANNER "coordinate quaternion general\n1 1 1\n1 1 1 2\n");
+    assert_unreadable("a.mtx", NZ_UNSUPPORTED, "'quaternion'");
+    write_text("a.mtx", BANNER "coordinate complex general\n1 1 1\n1 1 1\n");
+    assert_unreadable("a.mtx", NZ_INVALID, "the imaginary part is missing");
+    assert_fails(nz_tensor_read(ctx, "a.mtx", &(nz_read_options){.dtype = NZ_FLOAT64}, &x),
+                 NZ_INVALID, "complex values cannot be read as float64");
+}
+
+static void complex_triangles_are_mirrored(void **state)
+{
+    static const struct {
+        const char *symmetry;
+        double upper[2];
+    } cases[] = {{"symmetric", {1, 2}}, {"skew-symmetric", {-1, -2}}, {"hermitian", {1, -2}}};
+    (void)state;
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        nz_tensor *x = from_mtx(
+            formatted("%scoordinate complex %s\n2 2 1\n2 1 1 2\n", BANNER, cases[i].symmetry));
+        const double *parts = nz_tensor_data(x);
+        assert_int_equal(nz_tensor_dtype(x), NZ_COMPLEX128);
+        assert_memory_equal(parts, ((double[]){1, 2}), 16);
+        assert_memory_equal(parts + 2, cases[i].upper, 16);
+    }
+}
+
+static void halves_and_complex_numbers_round_trip(void **state)
+{
+    nz_tensor *parts = random_floats(SHAPE(3, 2, 2)), *x;
+    (void)state;
+    assert_ok(nz_dense_wrap(ctx, NZ_COMPLEX64, SHAPE(3, 2), nz_tensor_data(parts), NULL, &x));
+    SURVIVES(keep(x), "a.npy", "a.mtx", "a.safetensors");
+    assert_ok(nz_cast(ctx, x, 0, NZ_COMPLEX128, &x));
+    SURVIVES(as_coo(keep(x)), "a.npz", "a.mtx", "a.safetensors");
+    SURVIVES(sample(NZ_DENSE, NZ_FLOAT16, 0, SHAPE(5, 3)), "a.npy", "a.mtx", "a.safetensors");
+    x = sample(NZ_DENSE, NZ_BFLOAT16, 0, SHAPE(5, 3));
+    SURVIVES(x, "a.mtx", "a.safetensors");
+    assert_fails(nz_tensor_write(ctx, "b.npy", x), NZ_UNSUPPORTED, "NumPy has no bfloat16");
+    assert_fails(nz_tensor_write(ctx, "b.npz", as_coo(x)), NZ_UNSUPPORTED, "NumPy has no bfloat16");
 }
 
 static void write_npy(const char *path, const char *descr, const char *fortran, const char *shape,
@@ -249,8 +285,10 @@ static void npy_is_read_in_any_order(void **state)
     (void)state;
     write_npy("a.npy", "'>i2'", "True", "(2, 3)", BYTES("\0\1\0\2\0\3\0\4\0\5\1\0"));
     assert_reads_as(read_tensor("a.npy"), "dense int16 [2, 3]: 1 3 5 2 4 256");
-    write_npy("a.npy", "'<f2'", "False", "(1,)", BYTES("\0\0"));
-    assert_unreadable("a.npy", NZ_UNSUPPORTED, "dtype 'f2'");
+    write_npy("a.npy", "'>c8'", "False", "(1,)", BYTES("\x3f\x80\0\0\x40\0\0\0"));
+    assert_memory_equal(nz_tensor_data(read_tensor("a.npy")), ((float[]){1, 2}), 8);
+    write_npy("a.npy", "'<V2'", "False", "(1,)", BYTES("\0\0"));
+    assert_unreadable("a.npy", NZ_UNSUPPORTED, "dtype 'V2'");
     write_npy("a.npy", "'|O'", "False", "(1,)", BYTES("\x80"));
     assert_unreadable("a.npy", NZ_UNSUPPORTED, "pickled");
     write_npy("a.npy", "'|u1'", "False", "(1,)", BYTES("\1\2"));
@@ -433,6 +471,7 @@ static void real_files_have_their_published_counts(void **state)
         {"matrices/ca-CondMat.mtx", 23133, 23133, 186936},
         {"matrices/lp_e226.mtx", 223, 472, 2768},
         {"matrices/rajat01.mtx", 6833, 6833, 43250},
+        {"matrices/young1c.mtx", 841, 841, 4089},
         {"matrices/zenios.mtx", 2873, 2873, 27191},
         {"matrices/single_cell_counts.mtx.gz", 507, 1107, 23866},
         {"matrices/scipy_csc_py3.npz", 1, 1, 0},
@@ -452,7 +491,6 @@ static void real_files_have_their_published_counts(void **state)
         assert_int_equal(nz_tensor_shape(x)[1], files[i].columns);
         assert_int_equal(nz_tensor_nnz(x), files[i].entries);
     }
-    assert_unreadable(data_path("matrices/young1c.mtx"), NZ_UNSUPPORTED, "'complex'");
 }
 
 static nz_tensor *read_form(const char *name)
@@ -483,7 +521,9 @@ int main(void)
         SCRATCH_TEST(ordinary_variants_of_mtx_read_alike),
         SCRATCH_TEST(every_form_of_mtx_is_expanded),
         SCRATCH_TEST(bad_mtx_names_the_line_and_the_cause),
-        SCRATCH_TEST(npy_is_read_in_any_order),
+        SCRATCH_TEST(complex_triangles_are_mirrored),
+        TEST(halves_and_complex_numbers_round_trip),
+        TEST(npy_is_read_in_any_order),
         SCRATCH_TEST(npz_is_read_as_scipy_writes_it),
         SCRATCH_TEST(a_file_cut_at_any_byte_is_refused),
         SCRATCH_TEST(a_file_of_another_kind_is_refused),

@@ -378,7 +378,7 @@ static void cast_truncates_and_saturates(void **state)
             assert_values(RESULT(nz_cast, vector_of(from, NUMBERS(0, 1, 127)), 0, to), 0, 1, 127);
     nz_tensor *long_axis = random_sparse(coo, NZ_FLOAT32, 1, 0, SHAPE(INT64_C(1) << 31));
     assert_refused(NZ_INVALID, "int32 indices cannot reach", nz_cast, long_axis, NZ_INT32, 0);
-    assert_refused(NZ_INVALID, "int32 or int64", nz_cast, long_axis, NZ_INT16, 0);
+    assert_refused(NZ_INVALID, "one of int32, int64", nz_cast, long_axis, NZ_INT16, 0);
     assert_refused(NZ_INVALID, "no indices", nz_cast, x, NZ_INT32, 0);
 }
 

@@ -7,7 +7,8 @@
 
 #define NZ_ARRAY_KERNELS(X)                                                                        \
     X(PORTABLE, fill)                                                                              \
-    X(PORTABLE, copy) X(PORTABLE, gather_rows) X(PORTABLE, sum_runs) X(PORTABLE, mark_nonzero)     \
+    X(PORTABLE, copy)                                                                              \
+    X(PORTABLE, gather_rows) X(PORTABLE, sum_runs) X(PORTABLE, mark_nonzero)                       \
         X(PORTABLE, select_marked)
 
 /* Sets `count` items to the first `item_size` bytes of `item`. */
@@ -20,6 +21,7 @@ typedef struct nz_fill_args {
         double real;
         char bytes[16];
     } item;
+    const void *source; /* if given, the item is here instead */
 } nz_fill_args;
 
 typedef struct nz_copy_args {

@@ -81,7 +81,7 @@ static const nz_tensor *voxelize(nz_job *job)
             earliest_voxels(job, nz_list_coords(heads, count, sites.count), max_voxels);
         count = max_voxels;
         heads = nz_gather_list(job, heads, chosen, count);
-        means = nz_gather(job, nz_buffer_data(means), row_bytes, chosen, count);
+        means = nz_gather_rows(job, nz_buffer_data(means), row_bytes, chosen, count);
     }
     nz_pattern *pattern = nz_pattern_from(job, NZ_COO, NZ_INT32, sites, heads, count);
     return nz_job_tensor(job, points->dtype, 5, shape, means, pattern);

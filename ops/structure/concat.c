@@ -1,51 +1,159 @@
-#include "ops/job.h"
+#include "ops/entries.h"
+#include "ops/structure/pieces.h"
 
 #include <string.h>
 
-static bool joined_shape(nz_job *job, int axis, int64_t *shape)
+/* Gives the axis, or -1 once the job has failed. */
+static int joined_shape(nz_job *job, int64_t *shape)
 {
     const nz_tensor *first = job->in[0];
+    int axis = nz_job_axis(job, first, job->attrs[0].ints[0]);
     memcpy(shape, first->shape, sizeof first->shape);
-    for (int i = 1; i < job->slots; i++) {
+    for (int i = 1; i < job->slots && axis >= 0; i++) {
         const nz_tensor *part = job->in[i];
-        bool fits = part->rank == first->rank;
+        bool fits = part->rank == first->rank &&
+                    nz_tensor_sparse_rank(part) == nz_tensor_sparse_rank(first);
         for (int other = 0; fits && other < first->rank; other++)
             fits = other == axis || part->shape[other] == first->shape[other];
         shape[axis] = nz_plus(shape[axis], part->shape[axis]);
         if (!fits || shape[axis] == NZ_TOO_LARGE)
-            nz_job_refuse(job, "shapes %s and %s cannot be joined on axis %d", NZ_SHAPE_OF(first),
-                          NZ_SHAPE_OF(part), axis);
+            nz_job_refuse(
+                job, "shapes %s and %s, with %d and %d sparse axes, cannot be joined on axis %d",
+                NZ_SHAPE_OF(first), NZ_SHAPE_OF(part), nz_tensor_sparse_rank(first),
+                nz_tensor_sparse_rank(part), axis);
     }
-    return job->status == NZ_OK;
+    return job->status == NZ_OK ? axis : -1;
+}
+
+/* Copies dense `part` into `joined`, from `before` on along the axis. */
+static void place_dense(nz_job *job, const nz_tensor *joined, const nz_tensor *part, int axis,
+                        int64_t before)
+{
+    if (!part || nz_tensor_nnz(part) == 0)
+        return;
+    int item_size = nz_dtype_size(part->dtype);
+    NZ_LAUNCH(job, copy, (char *)nz_data(joined) + before * joined->strides[axis] * item_size,
+              nz_data(part), nz_walk_of(part->rank, part->shape, joined->strides, part->strides),
+              item_size);
 }
 
 static const nz_tensor *concat_dense(nz_job *job)
 {
-    int rank = job->type->rank, item_size = nz_dtype_size(job->type->dtype);
-    int axis = nz_axis_from(job->attrs[0].ints[0], rank);
     int64_t shape[NZ_MAX_RANK], before = 0;
-    if (axis < 0)
-        return nz_job_refuse(job, "shape %s has no axis %" PRId64, NZ_SHAPE_OF(job->in[0]),
-                             job->attrs[0].ints[0]);
-    nz_tensor *joined =
-        joined_shape(job, axis, shape) ? nz_job_dense(job, job->type->dtype, rank, shape) : NULL;
-    for (int i = 0; joined && nz_tensor_nnz(joined) > 0 && i < job->slots; i++) {
-        const nz_tensor *part = job->in[i];
-        NZ_LAUNCH(job, copy, (char *)nz_data(joined) + before * joined->strides[axis] * item_size,
-                  nz_data(part), nz_walk_of(rank, part->shape, joined->strides, part->strides),
-                  item_size);
+    int axis = joined_shape(job, shape);
+    nz_tensor *joined = nz_job_dense(job, job->dtype, job->type->rank, shape);
+    for (int i = 0; joined && i < job->slots; before += job->in[i++]->shape[axis])
+        place_dense(job, joined, job->in[i], axis, before);
+    return joined;
+}
+
+/* Copies the entries of a COO part into `out`, from entry `first` on. */
+static void place_entries(nz_job *job, const nz_tensor *out, const nz_tensor *part, int64_t first,
+                          int axis, int64_t shift)
+{
+    nz_move_runs_args args = {nz_pattern_coords(out->pattern),
+                              nz_pattern_coords(part->pattern),
+                              (char *)nz_data(out) + first * nz_entry_bytes(out),
+                              nz_data(part),
+                              nz_entry_bytes(out),
+                              .runs.total = part->pattern->nnz};
+    for (int other = 0; other < args.out.rank; other++)
+        args.out.axes[other] = nz_index_from(args.out.axes[other], first);
+    args.shift[axis] = shift;
+    nz_job_launch(job, job->stream->device->kernels->move_runs, &args, sizeof args);
+}
+
+static const nz_tensor *join_entries(nz_job *job, const nz_tensor *out, int axis)
+{
+    for (int64_t i = 0, first = 0, before = 0; i < job->slots; i++) {
+        const nz_tensor *part =
+            job->in[i]->layout == NZ_COO ? job->in[i] : nz_sorted_as(job, job->in[i], NZ_COO);
+        if (!part)
+            return NULL;
+        place_entries(job, out, part, first, axis, before);
+        out->pattern->sorted &= axis == 0 && part->pattern->sorted;
+        first += part->pattern->nnz;
         before += part->shape[axis];
     }
-    return joined;
+    return nz_sorted_as(job, out, NZ_COO);
+}
+
+/* Goes through the parts' rows, adding their lengths to the cursors of the rows that they join. If
+ * `moving`, their entries go to where the cursors stood. */
+static void claim_rows(nz_job *job, const nz_tensor *out, int axis, int64_t *cursors, bool moving)
+{
+    int last = out->rank - 1;
+    for (int64_t i = 0, before = 0; i < job->slots; before += job->in[i++]->shape[axis]) {
+        const nz_tensor *part = nz_sorted_as(job, job->in[i], NZ_CSR);
+        if (!part)
+            return;
+        int64_t rows = nz_pattern_rows(part->pattern), *offsets = part->pattern->offsets->data;
+        int64_t *places = moving ? nz_job_scratch(job, rows, sizeof *places) : NULL;
+        int64_t first_row =
+            axis == last ? 0 : before * nz_product(last - axis - 1, out->shape + axis + 1);
+        NZ_LAUNCH(job, claim_rows, cursors + first_row, places, offsets, rows,
+                  axis == last - 1 ? part->shape[axis] : rows, out->shape[last - 1]);
+        if (moving)
+            NZ_LAUNCH(job, move_runs, nz_pattern_coords(out->pattern),
+                      nz_pattern_coords(part->pattern), nz_data(out), nz_data(part),
+                      nz_entry_bytes(out), {offsets, offsets, rows, part->pattern->nnz}, places,
+                      {axis == last ? before : 0});
+    }
+}
+
+static const nz_tensor *join_rows(nz_job *job, const nz_tensor *out, int axis)
+{
+    int64_t rows = nz_pattern_rows(out->pattern), *offsets = out->pattern->offsets->data;
+    int64_t *cursors = nz_job_scratch(job, rows, sizeof *cursors);
+    NZ_LAUNCH(job, fill, offsets, rows, sizeof *offsets, {0});
+    claim_rows(job, out, axis, offsets, false);
+    NZ_LAUNCH(job, prefix_sum, offsets, rows);
+    nz_copy_offsets(job, cursors, offsets, rows);
+    claim_rows(job, out, axis, cursors, true);
+    return out;
+}
+
+/* On a dense axis, each part is first spread over the entries of them all. */
+static const nz_tensor *join_values(nz_job *job, int axis, const int64_t *shape)
+{
+    (void)axis;
+    (void)shape;
+    return nz_job_refuse(job, "LATER");
+}
+
+static const nz_tensor *concat_sparse(nz_job *job)
+{
+    int64_t shape[NZ_MAX_RANK], nnz = 0;
+    int axis = joined_shape(job, shape);
+    if (axis < 0)
+        return NULL;
+    if (axis >= job->type->sparse_rank)
+        return join_values(job, axis, shape);
+    for (int i = 0; i < job->slots; i++)
+        nnz += job->in[i]->pattern->nnz;
+    const nz_tensor *out = nz_new_entries(job, job->in[0], job->type->index_dtype, shape, nnz);
+    return out ? (out->layout == NZ_CSR ? join_rows : join_entries)(job, out, axis) : NULL;
+}
+
+static nz_status infer(const nz_type *in, const nz_attr *attrs, nz_type *out)
+{
+    (void)attrs;
+    for (const nz_type *part = in; part->layout != NZ_ANY_LAYOUT; part++)
+        if (part->index_dtype == NZ_INT64)
+            out->index_dtype = NZ_INT64;
+    out->pattern = 0;
+    return NZ_OK;
 }
 
 const nz_op nz_op_concat = {
     .name = "concat",
-    .summary = "Joins a list of tensors along an axis.",
+    .summary = "Joins a list of tensors along an axis. Sparse ones that are joined on a dense axis "
+               "must have the same entries.",
     .inputs = {{"x", .list = true}},
     .attrs = {{{"axis", NZ_ATTR_INT}}},
     .dtypes = NZ_ALL_DTYPES,
-    .variants = {{"D", NZ_DENSE, concat_dense}},
+    .variants = {{"D", NZ_DENSE, concat_dense}, {"S", NZ_ANY_LAYOUT, concat_sparse}},
+    .infer = infer,
 };
 
 nz_status nz_concat(nz_context *ctx, nz_tensor *const *parts, int count, int axis, nz_tensor **out)

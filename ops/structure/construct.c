@@ -29,8 +29,8 @@ static const nz_tensor *merge_repeats(nz_job *job, const nz_tensor *x)
     int64_t width = nz_entry_width(x);
     nz_arrangement summing = {.pattern = merged, .order = runs.order, .starts = runs.starts};
     const nz_buffer *sums = nz_arrange_values(job, &summing, x->buffer, x->dtype, width);
-    nz_buffer *values =
-        nz_gather(job, nz_buffer_data(sums), width * nz_dtype_size(x->dtype), by_place, runs.count);
+    nz_buffer *values = nz_gather_rows(job, nz_buffer_data(sums), width * nz_dtype_size(x->dtype),
+                                       by_place, runs.count);
     return nz_job_tensor(job, x->dtype, x->rank, x->shape, values, merged);
 }
 

@@ -16,7 +16,7 @@ static const nz_tensor *from_dense(nz_job *job)
     NZ_LAUNCH(job, reshape_coords, coords, nz_list_coords(positions, nnz, cells));
     nz_pattern *pattern = nz_pattern_from(job, job->type->layout, NZ_INT64, coords, NULL, nnz);
     nz_buffer *values =
-        nz_gather(job, nz_data(x), nz_times(width, nz_dtype_size(x->dtype)), positions, nnz);
+        nz_gather_rows(job, nz_data(x), nz_times(width, nz_dtype_size(x->dtype)), positions, nnz);
     return nz_job_tensor(job, x->dtype, x->rank, x->shape, values, pattern);
 }
 

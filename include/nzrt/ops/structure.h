@@ -35,4 +35,35 @@ NZ_API nz_status nz_transpose(nz_context *ctx, const nz_tensor *x, const int64_t
 NZ_API nz_status nz_concat(nz_context *ctx, nz_tensor *const *parts, int count, int axis,
                            nz_tensor **out);
 
+/* Keeps starts[i] up to ends[i] on each of the `count` axes. */
+NZ_API nz_status nz_slice(nz_context *ctx, const nz_tensor *x, int count, const int64_t *axes,
+                          const int64_t *starts, const int64_t *ends, nz_tensor **out);
+NZ_API nz_status nz_gather(nz_context *ctx, const nz_tensor *x, const nz_tensor *index, int axis,
+                           nz_tensor **out);
+NZ_API nz_status nz_nonzero(nz_context *ctx, const nz_tensor *x, nz_tensor **out);
+NZ_API nz_status nz_shape(nz_context *ctx, const nz_tensor *x, nz_tensor **out);
+
+/* With no axes, the number of elements. */
+NZ_API nz_status nz_size(nz_context *ctx, const nz_tensor *x, int count, const int64_t *axes,
+                         nz_tensor **out);
+
+/* For these four, NZ_ANY_DTYPE gives the op's default. */
+NZ_API nz_status nz_full(nz_context *ctx, nz_dtype dtype, int rank, const int64_t *shape,
+                         double value, nz_tensor **out);
+NZ_API nz_status nz_full_like(nz_context *ctx, const nz_tensor *x, double value, nz_dtype dtype,
+                              nz_tensor **out);
+NZ_API nz_status nz_arange(nz_context *ctx, nz_dtype dtype, double start, double end, double step,
+                           nz_tensor **out);
+NZ_API nz_status nz_eye(nz_context *ctx, nz_dtype dtype, int64_t rows, int64_t columns,
+                        nz_tensor **out);
+
+/* A positive offset is above the main diagonal. */
+NZ_API nz_status nz_diagonal(nz_context *ctx, const nz_tensor *x, int64_t offset, nz_tensor **out);
+NZ_API nz_status nz_set_diagonal(nz_context *ctx, const nz_tensor *x, const nz_tensor *v,
+                                 int64_t offset, nz_tensor **out);
+
+/* Square sparse a, and dense b [n] or [n, k]. Keep a to solve with it again: its factors are
+ * cached. */
+NZ_API nz_status nz_solve(nz_context *ctx, const nz_tensor *a, const nz_tensor *b, nz_tensor **out);
+
 #endif

@@ -9,12 +9,25 @@ NZ_ARRAY_KERNELS(NZ_DECLARE_KERNEL)
 /* The side of the squares in which a transpose moves, so that it uses whole cache lines. */
 enum { BLOCK = 32 };
 
+enum { FILL_BYTES = 8192 };
+
+/* Copies what it has written already, which is in L1, in ever longer pieces. */
 static void fill_range(const void *args, nz_range range)
 {
+    static const char zeros[sizeof(double _Complex)];
     const nz_fill_args *a = args;
-    char *out = a->out;
-    for (int64_t i = range.begin; i < range.end; i++)
-        memcpy(out + i * a->item_size, &a->item, a->item_size);
+    const void *item = a->source ? a->source : &a->item;
+    char *out = (char *)a->out + range.begin * a->item_size;
+    int64_t size = (range.end - range.begin) * a->item_size;
+    if (memcmp(item, zeros, a->item_size) == 0) {
+        memset(out, 0, size);
+        return;
+    }
+    memcpy(out, item, a->item_size);
+    for (int64_t done = a->item_size, piece; done < size; done += piece) {
+        piece = nz_min(nz_min(done, FILL_BYTES), size - done);
+        memcpy(out + done, out, piece);
+    }
 }
 
 void nz_cpu_fill(const nz_stream *stream, const void *args)

@@ -1,0 +1,113 @@
+/* Kernels that find runs of entries, for slice, gather and concat. */
+#include "kernels/cpu/entries.h"
+#include "kernels/sparse/cpu/lower_bound.h"
+#include "kernels/sparse/pick.h"
+
+NZ_PICK_KERNELS(NZ_DECLARE_KERNEL)
+
+enum { RUN_BYTES = 32, SEARCH_BYTES = 128 };
+
+void nz_cpu_prefix_sum(const nz_stream *stream, const void *args)
+{
+    const nz_prefix_sum_args a = *(const nz_prefix_sum_args *)args;
+    int64_t total = 0;
+    (void)stream;
+    for (int64_t i = 0; i < a.count; i++) {
+        int64_t length = a.offsets[i];
+        a.offsets[i] = total;
+        total += length;
+    }
+    a.offsets[a.count] = total;
+}
+
+static void slice_range(const void *args, nz_range rows)
+{
+    const nz_slice_rows_args a = *(const nz_slice_rows_args *)args;
+    int64_t left = a.box.first[2], right = left + a.box.shape[2];
+    int64_t batch = rows.begin / a.box.shape[1], row = rows.begin % a.box.shape[1];
+    for (int64_t i = rows.begin; i < rows.end; i++) {
+        const int64_t *offsets =
+            a.offsets + (a.box.first[0] + batch) * a.rows + a.box.first[1] + row;
+        int64_t begin = offsets[0], end = offsets[1];
+        if (right < a.columns.shape[0])
+            end = nz_lower_bound(a.columns.axes[0], offsets[0], offsets[1], right);
+        if (left > 0)
+            begin = nz_lower_bound(a.columns.axes[0], offsets[0], offsets[1], left);
+        a.begins[i] = begin;
+        a.lengths[i] = end - begin;
+        if (++row == a.box.shape[1]) {
+            row = 0;
+            batch++;
+        }
+    }
+}
+
+void nz_cpu_slice_rows(const nz_stream *stream, const void *args)
+{
+    const nz_slice_rows_args *a = args;
+    nz_parallel_for(stream, a->box.shape[0] * a->box.shape[1], nz_grain_of_bytes(RUN_BYTES),
+                    slice_range, a);
+}
+
+static void look_up_range(const void *args, nz_range range)
+{
+    const nz_look_up_args a = *(const nz_look_up_args *)args;
+    int64_t base = range.begin / a.queries.count * a.step, query = range.begin % a.queries.count;
+    for (int64_t i = range.begin; i < range.end; i++) {
+        int64_t key = base + nz_index_at(a.queries.axes[0], query);
+        int64_t begin =
+            a.offsets ? a.offsets[key] : nz_lower_bound(a.keys.axes[0], 0, a.keys.count, key);
+        int64_t end = a.offsets ? a.offsets[key + 1]
+                                : nz_lower_bound(a.keys.axes[0], 0, a.keys.count, key + 1);
+        a.begins[i] = begin;
+        a.lengths[i] = end - begin;
+        if (++query == a.queries.count) {
+            query = 0;
+            base += a.step;
+        }
+    }
+}
+
+void nz_cpu_look_up(const nz_stream *stream, const void *args)
+{
+    const nz_look_up_args *a = args;
+    nz_parallel_for(stream, a->repeats * a->queries.count,
+                    nz_grain_of_bytes(a->offsets ? RUN_BYTES : SEARCH_BYTES), look_up_range, a);
+}
+
+static void pair_range(const void *args, nz_range runs)
+{
+    const nz_list_pairs_args a = *(const nz_list_pairs_args *)args;
+    for (int64_t run = runs.begin; run < runs.end; run++) {
+        int64_t member = a.runs.begins[run];
+        for (int64_t i = a.runs.offsets[run], end = a.runs.offsets[run + 1]; i < end; i++) {
+            a.owners[i] = run;
+            nz_index_set(a.out, i, nz_order_at(a.labels, member++));
+        }
+    }
+}
+
+void nz_cpu_list_pairs(const nz_stream *stream, const void *args)
+{
+    const nz_list_pairs_args *a = args;
+    nz_parallel_for(stream, a->runs.count, nz_grain_of_bytes(RUN_BYTES), pair_range, a);
+}
+
+static void claim_range(const void *args, nz_range rows)
+{
+    const nz_claim_rows_args a = *(const nz_claim_rows_args *)args;
+    for (int64_t row = rows.begin; row < rows.end;) {
+        int64_t *cursor = a.cursors + row / a.block * a.step + row % a.block;
+        for (int64_t end = nz_min(rows.end, row + a.block - row % a.block); row < end; row++) {
+            if (a.places)
+                a.places[row] = *cursor;
+            *cursor++ += a.offsets[row + 1] - a.offsets[row];
+        }
+    }
+}
+
+void nz_cpu_claim_rows(const nz_stream *stream, const void *args)
+{
+    const nz_claim_rows_args *a = args;
+    nz_parallel_for(stream, a->rows, nz_grain_of_bytes(RUN_BYTES), claim_range, a);
+}

@@ -1,0 +1,183 @@
+/* On a sparse axis, gather is a join of the index with the entries' coordinates. Where the entries
+ * are grouped by that axis, each index finds its run of them. Otherwise each entry finds its run in
+ * the sorted index. */
+#include "ops/entries.h"
+#include "ops/structure/pieces.h"
+
+#include <string.h>
+
+/* A table over the axis beats searching unless the axis is this many times longer than the lists.
+ */
+enum { TABLE_WORTH = 4 };
+
+typedef struct request {
+    int axis;
+    nz_coords index; /* checked, and none negative */
+    bool rising;
+    int64_t shape[NZ_MAX_RANK]; /* of the result, with the axis kept */
+} request;
+
+static bool read_request(nz_job *job, request *r)
+{
+    const nz_tensor *x = job->in[0], *index = job->in[1];
+    if (index->rank == 2 && index->shape[1] != 1)
+        nz_job_refuse(job, "the index has shape %s, but must be [n] or [n, 1]", NZ_SHAPE_OF(index));
+    if ((r->axis = nz_job_axis(job, x, job->attrs[0].ints[0])) < 0)
+        return false;
+    int64_t count = nz_tensor_nnz(index), *wrapped = nz_job_scratch(job, count, sizeof *wrapped);
+    nz_findings found, *findings = nz_job_scratch(job, 1, sizeof found);
+    NZ_LAUNCH(job, wrap_indices, wrapped, {nz_data(index), index->dtype == NZ_INT64}, count,
+              x->shape[r->axis], findings);
+    nz_job_read(job, &found, findings, sizeof found);
+    if (found.bad_at >= 0)
+        nz_job_refuse(job, "index[%" PRId64 "] is %" PRId64 ", outside axis %d of shape %s",
+                      found.bad_at, found.bad_value, r->axis, NZ_SHAPE_OF(x));
+    r->index = nz_list_coords(wrapped, count, x->shape[r->axis]);
+    r->rising = !found.unsorted;
+    memcpy(r->shape, x->shape, sizeof r->shape);
+    r->shape[r->axis] = count;
+    return job->status == NZ_OK;
+}
+
+static const nz_tensor *take(nz_job *job, const nz_tensor *x, int axis, nz_coords index)
+{
+    if (!x)
+        return NULL;
+    int64_t shape[NZ_MAX_RANK];
+    memcpy(shape, x->shape, sizeof shape);
+    shape[axis] = index.count;
+    nz_tensor *out = nz_job_dense(job, x->dtype, x->rank, shape);
+    if (out && nz_tensor_nnz(out) > 0)
+        NZ_LAUNCH(job, take_rows, nz_data(out), nz_data(x), index.axes[0].data,
+                  nz_product(axis, shape), x->shape[axis], index.count,
+                  out->strides[axis] * nz_dtype_size(x->dtype));
+    return out;
+}
+
+static const nz_tensor *gather_dense(nz_job *job)
+{
+    request r;
+    const nz_tensor *out = read_request(job, &r) ? take(job, job->in[0], r.axis, r.index) : NULL;
+    if (!out || job->in[1]->rank > 0)
+        return out;
+    memmove(r.shape + r.axis, r.shape + r.axis + 1, (out->rank - r.axis - 1) * sizeof(int64_t));
+    return nz_job_tensor(job, out->dtype, out->rank - 1, r.shape, out->buffer, NULL);
+}
+
+static nz_entry_runs join(nz_job *job, nz_coords queries, nz_coords keys)
+{
+    int64_t *table = NULL;
+    if (keys.shape[0] / TABLE_WORTH <= queries.count && keys.count / TABLE_WORTH <= queries.count) {
+        table = nz_job_scratch(job, keys.shape[0] + 1, sizeof *table);
+        NZ_LAUNCH(job, count_rows, table, keys);
+    }
+    nz_entry_runs runs = nz_new_runs(job, queries.count);
+    NZ_LAUNCH(job, look_up, runs.begins, runs.offsets, queries, keys, table, .repeats = 1);
+    nz_total_runs(job, &runs);
+    return runs;
+}
+
+/* Gives `out` the values of these entries of x, and their coordinates on every axis but one. */
+static void copy_entries(nz_job *job, const nz_tensor *out, const nz_tensor *x,
+                         const int64_t *entries, int except)
+{
+    nz_coords to = nz_pattern_coords(out->pattern), from = nz_pattern_coords(x->pattern);
+    for (int axis = 0; axis < to.rank; axis++)
+        if (axis != except)
+            NZ_LAUNCH(job, gather_coords, nz_axis_of(to, axis), nz_axis_of(from, axis), entries);
+    NZ_LAUNCH(job, gather_rows, nz_data(out), nz_data(x), entries, to.count, nz_entry_bytes(x));
+}
+
+static const nz_tensor *gather_csr_rows(nz_job *job, const nz_tensor *x, const request *r)
+{
+    int64_t batches = x->rank == 3 ? x->shape[0] : 1;
+    nz_entry_runs rows = nz_new_runs(job, nz_times(batches, r->index.count));
+    NZ_LAUNCH(job, look_up, rows.begins, rows.offsets, r->index,
+              .offsets = x->pattern->offsets->data, .repeats = batches, .step = x->shape[r->axis]);
+    return nz_rows_from_runs(job, x, r->shape, rows, 0);
+}
+
+static const nz_tensor *gather_first_axis(nz_job *job, const nz_tensor *x, const request *r)
+{
+    if (!(x = nz_sorted_as(job, x, NZ_COO)))
+        return NULL;
+    nz_entry_runs runs = join(job, r->index, nz_axis_of(nz_pattern_coords(x->pattern), 0));
+    int64_t *places = nz_job_scratch(job, runs.total, sizeof *places);
+    int64_t *entries = nz_job_scratch(job, runs.total, sizeof *entries);
+    const nz_tensor *out = nz_new_entries(job, x, x->pattern->index_dtype, r->shape, runs.total);
+    if (!out)
+        return NULL;
+    NZ_LAUNCH(job, list_pairs, places, {entries, true}, runs);
+    NZ_LAUNCH(job, gather_coords, nz_axis_of(nz_pattern_coords(out->pattern), 0),
+              nz_list_coords(places, runs.total, r->index.count), NULL);
+    copy_entries(job, out, x, entries, 0);
+    return out;
+}
+
+static const nz_tensor *gather_later_axis(nz_job *job, const nz_tensor *x, const request *r)
+{
+    int axis = x->layout == NZ_CSR ? 0 : r->axis;
+    nz_coords keys = r->index;
+    const int64_t *order = r->rising ? NULL : nz_buffer_data(nz_sort(job, keys));
+    if (order)
+        keys.axes[0].data = (void *)nz_gather_list(job, keys.axes[0].data, order, keys.count);
+    nz_entry_runs runs = join(job, nz_axis_of(nz_pattern_coords(x->pattern), axis), keys);
+    int64_t *entries = nz_job_scratch(job, runs.total, sizeof *entries);
+    const nz_tensor *out = nz_new_entries(job, x, x->pattern->index_dtype, r->shape, runs.total);
+    if (!out)
+        return NULL;
+    NZ_LAUNCH(job, list_pairs, entries, nz_pattern_coords(out->pattern).axes[axis], runs, order);
+    copy_entries(job, out, x, entries, axis);
+    if (x->layout == NZ_CSR)
+        NZ_LAUNCH(job, gather_rows, out->pattern->offsets->data, runs.offsets,
+                  x->pattern->offsets->data, nz_pattern_rows(x->pattern) + 1, sizeof(int64_t));
+    out->pattern->sorted = x->pattern->sorted && r->rising;
+    return out;
+}
+
+static const nz_tensor *gather_sparse(nz_job *job)
+{
+    const nz_tensor *x = job->in[0];
+    request r;
+    if (!read_request(job, &r))
+        return NULL;
+    int within_entry = r.axis - x->pattern->rank + 1;
+    if (within_entry > 0)
+        return nz_from_parts(job, x->pattern,
+                             take(job, nz_values_of(job, x), within_entry, r.index));
+    if (x->layout == NZ_CSR && r.axis == x->rank - 2)
+        return nz_sorted_as(job, gather_csr_rows(job, x, &r), NZ_CSR);
+    return nz_sorted_as(job, (r.axis == 0 ? gather_first_axis : gather_later_axis)(job, x, &r),
+                        x->layout);
+}
+
+static nz_status infer(const nz_type *in, const nz_attr *attrs, nz_type *out)
+{
+    (void)attrs;
+    if (in[0].rank == 0 || in[1].rank > 2)
+        return NZ_FAIL(NZ_INVALID,
+                       "x must have an axis, and the index must be a scalar, [n] or [n, 1]");
+    out->rank -= in[0].layout == NZ_DENSE && in[1].rank == 0;
+    out->pattern = 0;
+    return NZ_OK;
+}
+
+const nz_op nz_op_gather = {
+    .name = "gather",
+    .summary =
+        "Place i on the axis gets place index[i] of x. The index is [n], or [n, 1] as nonzero "
+        "gives it; it may repeat, and counts from the end if negative. A scalar index drops the "
+        "axis of a dense x.",
+    .inputs = {{"x"}, {"index", .dtypes = NZ_INDEX_DTYPES}},
+    .attrs = {{{"axis", NZ_ATTR_INT}}},
+    .dtypes = NZ_ALL_DTYPES,
+    .variants = {{"DD", NZ_DENSE, gather_dense}, {"SD", NZ_ANY_LAYOUT, gather_sparse}},
+    .infer = infer,
+};
+
+nz_status nz_gather(nz_context *ctx, const nz_tensor *x, const nz_tensor *index, int axis,
+                    nz_tensor **out)
+{
+    nz_attr attr = {"axis", NZ_ATTR_INT, .ints = {axis}};
+    return nz_call_eagerly(ctx, &nz_op_gather, (const nz_tensor *[]){x, index}, 2, &attr, 1, out);
+}

@@ -1,0 +1,109 @@
+#include "ops/structure/pieces.h"
+
+#include "ops/rearrange.h"
+
+#include <string.h>
+
+int nz_job_axis(nz_job *job, const nz_tensor *x, int64_t axis)
+{
+    int found = nz_axis_from(axis, x->rank);
+    if (found < 0)
+        nz_job_refuse(job, "shape %s has no axis %" PRId64, NZ_SHAPE_OF(x), axis);
+    return found;
+}
+
+const nz_tensor *nz_values_of(nz_job *job, const nz_tensor *x)
+{
+    if (!x)
+        return NULL;
+    int dense_rank = x->rank - x->pattern->rank;
+    int64_t shape[NZ_MAX_RANK] = {x->pattern->nnz};
+    memcpy(shape + 1, x->shape + x->pattern->rank, dense_rank * sizeof *shape);
+    return nz_job_tensor(job, x->dtype, 1 + dense_rank, shape, x->buffer, NULL);
+}
+
+const nz_tensor *nz_from_parts(nz_job *job, const nz_pattern *pattern, const nz_tensor *values)
+{
+    if (!pattern || !values)
+        return NULL;
+    int64_t shape[NZ_MAX_RANK];
+    memcpy(shape, pattern->shape, pattern->rank * sizeof *shape);
+    memcpy(shape + pattern->rank, values->shape + 1, (values->rank - 1) * sizeof *shape);
+    return nz_job_tensor(job, values->dtype, pattern->rank + values->rank - 1, shape,
+                         values->buffer, pattern);
+}
+
+const nz_tensor *nz_new_entries(nz_job *job, const nz_tensor *x, nz_dtype index_dtype,
+                                const int64_t *sparse_shape, int64_t nnz)
+{
+    int64_t shape[NZ_MAX_RANK];
+    for (int axis = 0; axis < x->rank; axis++)
+        shape[axis] = axis < x->pattern->rank ? sparse_shape[axis] : x->shape[axis];
+    nz_pattern *pattern = nz_job_pattern(job, x->layout, index_dtype, x->pattern->rank, shape, nnz);
+    return nz_job_tensor(job, x->dtype, x->rank, shape, nz_job_buffer(job, nnz, nz_entry_bytes(x)),
+                         pattern);
+}
+
+const nz_tensor *nz_sorted_as(nz_job *job, const nz_tensor *x, nz_layout layout)
+{
+    if (!x || job->status != NZ_OK)
+        return NULL;
+    nz_form form = nz_sorted_form(x);
+    form.layout = layout;
+    return nz_rearrange(job, x, &form);
+}
+
+int64_t nz_entry_bytes(const nz_tensor *x)
+{
+    return nz_times(nz_entry_width(x), nz_dtype_size(x->dtype));
+}
+
+nz_entry_runs nz_new_runs(nz_job *job, int64_t count)
+{
+    return (nz_entry_runs){nz_job_scratch(job, nz_plus(count, 1), sizeof(int64_t)),
+                           nz_job_scratch(job, count, sizeof(int64_t)), count};
+}
+
+void nz_total_runs(nz_job *job, nz_entry_runs *runs)
+{
+    NZ_LAUNCH(job, prefix_sum, runs->offsets, runs->count);
+    if (job->status == NZ_OK)
+        runs->total = nz_job_count(job, runs->offsets + runs->count);
+}
+
+void nz_copy_offsets(nz_job *job, int64_t *out, const int64_t *in, int64_t count)
+{
+    int64_t step = 1;
+    NZ_LAUNCH(job, copy, out, in, nz_walk_of(1, &count, &step, &step), sizeof *out);
+}
+
+const nz_tensor *nz_rows_from_runs(nz_job *job, const nz_tensor *x, const int64_t *shape,
+                                   nz_entry_runs runs, int64_t shift)
+{
+    nz_total_runs(job, &runs);
+    const nz_tensor *out = nz_new_entries(job, x, x->pattern->index_dtype, shape, runs.total);
+    if (!out)
+        return NULL;
+    nz_copy_offsets(job, out->pattern->offsets->data, runs.offsets, runs.count + 1);
+    NZ_LAUNCH(job, move_runs, nz_pattern_coords(out->pattern), nz_pattern_coords(x->pattern),
+              nz_data(out), nz_data(x), nz_entry_bytes(x), runs, .shift = {shift});
+    out->pattern->sorted = x->pattern->sorted;
+    return out;
+}
+
+const nz_tensor *nz_fill_with(nz_job *job, const nz_tensor *out, const nz_tensor *item)
+{
+    if (out && item)
+        NZ_LAUNCH(job, fill, nz_data(out), nz_stored_count(out), nz_dtype_size(out->dtype),
+                  .source = nz_data(item));
+    return out;
+}
+
+const nz_tensor *nz_job_number(nz_job *job, nz_dtype dtype, double number)
+{
+    if (!nz_dtype_holds(dtype, number))
+        return nz_job_refuse(job, "%s cannot hold %.17g exactly", nz_dtype_name(dtype), number);
+    nz_tensor *wide = nz_job_dense(job, NZ_FLOAT64, 0, NULL);
+    NZ_LAUNCH(job, fill, nz_data(wide), 1, sizeof number, {.real = number});
+    return nz_job_cast(job, wide, dtype);
+}

@@ -1,0 +1,45 @@
+/* What the ops that cut and join tensors share. Each gives NULL if x is NULL or the job has failed.
+ */
+#ifndef NZ_OPS_STRUCTURE_PIECES_H
+#define NZ_OPS_STRUCTURE_PIECES_H
+
+#include "ops/job.h"
+
+/* Counts a negative axis from the end. Fails the job and gives -1 if x has no such axis. */
+int nz_job_axis(nz_job *job, const nz_tensor *x, int64_t axis);
+
+/* The values of sparse x, as dense [nnz, dense axes...]. */
+const nz_tensor *nz_values_of(nz_job *job, const nz_tensor *x);
+
+/* The other way: a sparse tensor from a pattern and such values. */
+const nz_tensor *nz_from_parts(nz_job *job, const nz_pattern *pattern, const nz_tensor *values);
+
+/* A tensor with the layout and dense axes of x, whose pattern and values the caller fills. */
+const nz_tensor *nz_new_entries(nz_job *job, const nz_tensor *x, nz_dtype index_dtype,
+                                const int64_t *sparse_shape, int64_t nnz);
+
+/* x with sorted entries, in that layout. */
+const nz_tensor *nz_sorted_as(nz_job *job, const nz_tensor *x, nz_layout layout);
+
+/* The bytes in each entry's values. */
+int64_t nz_entry_bytes(const nz_tensor *x);
+
+/* Runs whose begins and lengths a kernel fills, and the step that then turns lengths into offsets.
+ */
+nz_entry_runs nz_new_runs(nz_job *job, int64_t count);
+void nz_total_runs(nz_job *job, nz_entry_runs *runs);
+
+/* The CSR tensor whose rows are these runs of x, with `shift` added to their columns. */
+const nz_tensor *nz_rows_from_runs(nz_job *job, const nz_tensor *x, const int64_t *shape,
+                                   nz_entry_runs runs, int64_t shift);
+
+/* Copies `count` offsets. */
+void nz_copy_offsets(nz_job *job, int64_t *out, const int64_t *in, int64_t count);
+
+/* Sets every stored value of `out` to the one element of `item`, which has its dtype. */
+const nz_tensor *nz_fill_with(nz_job *job, const nz_tensor *out, const nz_tensor *item);
+
+/* A scalar. Fails the job if the dtype cannot hold the number. */
+const nz_tensor *nz_job_number(nz_job *job, nz_dtype dtype, double number);
+
+#endif
