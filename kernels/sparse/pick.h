@@ -7,10 +7,10 @@
 #define NZ_PICK_KERNELS(X)                                                                         \
     X(PORTABLE, prefix_sum)                                                                        \
     X(PORTABLE, wrap_indices)                                                                      \
-    X(PORTABLE, take_rows) X(PORTABLE, list_coords) X(SIMD, mark_inside) X(PORTABLE, slice_rows)   \
-        X(PORTABLE, look_up) X(PORTABLE, list_pairs) X(PORTABLE, claim_rows) X(SIMD, move_runs)    \
-            X(PORTABLE, make_diagonal) X(PORTABLE, read_diagonal) X(PORTABLE, overlay)             \
-                X(NUMBER, sequence)
+    X(PORTABLE, take_rows)                                                                         \
+    X(PORTABLE, list_coords) X(SIMD, mark_inside) X(PORTABLE, slice_rows) X(PORTABLE, look_up)     \
+        X(PORTABLE, list_pairs) X(PORTABLE, claim_rows) X(SIMD, move_runs)                         \
+            X(PORTABLE, make_diagonal) X(PORTABLE, read_diagonal) X(NUMBER, sequence)
 
 /* Turns `count` lengths into count + 1 offsets, in place. */
 typedef struct nz_prefix_sum_args {
