@@ -1,9 +1,10 @@
 # The CPU kernels. A file's name says how it is compiled: see kernels/kernels.h.
 file(GLOB_RECURSE portable_sources CONFIGURE_DEPENDS kernels/*.c)
-foreach(kind simd real number)
+foreach(kind simd real ordered number)
   file(GLOB_RECURSE ${kind}_sources CONFIGURE_DEPENDS kernels/*.${kind}.c)
 endforeach()
-list(REMOVE_ITEM portable_sources ${simd_sources} ${real_sources} ${number_sources})
+list(REMOVE_ITEM portable_sources
+  ${simd_sources} ${real_sources} ${ordered_sources} ${number_sources})
 target_sources(nzrt PRIVATE ${portable_sources})
 
 # kernels/cpu/choose.c tests the processor for the same features.
@@ -37,9 +38,10 @@ endfunction()
 foreach(isa IN LISTS isas)
   add_kernels(${isa} any ${simd_sources})
   foreach(type float32 float64)
-    add_kernels(${isa} ${type} ${real_sources} ${number_sources})
+    add_kernels(${isa} ${type} ${real_sources} ${ordered_sources} ${number_sources})
   endforeach()
 endforeach()
-foreach(type int64 uint64 complex128)
-  add_kernels(baseline ${type} ${number_sources})
+foreach(type int64 uint64)
+  add_kernels(baseline ${type} ${ordered_sources} ${number_sources})
 endforeach()
+add_kernels(baseline complex128 ${number_sources})

@@ -4,10 +4,11 @@
  * Each family's header lists its kernels as X(KIND, name). The kind says how the CPU's code is
  * compiled, and the name of its file says the same to the build:
  *
- *   PORTABLE  NAME.c         once
- *   SIMD      NAME.simd.c    for each ISA
- *   REAL      NAME.real.c    for each ISA, in float32 and float64
- *   NUMBER    NAME.number.c  as REAL, and once each in int64, uint64 and complex128 */
+ *   PORTABLE  NAME.c          once
+ *   SIMD      NAME.simd.c     for each ISA
+ *   REAL      NAME.real.c     for each ISA, in float32 and float64
+ *   ORDERED   NAME.ordered.c  as REAL, and once each in int64 and uint64
+ *   NUMBER    NAME.number.c   as ORDERED, and once in complex128 */
 #ifndef NZ_KERNELS_KERNELS_H
 #define NZ_KERNELS_KERNELS_H
 
@@ -25,14 +26,15 @@
 
 #define NZ_KERNELS(X)                                                                              \
     NZ_ARRAY_KERNELS(X)                                                                            \
-    NZ_MAP_KERNELS(X) NZ_NORM_KERNELS(X) NZ_REDUCE_KERNELS(X) NZ_PATTERN_KERNELS(X)                \
-        NZ_CONV_KERNELS(X) NZ_MERGE_KERNELS(X) NZ_PICK_KERNELS(X) NZ_PRODUCT_KERNELS(X)            \
-            NZ_SAMPLED_KERNELS(X)
+    NZ_MAP_KERNELS(X)                                                                              \
+    NZ_NORM_KERNELS(X) NZ_REDUCE_KERNELS(X) NZ_PATTERN_KERNELS(X) NZ_CONV_KERNELS(X)               \
+        NZ_MERGE_KERNELS(X) NZ_PICK_KERNELS(X) NZ_PRODUCT_KERNELS(X) NZ_SAMPLED_KERNELS(X)
 
 #define NZ_KERNEL_FIELD(kind, name) nz_kernel name NZ_EXTENT_##kind;
 #define NZ_EXTENT_PORTABLE
 #define NZ_EXTENT_SIMD
 #define NZ_EXTENT_REAL [NZ_DTYPE_END]
+#define NZ_EXTENT_ORDERED [NZ_DTYPE_END]
 #define NZ_EXTENT_NUMBER [NZ_DTYPE_END]
 
 typedef struct nz_kernels {

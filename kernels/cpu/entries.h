@@ -22,10 +22,11 @@ typedef void nz_cpu_kernel(const nz_stream *stream, const void *args);
 #define NZ_DECLARE_SIMD(name) nz_cpu_kernel NZ_FOR_ISA(name);
 #define NZ_DECLARE_REAL(name)                                                                      \
     nz_cpu_kernel NZ_JOIN(NZ_FOR_ISA(name), float32), NZ_JOIN(NZ_FOR_ISA(name), float64);
-#define NZ_DECLARE_NUMBER(name)                                                                    \
+#define NZ_DECLARE_ORDERED(name)                                                                   \
     NZ_DECLARE_REAL(name)                                                                          \
-    nz_cpu_kernel nz_cpu_##name##_baseline_int64, nz_cpu_##name##_baseline_uint64,                 \
-        nz_cpu_##name##_baseline_complex128;
+    nz_cpu_kernel nz_cpu_##name##_baseline_int64, nz_cpu_##name##_baseline_uint64;
+#define NZ_DECLARE_NUMBER(name)                                                                    \
+    NZ_DECLARE_ORDERED(name) nz_cpu_kernel nz_cpu_##name##_baseline_complex128;
 
 /* Runs `body(..., item_size)` with the size as a constant, so that its memcpy calls become moves.
  */

@@ -17,11 +17,15 @@ NZ_KERNELS(NZ_DECLARE_KERNEL)
     {                                                                                              \
         REALS(name)                                                                                \
     }
+#define INTEGERS(name)                                                                             \
+    [NZ_INT64] = nz_cpu_##name##_baseline_int64, [NZ_UINT64] = nz_cpu_##name##_baseline_uint64
+#define ORDERED(name)                                                                              \
+    {                                                                                              \
+        REALS(name), INTEGERS(name)                                                                \
+    }
 #define NUMBER(name)                                                                               \
     {                                                                                              \
-        REALS(name), [NZ_INT64] = nz_cpu_##name##_baseline_int64,                                  \
-                     [NZ_UINT64] = nz_cpu_##name##_baseline_uint64,                                \
-                     [NZ_COMPLEX128] = nz_cpu_##name##_baseline_complex128                         \
+        REALS(name), INTEGERS(name), [NZ_COMPLEX128] = nz_cpu_##name##_baseline_complex128         \
     }
 
 const nz_kernels NZ_FOR_ISA(table) = {.isa = QUOTE(NZ_ISA), NZ_KERNELS(ENTRY)};

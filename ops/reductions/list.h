@@ -2,6 +2,7 @@
 #ifndef NZ_OPS_REDUCTIONS_LIST_H
 #define NZ_OPS_REDUCTIONS_LIST_H
 
-#define NZ_REDUCTIONS_OPS(X)
+#define NZ_REDUCTIONS_OPS(X)                                                                       \
+    X(sum) X(mean) X(max) X(min) X(argmax) X(topk) X(softmax) X(log_softmax)
 
 #endif

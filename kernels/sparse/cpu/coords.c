@@ -16,9 +16,9 @@ static void mark_runs_range(const void *args, nz_range range)
         a.marks[range.begin++] = 1;
     for (int axis = 0; axis < a.coords.rank; axis++) {
         nz_index_array indices = a.coords.axes[axis];
-        int64_t previous = nz_index_at(indices, a.order[range.begin - 1]);
+        int64_t previous = nz_index_at(indices, nz_order_at(a.order, range.begin - 1));
         for (int64_t i = range.begin; i < range.end; i++) {
-            int64_t index = nz_index_at(indices, a.order[i]);
+            int64_t index = nz_index_at(indices, nz_order_at(a.order, i));
             a.marks[i] |= index != previous;
             previous = index;
         }

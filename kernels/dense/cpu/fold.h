@@ -1,0 +1,149 @@
+/* Folds the columns of one block of rows to a number each, by sum, maximum or minimum. `how` is
+ * always a constant. Sums are pairwise along a single column, and blocked along several. */
+#ifndef NZ_KERNELS_DENSE_CPU_FOLD_H
+#define NZ_KERNELS_DENSE_CPU_FOLD_H
+
+#include "kernels/cpu/pack.h"
+#include "kernels/dense/cpu/segments.h"
+
+/* Beside the nz_reductions: a quicker maximum, which may pass over a NaN. */
+enum { NZ_FOLD_PEAK = NZ_REDUCE_MIN + 1 };
+
+enum {
+    NZ_FOLD_CHAINS = 4,     /* the packs that gather a row at once */
+    NZ_FOLD_REACH = 2,      /* the packs of a short row, which takes no loop */
+    NZ_FOLD_LEAF = 64,      /* the packs of a row that are gathered before pairing begins */
+    NZ_FOLD_GROUP_ROWS = 8, /* the rows that are folded before they meet the columns' totals */
+    NZ_FOLD_FEW_ROWS = 64   /* the narrow rows that are taken one by one */
+};
+
+NZ_INLINE nz_number nz_fold_identity(int how)
+{
+    return how == NZ_REDUCE_SUM ? 0 : how == NZ_REDUCE_MIN ? NZ_HIGHEST : NZ_LOWEST;
+}
+
+NZ_INLINE nz_pack nz_fold_two(nz_pack a, nz_pack b, int how)
+{
+    if (how == NZ_REDUCE_SUM)
+        return a + b;
+#ifdef NZ_REAL_BITS
+    nz_vector best = how == NZ_REDUCE_MIN ? nz_smaller(a, b) : nz_larger(a, b);
+    /* NOLINTNEXTLINE(misc-redundant-expression): true for NaN */
+    return how == NZ_FOLD_PEAK ? best : nz_blend(a != a, a, best);
+#else
+    return (how == NZ_REDUCE_MIN ? a < b : a > b) ? a : b;
+#endif
+}
+
+NZ_INLINE nz_number nz_fold_lanes(nz_pack v, int how)
+{
+#ifdef NZ_REAL_BITS
+#pragma GCC unroll 4
+    for (int bytes = NZ_VECTOR_BYTES / 2; bytes >= NZ_REAL_BITS / 8; bytes /= 2)
+        v = nz_fold_two(v, nz_swap_groups(v, bytes), how);
+    return v[0];
+#else
+    (void)how;
+    return v;
+#endif
+}
+
+/* At most `packs` packs, without a branch on how many. */
+NZ_INLINE nz_pack nz_fold_short(const nz_number *x, int count, int packs, int how)
+{
+    nz_pack v = nz_load_within(x, 0, count, nz_fold_identity(how));
+#pragma GCC unroll 4
+    for (int i = 1; i < packs; i++)
+        v = nz_fold_two(nz_load_within(x, i * (int)NZ_PACK, count, nz_fold_identity(how)), v, how);
+    return v;
+}
+
+/* A whole number of steps of the chains, and at least one. */
+NZ_INLINE nz_pack nz_fold_leaf(const nz_number *x, int64_t count, int how)
+{
+    nz_pack v[NZ_FOLD_CHAINS];
+#pragma GCC unroll 4
+    for (int i = 0; i < NZ_FOLD_CHAINS; i++)
+        v[i] = nz_load_pack(x + i * NZ_PACK);
+    for (int64_t at = NZ_FOLD_CHAINS * NZ_PACK; at < count; at += NZ_FOLD_CHAINS * NZ_PACK)
+#pragma GCC unroll 4
+        for (int i = 0; i < NZ_FOLD_CHAINS; i++)
+            v[i] = nz_fold_two(nz_load_pack(x + at + i * NZ_PACK), v[i], how);
+    return nz_fold_two(nz_fold_two(v[0], v[1], how), nz_fold_two(v[2], v[3], how), how);
+}
+
+/* A single column. Leaves pair up as the bits of a counter carry. */
+NZ_INLINE nz_number nz_fold_row(const nz_number *x, int64_t count, int how)
+{
+    if (count <= NZ_FOLD_REACH * NZ_PACK)
+        return nz_fold_lanes(nz_fold_short(x, (int)count, NZ_FOLD_REACH, how), how);
+    int64_t whole = count & -(NZ_FOLD_CHAINS * NZ_PACK), leaves = 0;
+    nz_pack waiting[64];
+    int depth = 0;
+    for (int64_t at = 0; at < whole; at += NZ_FOLD_LEAF * NZ_PACK) {
+        nz_pack v = nz_fold_leaf(x + at, nz_min(whole - at, NZ_FOLD_LEAF * NZ_PACK), how);
+        for (int64_t carries = leaves++; depth > 0 && (carries & 1); carries >>= 1)
+            v = nz_fold_two(waiting[--depth], v, how);
+        waiting[depth++] = v;
+    }
+    nz_pack total = nz_fold_short(x + whole, (int)(count - whole), NZ_FOLD_CHAINS, how);
+    while (depth > 0)
+        total = nz_fold_two(waiting[--depth], total, how);
+    return nz_fold_lanes(total, how);
+}
+
+/* At most a pack of columns, and at least one row. */
+NZ_INLINE nz_pack nz_fold_down(const nz_number *x, int64_t rows, int64_t stride, int columns,
+                               int how)
+{
+    nz_pack v = nz_load_within(x, 0, columns, 0);
+    for (int64_t row = 1; row < rows; row++)
+        v = nz_fold_two(nz_load_within(x + row * stride, 0, columns, 0), v, how);
+    return v;
+}
+
+/* At most a panel of columns. Memory is read in order, a few rows at a time. */
+NZ_INLINE void nz_fold_wide(nz_number *out, const nz_number *x, int64_t rows, int64_t stride,
+                            int64_t columns, int how)
+{
+    int64_t whole = columns & -NZ_PACK;
+    int left = (int)(columns - whole);
+    nz_pack last = nz_pack_of(nz_fold_identity(how));
+    for (int64_t row = 0; row < rows; row += NZ_FOLD_GROUP_ROWS) {
+        const nz_number *group = x + row * stride;
+        int64_t count = nz_min(rows - row, NZ_FOLD_GROUP_ROWS);
+        for (int64_t c = 0; c < whole; c += NZ_PACK) {
+            nz_pack v = count == NZ_FOLD_GROUP_ROWS
+                            ? nz_fold_down(group + c, NZ_FOLD_GROUP_ROWS, stride, NZ_PACK, how)
+                            : nz_fold_down(group + c, count, stride, NZ_PACK, how);
+            nz_store_pack(out + c, row == 0 ? v : nz_fold_two(nz_load_pack(out + c), v, how));
+        }
+        if (left)
+            last = nz_fold_two(nz_fold_down(group + whole, count, stride, left, how), last, how);
+    }
+    nz_store_within(out + whole, 0, left, last);
+}
+
+/* Any block of at most a panel. Many narrow rows are read as fewer wide ones, which fills every
+ * lane. `out` may be the first row. */
+NZ_INLINE void nz_fold_columns(nz_number *out, const nz_number *x, int64_t rows, int64_t stride,
+                               int64_t columns, int how)
+{
+    if (columns <= NZ_PACK && rows <= NZ_FOLD_FEW_ROWS) {
+        nz_store_within(out, 0, (int)columns, nz_fold_down(x, rows, stride, (int)columns, how));
+        return;
+    }
+    _Alignas(nz_pack) nz_number folded[NZ_PACK * NZ_PACK];
+    int64_t side = NZ_PACK > 1 && columns <= NZ_PACK && columns == stride ? NZ_PACK : 1;
+    int64_t tall = rows / side, left = rows % side;
+    nz_fold_wide(side > 1 ? folded : out, x, tall, side * stride, side * columns, how);
+    if (side == 1)
+        return;
+    nz_pack v = nz_fold_down(folded, side, stride, (int)columns, how);
+    if (left)
+        v = nz_fold_two(nz_fold_down(x + (rows - left) * stride, left, stride, (int)columns, how),
+                        v, how);
+    nz_store_within(out, 0, (int)columns, v);
+}
+
+#endif

@@ -1,0 +1,262 @@
+/* Softmax in three passes: take each segment's peak from it, exponentiate, and divide by the
+ * totals. Short segments go through each pass in batches, so that the exponential fills every lane
+ * however the rows end. A piece of a long segment uses its own peak, and is corrected when it is
+ * divided. */
+#include "kernels/cpu/exp.h"
+#include "kernels/dense/cpu/fold.h"
+#include "kernels/sparse/cpu/search.h"
+
+#include <float.h>
+
+NZ_REDUCE_KERNELS(NZ_DECLARE_KERNEL)
+
+/* The elements of a batch, which stay in the first-level cache. */
+enum { BATCH = 2048 };
+
+typedef enum operation {
+    SHIFT,    /* x - a */
+    MULTIPLY, /* x * a */
+    SHIFT_TWICE
+} operation;
+
+NZ_INLINE nz_vector apply(operation op, nz_vector x, nz_vector a, nz_vector b)
+{
+    return op == SHIFT ? x - a : op == MULTIPLY ? x * a : x - a - b;
+}
+
+NZ_INLINE void apply_to_row(operation op, nz_real *y, const nz_real *x, int64_t count, nz_real a,
+                            nz_real b)
+{
+    for (; count > NZ_FOLD_REACH * NZ_LANES; count -= NZ_LANES, x += NZ_LANES, y += NZ_LANES)
+        nz_store(y, apply(op, nz_load(x), nz_splat(a), nz_splat(b)));
+#pragma GCC unroll 4
+    for (int i = 0; i < NZ_FOLD_REACH * NZ_LANES; i += NZ_LANES)
+        nz_store_within(y, i, (int)count,
+                        apply(op, nz_load_within(x, i, (int)count, 0), nz_splat(a), nz_splat(b)));
+}
+
+/* a and b have a number for each column. */
+NZ_INLINE void apply_to_columns(operation op, nz_real *y, const nz_real *x, int64_t rows,
+                                int64_t width, int64_t columns, const nz_real *a, const nz_real *b)
+{
+    int64_t whole = columns & -NZ_LANES;
+    int left = (int)(columns - whole);
+    for (int64_t at = 0; whole && at < rows * width; at += width)
+        for (int64_t c = 0; c < whole; c += NZ_LANES)
+            nz_store(y + at + c, apply(op, nz_load(x + at + c), nz_load(a + c), nz_load(b + c)));
+    nz_vector last_a = nz_load_within(a + whole, 0, left, 0);
+    nz_vector last_b = nz_load_within(b + whole, 0, left, 0);
+    for (int64_t at = whole; left && at < rows * width; at += width)
+        nz_store_within(y + at, 0, left,
+                        apply(op, nz_load_within(x + at, 0, left, 0), last_a, last_b));
+}
+
+/* Segments that go through the passes together. Each array starts at the first one's panel. */
+typedef struct batch {
+    nz_stretch stretch;
+    int64_t width;
+    const nz_real *in;
+    nz_real *powers, *out;   /* they may be the same */
+    nz_real *peaks, *totals; /* [segments, columns] */
+} batch;
+
+/* `narrow` is a constant, which says that the width is 1. */
+NZ_INLINE void fold_segments(const batch *b, nz_real *folded, const nz_real *x, int how,
+                             bool narrow)
+{
+    nz_stretch s = b->stretch;
+    int64_t width = narrow ? 1 : b->width, start = nz_start_of(s.bounds, s.segments.begin);
+    for (int64_t i = s.segments.begin; i < s.segments.end; i++, folded += narrow ? 1 : s.columns) {
+        int64_t rows = nz_start_of(s.bounds, i + 1) - start;
+        if (narrow)
+            *folded = nz_fold_row(x, rows, how);
+        else if (rows > 0)
+            nz_fold_columns(folded, x, rows, width, s.columns, how);
+        else
+            memset(folded, 0, s.columns * sizeof *folded);
+        start += rows;
+        x += rows * width;
+    }
+}
+
+NZ_INLINE void apply_to_segments(const batch *b, operation op, nz_real *y, const nz_real *x,
+                                 bool narrow)
+{
+    nz_stretch s = b->stretch;
+    const nz_real *first = op == MULTIPLY ? b->totals : b->peaks;
+    const nz_real *second = op == SHIFT_TWICE ? b->totals : first;
+    int64_t width = narrow ? 1 : b->width, start = nz_start_of(s.bounds, s.segments.begin);
+    for (int64_t i = s.segments.begin, at = 0; i < s.segments.end; i++) {
+        int64_t rows = nz_start_of(s.bounds, i + 1) - start;
+        if (narrow)
+            apply_to_row(op, y, x, rows, first[at], second[at]);
+        else
+            apply_to_columns(op, y, x, rows, width, s.columns, first + at, second + at);
+        at += narrow ? 1 : s.columns;
+        start += rows;
+        x += rows * width;
+        y += rows * width;
+    }
+}
+
+static nz_vector logarithms(nz_vector x)
+{
+    for (int i = 0; i < NZ_LANES; i++)
+        x[i] = NZ_BY_PRECISION(logf, log)(x[i]);
+    return x;
+}
+
+typedef enum function { EXP, LOG, RECIPROCAL, FINITE } function;
+
+NZ_INLINE nz_vector evaluate(function f, nz_vector x)
+{
+    if (f == FINITE)
+        return nz_larger(nz_splat(NZ_BY_PRECISION(-FLT_MAX, -DBL_MAX)), x);
+    return f == EXP ? nz_vector_exp(x) : f == LOG ? logarithms(x) : 1 / x;
+}
+
+NZ_INLINE void map(function f, nz_real *x, int64_t count)
+{
+    for (; count >= NZ_LANES; count -= NZ_LANES, x += NZ_LANES)
+        nz_store(x, evaluate(f, nz_load(x)));
+    if (count > 0)
+        nz_store_within(x, 0, (int)count, evaluate(f, nz_load_within(x, 0, (int)count, 1)));
+}
+
+static int64_t total_count(const batch *b)
+{
+    return (b->stretch.segments.end - b->stretch.segments.begin) * b->stretch.columns;
+}
+
+/* Fills in the peaks, powers and totals. A piece that is all -inf gets powers of 0, and not NaN. */
+NZ_INLINE void exponentiate_as(const batch *b, bool narrow)
+{
+    nz_stretch s = b->stretch;
+    int64_t rows = nz_start_of(s.bounds, s.segments.end) - nz_start_of(s.bounds, s.segments.begin);
+    bool packed = s.columns == b->width;
+    fold_segments(b, b->peaks, b->in, NZ_FOLD_PEAK, narrow);
+    map(FINITE, b->peaks, total_count(b));
+    apply_to_segments(b, SHIFT, b->powers, b->in, narrow);
+    for (int64_t row = 0; row < (packed ? 1 : rows); row++)
+        map(EXP, b->powers + row * b->width, packed ? rows * s.columns : s.columns);
+    fold_segments(b, b->totals, b->powers, NZ_REDUCE_SUM, narrow);
+}
+
+static void exponentiate(const batch *b)
+{
+    if (b->width == 1)
+        exponentiate_as(b, true);
+    else
+        exponentiate_as(b, false);
+}
+
+/* The totals have become their logarithms, or the factors for the powers. */
+static void write_out(const batch *b, bool log)
+{
+    if (log && b->width == 1)
+        apply_to_segments(b, SHIFT_TWICE, b->out, b->in, true);
+    else if (log)
+        apply_to_segments(b, SHIFT_TWICE, b->out, b->in, false);
+    else if (b->width == 1)
+        apply_to_segments(b, MULTIPLY, b->out, b->powers, true);
+    else
+        apply_to_segments(b, MULTIPLY, b->out, b->powers, false);
+}
+
+static batch batch_at(const nz_softmax_segments_args *a, int64_t row, nz_stretch stretch)
+{
+    int64_t first = row * a->segments.width + stretch.column;
+    nz_real *out = (nz_real *)a->out + first;
+    return (batch){stretch, a->segments.width, (const nz_real *)a->in + first, out, out};
+}
+
+/* One after the last segment of the batch that starts with segment `first`. */
+static int64_t end_of_batch(const nz_stretch *s, int64_t first, int64_t most_rows)
+{
+    int64_t most = nz_min(s->segments.end - first, NZ_PANEL_COLUMNS / s->columns);
+    int64_t count = s->bounds.starts ? nz_keys_below(s->bounds.starts + first + 1, most,
+                                                     s->bounds.starts[first] + most_rows + 1)
+                                     : nz_min(most_rows / s->bounds.length, most);
+    return first + nz_max(count, 1);
+}
+
+static void normalize_whole(const void *args, const nz_stretch *s)
+{
+    const nz_softmax_segments_args *a = args;
+    _Alignas(nz_vector) nz_real powers[BATCH], peaks[NZ_PANEL_COLUMNS], totals[NZ_PANEL_COLUMNS];
+    int64_t most_rows = BATCH / a->segments.width;
+    for (int64_t first = s->segments.begin, end; first < s->segments.end; first = end) {
+        end = end_of_batch(s, first, most_rows);
+        int64_t row = nz_start_of(s->bounds, first);
+        batch b = batch_at(a, row, *s);
+        b.stretch.segments = (nz_range){first, end};
+        b.peaks = peaks;
+        b.totals = totals;
+        if (nz_start_of(s->bounds, end) - row <= most_rows)
+            b.powers = powers;
+        exponentiate(&b);
+        if (a->log)
+            map(LOG, totals, total_count(&b));
+        else
+            map(RECIPROCAL, totals, total_count(&b));
+        write_out(&b, a->log);
+    }
+}
+
+static batch batch_of_piece(const nz_softmax_segments_args *a, const nz_piece *p)
+{
+    batch b = batch_at(a, p->row, (nz_stretch){{NULL, p->rows}, {0, 1}, p->column, p->columns});
+    b.peaks = (nz_real *)a->peaks + p->partial;
+    b.totals = (nz_real *)a->totals + p->partial;
+    return b;
+}
+
+static void start_piece(const void *args, const nz_piece *p)
+{
+    batch b = batch_of_piece(args, p);
+    exponentiate(&b);
+}
+
+/* Gives a vector of columns, in each of the pieces, what write_out needs. The sum is Kahan's. */
+static void join_columns(nz_real *peaks, nz_real *totals, int64_t pieces, int64_t width, int lanes,
+                         bool log)
+{
+    nz_vector peak = nz_fold_down(peaks, pieces, width, lanes, NZ_FOLD_PEAK);
+    nz_vector total = {0}, excess = {0};
+    for (int64_t at = 0; at < pieces * width; at += width) {
+        nz_vector weight = nz_vector_exp(nz_load_first(peaks + at, lanes) - peak);
+        nz_vector term = weight * nz_load_first(totals + at, lanes) - excess, sum = total + term;
+        excess = sum - total - term;
+        total = sum;
+    }
+    nz_vector logarithm = log ? logarithms(total) : total;
+    for (int64_t at = 0; at < pieces * width; at += width) {
+        nz_vector gap = nz_load_first(peaks + at, lanes) - peak;
+        nz_store_first(totals + at, log ? logarithm : nz_vector_exp(gap) / total, lanes);
+        nz_store_first(peaks + at, peak, lanes);
+    }
+}
+
+static void join_pieces(const void *args, const nz_piece *p)
+{
+    const nz_softmax_segments_args *a = args;
+    batch b = batch_of_piece(a, p);
+    for (int64_t c = 0; c < p->columns; c += NZ_LANES)
+        join_columns(b.peaks + c, b.totals + c, p->count, b.width,
+                     (int)nz_min(p->columns - c, NZ_LANES), a->log);
+}
+
+static void finish_piece(const void *args, const nz_piece *p)
+{
+    const nz_softmax_segments_args *a = args;
+    batch b = batch_of_piece(a, p);
+    write_out(&b, a->log);
+}
+
+void NZ_FOR_TYPE(softmax_segments)(const nz_stream *stream, const void *args)
+{
+    static const nz_segment_steps steps = {normalize_whole, start_piece, join_pieces, finish_piece,
+                                           4 * sizeof(nz_real)};
+    const nz_softmax_segments_args *a = args;
+    nz_visit_segments(stream, &a->segments, &steps, a);
+}

@@ -1,0 +1,58 @@
+/* What the reductions share: sets of axes, as a bit for each, and reducing along them. */
+#ifndef NZ_OPS_REDUCTIONS_AXES_H
+#define NZ_OPS_REDUCTIONS_AXES_H
+
+#include "ops/job.h"
+
+/* Where a reduction's descriptor has its list of axes. */
+enum { NZ_AXIS_ATTR };
+
+/* The set of the axes before `rank`. */
+static inline unsigned nz_first_axes(int rank)
+{
+    return (1U << rank) - 1;
+}
+
+static inline bool nz_has_axis(unsigned axes, int axis)
+{
+    return (axes >> axis & 1) != 0;
+}
+
+/* Refuses an axis that is out of range or repeated. The attribute is one integer or a list. */
+nz_status nz_check_axes(const nz_attr *axis, int rank);
+
+/* The set that a checked attribute names. An empty list names every axis. */
+unsigned nz_axes_named(const nz_attr *axis, int rank);
+
+/* How many elements go into each result. */
+int64_t nz_reduced_count(const nz_tensor *x, unsigned axes);
+
+/* Gives the rank. Of the `reduced` axes, those that are not `dropped` stay, with size 1. */
+int nz_reduced_shape(int rank, const int64_t *shape, unsigned reduced, unsigned dropped,
+                     int64_t *out);
+
+/* The dtype that `dtype` is reduced in. A complex one stays, and is summed as pairs of reals. */
+nz_dtype nz_reducing_dtype(nz_dtype dtype);
+
+/* That of its two parts if `dtype` is complex, and otherwise itself. */
+nz_dtype nz_part_dtype(nz_dtype dtype);
+
+/* A reduction of values in a reducing dtype. */
+typedef struct nz_reducer {
+    nz_dtype dtype;
+    nz_reduction how;
+    bool mean; /* divides a sum along axes by its count */
+} nz_reducer;
+
+/* A row for each segment of `values`. */
+const nz_buffer *nz_reduce_segments(nz_job *job, nz_reducer reducer, const nz_buffer *values,
+                                    nz_segments segments);
+
+/* Reduces a row-major array. Where there is nothing to reduce, a sum is 0 and a mean NaN. */
+const nz_buffer *nz_reduce_axes(nz_job *job, nz_reducer reducer, const nz_buffer *values, int rank,
+                                const int64_t *shape, unsigned axes);
+
+/* The same for dense x, on the axes of the job's attribute. They go if the result has fewer. */
+const nz_tensor *nz_reduce_dense(nz_job *job, nz_reducer reducer, const nz_tensor *x);
+
+#endif

@@ -1,0 +1,25 @@
+/* Plans that group a pattern's entries by their coordinates on the axes that are not reduced. Each
+ * is cached on the pattern. Its own pattern is sorted, with an entry for each group, and has the
+ * shape that nz_reduced_shape gives. */
+#ifndef NZ_OPS_REDUCTIONS_GROUPS_H
+#define NZ_OPS_REDUCTIONS_GROUPS_H
+
+#include "ops/entries.h"
+
+/* Whether each group's entries are together already, and the groups in order. */
+bool nz_is_grouped(const nz_pattern *pattern, unsigned reduced);
+
+/* The entries' coordinates on the other axes. */
+nz_coords nz_kept_coords(nz_job *job, const nz_pattern *pattern, unsigned reduced);
+
+/* The groups as runs. There is no order if the entries are grouped already, and there are no
+ * starts if every axis is reduced. */
+const nz_arrangement *nz_plan_runs(nz_job *job, const nz_pattern *pattern, unsigned reduced,
+                                   unsigned dropped);
+
+/* The plan's order has each group's row-major position among the cells of `kept`, which are its
+ * kept coordinates. That takes no sort, but memory for every cell. */
+const nz_arrangement *nz_plan_cells(nz_job *job, const nz_pattern *pattern, unsigned reduced,
+                                    unsigned dropped, nz_coords kept);
+
+#endif
