@@ -1,21 +1,100 @@
-/* Each scalar function, written once for every kernel that applies it.
- * The including file defines nz_real. */
+/* Each scalar function, written once for every kernel that applies it. They work on nz_real, unless
+ * the including file names an integer type in NZ_SCALAR and its unsigned twin in NZ_WRAPPING. */
 #ifndef NZ_KERNELS_SCALAR_H
 #define NZ_KERNELS_SCALAR_H
 
-/* NaN stays NaN. */
-static inline nz_real nz_scalar_relu(nz_real x)
+#include <stdbool.h>
+
+#ifdef NZ_SCALAR
+typedef NZ_SCALAR nz_scalar;
+typedef NZ_WRAPPING nz_wrapping;
+#else
+typedef nz_real nz_scalar, nz_wrapping;
+#endif
+
+static inline nz_scalar nz_scalar_add(nz_scalar x, nz_scalar y)
 {
-    return x < 0 ? 0 : x;
+    return (nz_scalar)((nz_wrapping)x + (nz_wrapping)y);
 }
 
-static inline nz_real nz_scalar_scale(nz_real x, nz_real before, nz_real scale, nz_real after)
+static inline nz_scalar nz_scalar_subtract(nz_scalar x, nz_scalar y)
 {
-    return (x + before) * scale + after;
+    return (nz_scalar)((nz_wrapping)x - (nz_wrapping)y);
+}
+
+static inline nz_scalar nz_scalar_multiply(nz_scalar x, nz_scalar y)
+{
+    return (nz_scalar)((nz_wrapping)x * (nz_wrapping)y);
+}
+
+static inline nz_scalar nz_scalar_square(nz_scalar x)
+{
+    return nz_scalar_multiply(x, x);
+}
+
+static inline bool nz_scalar_equal(nz_scalar x, nz_scalar y)
+{
+    return x == y;
+}
+
+static inline bool nz_scalar_not_equal(nz_scalar x, nz_scalar y)
+{
+    return x != y;
+}
+
+static inline bool nz_scalar_less_than(nz_scalar x, nz_scalar y)
+{
+    return x < y;
+}
+
+static inline bool nz_scalar_less_equal(nz_scalar x, nz_scalar y)
+{
+    return x <= y;
+}
+
+static inline bool nz_scalar_isnan(nz_scalar x)
+{
+    return nz_scalar_not_equal(x, x);
+}
+
+/* These four keep NaN. */
+static inline nz_scalar nz_scalar_maximum(nz_scalar x, nz_scalar y)
+{
+    nz_scalar larger = x > y ? x : y;
+    return nz_scalar_isnan(x) ? x : larger;
+}
+
+static inline nz_scalar nz_scalar_minimum(nz_scalar x, nz_scalar y)
+{
+    nz_scalar smaller = x < y ? x : y;
+    return nz_scalar_isnan(x) ? x : smaller;
+}
+
+static inline nz_scalar nz_scalar_clip(nz_scalar x, nz_scalar least, nz_scalar most)
+{
+    return nz_scalar_minimum(most, nz_scalar_maximum(least, x));
+}
+
+static inline nz_scalar nz_scalar_relu(nz_scalar x)
+{
+    return nz_scalar_less_than(x, 0) ? 0 : x;
+}
+
+/* Subtracting from zero makes either zero positive. An unsigned x passes the test only as 0. */
+static inline nz_scalar nz_scalar_abs(nz_scalar x)
+{
+    return x <= 0 ? nz_scalar_subtract(0, x) : x;
+}
+
+static inline nz_scalar nz_scalar_scale(nz_scalar x, nz_scalar before, nz_scalar scale,
+                                        nz_scalar after)
+{
+    return nz_scalar_add(nz_scalar_multiply(nz_scalar_add(x, before), scale), after);
 }
 
 /* Centring first keeps the digits that x * gain + constant loses when the mean is large. */
-static inline nz_real nz_scalar_normalize(nz_real x, nz_real centre, nz_real gain, nz_real shift)
+static inline nz_scalar nz_scalar_normalize(nz_scalar x, nz_scalar centre, nz_scalar gain,
+                                            nz_scalar shift)
 {
     return nz_scalar_scale(x, -centre, gain, shift);
 }

@@ -6,6 +6,7 @@
 #include "kernels/cpu/simd.h"
 
 #define NZ_FRACTION_BITS NZ_BY_PRECISION(23, 52)
+#define NZ_EXPONENT_BIAS NZ_BY_PRECISION(127, 1023)
 
 /* ln 2 as a sum. The first part is short, so that its product with any exponent is exact. */
 #define NZ_LN2_HIGH NZ_BY_PRECISION(0x1.62e4p-1F, 0x1.62e42feep-1)
@@ -32,7 +33,7 @@ NZ_INLINE nz_vector nz_polynomial(nz_vector x, const nz_real *terms, int count)
 NZ_INLINE nz_vector nz_power_of_two(nz_vector n)
 {
     typedef NZ_BY_PRECISION(uint32_t, uint64_t) bits __attribute__((vector_size(NZ_VECTOR_BYTES)));
-    return (nz_vector)((bits)(n + (NZ_ROUNDER + NZ_BY_PRECISION(127, 1023))) << NZ_FRACTION_BITS);
+    return (nz_vector)((bits)(n + (NZ_ROUNDER + NZ_EXPONENT_BIAS)) << NZ_FRACTION_BITS);
 }
 
 /* x 2^n, for a whole n up to twice the largest exponent either way. */

@@ -94,6 +94,19 @@ NZ_INLINE nz_vector nz_blend(nz_vector_bits passed, nz_vector yes, nz_vector no)
     return (nz_vector)((passed & (nz_vector_bits)yes) | (~passed & (nz_vector_bits)no));
 }
 
+/* Whether every lane passed a comparison. */
+NZ_INLINE bool nz_all_lanes(nz_vector_bits passed)
+{
+#if NZ_VECTOR_BYTES == 64
+    return _mm512_movepi32_mask((__m512i)passed) == 0xffff;
+#elif NZ_VECTOR_BYTES == 32
+    return _mm256_movemask_ps((__m256)passed) == 0xff;
+#else
+    typedef int64_t halves __attribute__((vector_size(16)));
+    return (((halves)passed)[0] & ((halves)passed)[1]) == -1;
+#endif
+}
+
 /* These two give b where either is NaN. */
 NZ_INLINE nz_vector nz_larger(nz_vector a, nz_vector b)
 {

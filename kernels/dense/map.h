@@ -6,7 +6,7 @@
 #include "kernels/dense/functions.h"
 #include "sparse/coords.h"
 
-#define NZ_MAP_KERNELS(X) X(PORTABLE, cast) X(REAL, relu) X(REAL, scale) X(REAL, add)
+#define NZ_MAP_KERNELS(X) X(SIMD, cast) X(SIMD, map) X(REAL, add)
 
 /* A real becomes an integer by dropping its fraction; it saturates, and NaN gives 0. */
 typedef struct nz_cast_args {
@@ -16,27 +16,24 @@ typedef struct nz_cast_args {
     int64_t count;
 } nz_cast_args;
 
-/* An operand whose row i is row at[i] of `values`. Without a list (at.data is NULL) it is row i,
- * and -1 in a list stands for zeros. */
-typedef struct nz_picked {
+/* A row-major array, read as if it had the result's shape: an axis that it lacks has stride 0.
+ * With a list, the result has two axes and its row i reads row at[i], or zeros for -1. */
+typedef struct nz_map_operand {
     const void *values;
+    int64_t strides[NZ_MAX_RANK];
     nz_index_array at;
-    bool one_per_row; /* each row of `values` is one element, which serves the whole width */
-} nz_picked;
+} nz_map_operand;
 
-typedef struct nz_relu_args {
+/* out = function(operands...), which have `dtype` but for NZ_FN_WHERE's bool. `out` is row-major. */
+typedef struct nz_map_args {
+    nz_function function;
+    nz_parameters parameters;
+    nz_dtype out_dtype, dtype;
     void *out;
-    const void *in;
-    int64_t count;
-} nz_relu_args;
-
-/* out = (in + before) * scale + after */
-typedef struct nz_scale_args {
-    void *out;
-    const void *in;
-    int64_t count;
-    double before, scale, after;
-} nz_scale_args;
+    int rank;
+    int64_t shape[NZ_MAX_RANK];
+    nz_map_operand operands[NZ_MAX_OPERANDS];
+} nz_map_args;
 
 typedef struct nz_add_args {
     void *out;

@@ -6,6 +6,14 @@
 
 #include "ops/job.h"
 
+/* An operand whose row i is row at[i] of `values`. Without a list (at.data is NULL) it is row i,
+ * and -1 in a list stands for zeros. */
+typedef struct nz_picked {
+    const void *values;
+    nz_index_array at;
+    bool one_per_row; /* each row of `values` is one element, which serves the whole width */
+} nz_picked;
+
 /* out[i] = function(in[i]) */
 void nz_map_unary(nz_job *job, nz_function function, nz_dtype dtype, void *out, const void *in,
                   int64_t count, nz_parameters parameters);

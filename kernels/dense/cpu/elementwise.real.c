@@ -6,37 +6,6 @@
 
 NZ_MAP_KERNELS(NZ_DECLARE_KERNEL)
 
-static void relu_range(const void *args, nz_range range)
-{
-    const nz_relu_args *a = args;
-    const nz_real *restrict in = a->in;
-    nz_real *restrict out = a->out;
-    for (int64_t i = range.begin; i < range.end; i++)
-        out[i] = nz_scalar_relu(in[i]);
-}
-
-void NZ_FOR_TYPE(relu)(const nz_stream *stream, const void *args)
-{
-    const nz_relu_args *a = args;
-    nz_parallel_for(stream, a->count, nz_grain_of_bytes(sizeof(nz_real)), relu_range, a);
-}
-
-static void scale_range(const void *args, nz_range range)
-{
-    const nz_scale_args *a = args;
-    const nz_real *restrict in = a->in;
-    nz_real *restrict out = a->out;
-    nz_real before = (nz_real)a->before, scale = (nz_real)a->scale, after = (nz_real)a->after;
-    for (int64_t i = range.begin; i < range.end; i++)
-        out[i] = nz_scalar_scale(in[i], before, scale, after);
-}
-
-void NZ_FOR_TYPE(scale)(const nz_stream *stream, const void *args)
-{
-    const nz_scale_args *a = args;
-    nz_parallel_for(stream, a->count, nz_grain_of_bytes(sizeof(nz_real)), scale_range, a);
-}
-
 /* Operands are row-major, so along the last axis each one either steps by 1 or is broadcast. */
 NZ_INLINE void add_line(nz_real *restrict out, const nz_real *left, bool left_steps,
                         const nz_real *right, bool right_steps, int64_t count)

@@ -1,63 +1,11 @@
-/* Included by typed.c once for each DTYPE. Tests of KIND are settled at compile time. */
-
-#define HALF (DTYPE == NZ_FLOAT16 || DTYPE == NZ_BFLOAT16)
+/* Included for typed.c by each_dtype.inc. */
 
 /* What a value is read as: itself, or a float for a half. */
 typedef __typeof__(__builtin_choose_expr(HALF, 0.0F, (VALUE)0)) TYPED(loaded);
 
 NZ_INLINE TYPED(loaded) TYPED(load)(VALUE x)
 {
-    if (HALF)
-        return (TYPED(loaded))(DTYPE == NZ_FLOAT16 ? nz_from_float16
-                                                   : nz_from_bfloat16)((uint16_t)x);
-    return (TYPED(loaded))x;
-}
-
-NZ_INLINE VALUE TYPED(from_real)(double x)
-{
-    if (HALF)
-        return (VALUE)(DTYPE == NZ_FLOAT16 ? nz_to_float16 : nz_to_bfloat16)(nz_round_to_odd(x));
-    return KIND == 'f' || KIND == 'c' ? (VALUE)x : (VALUE)saturate(x, KIND, 8 * sizeof(VALUE));
-}
-
-static void TYPED(widen)(chunk *out, const void *in, int64_t count)
-{
-    const VALUE *values = in;
-    out->kind = KIND;
-    for (int64_t i = 0; i < count; i++) {
-        if (KIND == 'c')
-            out->complexes[i] = values[i];
-        else if (KIND == 'f')
-            out->reals[i] = (double)TYPED(load)(values[i]);
-        else if (KIND == 'i')
-            out->signeds[i] = (int64_t)values[i];
-        else
-            out->unsigneds[i] = KIND == 'b' ? values[i] != 0 : (uint64_t)values[i];
-    }
-}
-
-static void TYPED(narrow)(void *out, const chunk *in, int64_t count)
-{
-    VALUE *values = out;
-    char from = in->kind;
-    for (int64_t i = 0; i < count; i++) {
-        if (KIND == 'b')
-            values[i] = (VALUE)(from == 'c'   ? in->complexes[i] != 0
-                                : from == 'f' ? in->reals[i] != 0
-                                              : in->unsigneds[i] != 0);
-        else if (from == 'c')
-            values[i] =
-                KIND == 'c' ? (VALUE)in->complexes[i] : TYPED(from_real)(creal(in->complexes[i]));
-        else if (from == 'f')
-            values[i] = TYPED(from_real)(in->reals[i]);
-        else if (HALF)
-            values[i] =
-                TYPED(from_real)(from == 'i' ? (double)in->signeds[i] : (double)in->unsigneds[i]);
-        else if (from == 'i')
-            values[i] = (VALUE)in->signeds[i];
-        else
-            values[i] = (VALUE)in->unsigneds[i];
-    }
+    return HALF ? (TYPED(loaded))FROM_HALF(x) : (TYPED(loaded))x;
 }
 
 /* As in NumPy, integers wrap and the sum of bools is their "or". */
@@ -83,7 +31,7 @@ static void TYPED(sum_runs)(const void *args, nz_range runs)
                 sum = TYPED(plus)(sum, TYPED(load)(in[rows[i] * a.width + c]));
             if (KIND == 'f' && a.mean)
                 sum = (TYPED(loaded))(sum / (TYPED(loaded))count);
-            ((VALUE *)a.out)[run * a.width + c] = HALF ? TYPED(from_real)((double)sum) : (VALUE)sum;
+            ((VALUE *)a.out)[run * a.width + c] = HALF ? TO_HALF((float)sum) : (VALUE)sum;
         }
     }
 }
@@ -105,5 +53,4 @@ static void TYPED(mark)(const void *args, nz_range rows)
     }
 }
 
-#undef HALF
 #undef DTYPE

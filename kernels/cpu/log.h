@@ -1,0 +1,67 @@
+/* Logarithms of a vector, inline and within about 1 ulp. With x = 2^n (1 + f) for a small f, the
+ * logarithm is n ln 2 + 2 atanh(s), where s = f / (2 + f), and that comes from a Chebyshev fit. */
+#ifndef NZ_KERNELS_CPU_LOG_H
+#define NZ_KERNELS_CPU_LOG_H
+
+#include "kernels/cpu/exp.h"
+
+#include <float.h>
+#include <math.h>
+
+/* x = 2^n mantissa, where the mantissa is between the square roots of 1/2 and 2. */
+typedef struct nz_log_parts {
+    nz_vector n, mantissa;
+} nz_log_parts;
+
+/* For a finite x above zero. */
+NZ_INLINE nz_log_parts nz_split_log(nz_vector x)
+{
+#if NZ_VECTOR_BYTES == 64
+    nz_vector m = NZ_INTRINSIC(getmant)(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero);
+    nz_vector n = NZ_INTRINSIC(getexp)(x);
+#else
+    typedef NZ_BY_PRECISION(uint32_t, uint64_t) bits __attribute__((vector_size(NZ_VECTOR_BYTES)));
+    nz_vector_bits subnormal = x < NZ_BY_PRECISION(FLT_MIN, DBL_MIN);
+    bits normal = (bits)nz_blend(subnormal, x * 0x1p60F, x);
+    nz_vector m = (nz_vector)((normal & ~(bits)nz_splat(-INFINITY)) | (bits)nz_splat(1));
+    nz_vector n = (nz_vector)(normal >> NZ_FRACTION_BITS | (bits)nz_splat(NZ_ROUNDER));
+    n -= nz_blend(subnormal, nz_splat(NZ_ROUNDER + NZ_EXPONENT_BIAS + 60),
+                  nz_splat(NZ_ROUNDER + NZ_EXPONENT_BIAS));
+#endif
+    nz_vector_bits high = m > (nz_real)M_SQRT2;
+    return (nz_log_parts){nz_blend(high, n + 1, n), nz_blend(high, m * 0.5F, m)};
+}
+
+/* log(x) + extra, for an `extra` below the result's last few bits. */
+NZ_INLINE nz_vector nz_log_plus(nz_vector x, nz_vector extra)
+{
+#if NZ_REAL_BITS == 32
+    static const nz_real terms[] = {0.295799494F, 0.399887806F, 0.66666685F};
+#else
+    static const nz_real terms[] = {0.14616449685043406, 0.15331721600556042, 0.18182889125261723,
+                                    0.2222221113479508,  0.28571428625975487, 0.39999999999899505,
+                                    0.666666666666667};
+#endif
+    nz_log_parts p = nz_split_log(x);
+    nz_vector f = p.mantissa - 1, s = f / (p.mantissa + 1), square = s * s;
+    /* 2 s = f - s f, which leaves the largest term exact. */
+    nz_vector rest = nz_fma(square, nz_polynomial(square, terms, NZ_COUNT_OF(terms)), -f);
+    nz_vector small = nz_fma(s, rest, nz_fma(p.n, nz_splat(NZ_LN2_LOW), extra));
+    nz_vector result = nz_fma(p.n, nz_splat(NZ_LN2_HIGH), f + small);
+    result = nz_blend(x < INFINITY, result, x);
+    return nz_blend(x < 0, nz_splat(NAN), nz_blend(x == 0, nz_splat(-INFINITY), result));
+}
+
+NZ_INLINE nz_vector nz_vector_log(nz_vector x)
+{
+    return nz_log_plus(x, nz_splat(0));
+}
+
+/* What 1 + x loses to rounding comes back through the logarithm's slope. */
+NZ_INLINE nz_vector nz_vector_log1p(nz_vector x)
+{
+    nz_vector sum = x + 1;
+    return nz_blend(sum == 1, x, nz_log_plus(sum, (x - (sum - 1)) / sum));
+}
+
+#endif

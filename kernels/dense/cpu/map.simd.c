@@ -1,0 +1,108 @@
+/* The one loop behind every elementwise op. It goes through the result a tile at a time: readers
+ * supply the operands in the working dtype, a line computes, and the tile is converted on its way
+ * out. Tiles stay in the L1 cache, so memory is crossed once whatever the dtype and shapes. */
+#include "kernels/cpu/transfer.h"
+#include "kernels/dense/cpu/convert.h"
+#include "kernels/dense/cpu/lines.h"
+#include "kernels/dense/cpu/reader.h"
+
+NZ_MAP_KERNELS(NZ_DECLARE_KERNEL)
+
+/* A larger result would only push the operands out of the cache. */
+#define STREAM_BYTES (INT64_C(16) << 20)
+
+typedef struct plan {
+    const nz_map_args *args;
+    nz_line line;
+    nz_dtype computed; /* the dtype that the line gives */
+    int arity, out_size;
+    int64_t count, tile;
+    bool streaming, in_one_step;
+    nz_reader readers[NZ_MAX_OPERANDS];
+} plan;
+
+static void compute(const plan *p, nz_line_args *a, void *out)
+{
+    _Alignas(NZ_VECTOR_BYTES) char computed[NZ_TILE_BYTES];
+    bool converts = p->computed != p->args->out_dtype;
+    a->out = converts ? computed : out;
+    if (p->line)
+        p->line(a);
+    if (converts || !p->line)
+        NZ_FOR_ISA(convert)(out, p->args->out_dtype, p->line ? computed : a->in[0], p->computed, a->count);
+    a->out = NULL;
+}
+
+/* Threads share out whole tiles, so each element meets the same instructions however many there are. */
+static void map_tiles(const void *context, nz_range tiles)
+{
+    const plan *p = context;
+    int64_t first = tiles.begin * p->tile, end = nz_min(tiles.end * p->tile, p->count);
+    nz_line_args a = {.parameters = p->args->parameters};
+    nz_stage stages[NZ_MAX_OPERANDS];
+    _Alignas(NZ_VECTOR_BYTES) char result[NZ_TILE_BYTES];
+    for (int i = 0; i < p->arity; i++)
+        NZ_FOR_ISA(prepare_stage)(&p->readers[i], &stages[i], nz_min(p->tile, end - first));
+    for (; first < end; first += a.count) {
+        char *out = (char *)p->args->out + first * p->out_size;
+        a.count = p->in_one_step ? end - first : nz_min(p->tile - (first & (p->tile - 1)), end - first);
+        for (int i = 0; i < p->arity; i++)
+            a.in[i] = NZ_FOR_ISA(read_tile)(&p->readers[i], &stages[i], first, &a.count);
+        compute(p, &a, p->streaming ? result : out);
+        if (p->streaming)
+            nz_copy_past_cache(out, result, a.count * p->out_size);
+    }
+    if (p->streaming)
+        nz_finish_copying();
+}
+
+/* Roughly how many times as long as a copy a function takes. */
+static int64_t cost_of(nz_function function, nz_dtype working)
+{
+    int64_t complex_cost = nz_dtype_in(working, NZ_COMPLEX_DTYPES) ? 4 : 1;
+    switch (function) {
+    case NZ_FN_POW:
+        return 16 * complex_cost;
+    case NZ_FN_ACOS: case NZ_FN_ACOSH: case NZ_FN_ASIN: case NZ_FN_ASINH: case NZ_FN_ATAN:
+    case NZ_FN_ATANH: case NZ_FN_COS: case NZ_FN_ELU: case NZ_FN_EXP: case NZ_FN_EXPM1:
+    case NZ_FN_GELU: case NZ_FN_GELU_TANH: case NZ_FN_LOG: case NZ_FN_LOG1P: case NZ_FN_POW_SCALAR:
+    case NZ_FN_SIGMOID: case NZ_FN_SIN: case NZ_FN_SINH: case NZ_FN_SQRT: case NZ_FN_TAN: case NZ_FN_TANH:
+        return 4 * complex_cost;
+    default:
+        return 1;
+    }
+}
+
+void NZ_FOR_ISA(map)(const nz_stream *stream, const void *args)
+{
+    const nz_map_args *a = args;
+    plan p;
+    nz_dtype working;
+    p.args = a;
+    p.count = nz_product(a->rank, a->shape);
+    if (p.count == 0)
+        return;
+    p.line = NZ_FOR_ISA(find_line)(a->function, a->dtype, &working);
+    p.computed = nz_function_result(a->function, working);
+    p.arity = nz_function_arity(a->function);
+    p.out_size = nz_dtype_size(a->out_dtype);
+    int64_t widest = nz_max(nz_max(nz_dtype_size(working), nz_dtype_size(a->dtype)), p.out_size);
+    p.tile = nz_min(NZ_TILE_COUNT, NZ_TILE_BYTES / widest);
+    p.streaming = NZ_VECTOR_BYTES > 16 && p.count * p.out_size >= STREAM_BYTES;
+    p.in_one_step = !p.streaming && working == a->dtype && (!p.line || p.computed == a->out_dtype);
+    for (int i = 0; i < p.arity; i++) {
+        NZ_FOR_ISA(open_reader)(&p.readers[i], a, i, working, p.tile);
+        p.in_one_step &= p.readers[i].reading == NZ_READ_STRAIGHT;
+    }
+    int64_t cost = cost_of(a->function, working) * (p.in_one_step ? 1 : 2);
+    nz_parallel_for(stream, nz_divide_up(p.count, p.tile),
+                    nz_grain_of_bytes(p.tile * widest * cost), map_tiles, &p);
+}
+
+void NZ_FOR_ISA(cast)(const nz_stream *stream, const void *args)
+{
+    const nz_cast_args *a = args;
+    NZ_FOR_ISA(map)(stream, &(nz_map_args){NZ_FN_COPY, .out_dtype = a->out_dtype, .dtype = a->in_dtype,
+                                           .out = a->out, .rank = 1, .shape = {a->count},
+                                           .operands = {{a->in, {1}}}});
+}

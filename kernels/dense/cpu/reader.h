@@ -1,0 +1,46 @@
+/* A reader hands out tiles of one operand as plain arrays of a working dtype. It broadcasts, gathers
+ * and converts as the operand needs, and points into the operand itself when it needs nothing. */
+#ifndef NZ_KERNELS_DENSE_CPU_READER_H
+#define NZ_KERNELS_DENSE_CPU_READER_H
+
+#include "kernels/cpu/entries.h"
+#include "kernels/dense/map.h"
+
+/* A tile has at most this many elements and bytes, so that several fit the L1 cache. */
+enum { NZ_TILE_COUNT = 1024, NZ_TILE_BYTES = 4096 };
+
+typedef enum nz_reading {
+    NZ_READ_STRAIGHT,  /* the operand has the result's shape */
+    NZ_READ_PERIODIC,  /* it is one short row, or one element, over and over */
+    NZ_READ_LONG_ROWS, /* a tile stays within one row */
+    NZ_READ_SHORT_ROWS /* a tile is put together from many */
+} nz_reading;
+
+typedef struct nz_reader {
+    nz_reading reading;
+    const char *values;
+    nz_index_array at;
+    nz_walk walk; /* with both sets of strides alike */
+    int64_t width; /* of a row, which is the walk's last axis */
+    bool spread;  /* one element serves each row */
+    nz_dtype dtype, working;
+    int size, working_size;
+} nz_reader;
+
+/* One thread's memory for a reader's tiles. */
+typedef struct nz_stage {
+    _Alignas(64) char bytes[2 * NZ_TILE_BYTES + 64];
+} nz_stage;
+
+/* For tiles of at most `tile` elements, in a result that is not empty. */
+void NZ_FOR_ISA(open_reader)(nz_reader *reader, const nz_map_args *args, int operand,
+                             nz_dtype working, int64_t tile);
+
+/* Readies a stage for tiles of up to `count` elements. */
+void NZ_FOR_ISA(prepare_stage)(const nz_reader *reader, nz_stage *stage, int64_t count);
+
+/* The operand's elements from `first` on. It may lower `count`. */
+const void *NZ_FOR_ISA(read_tile)(const nz_reader *reader, nz_stage *stage, int64_t first,
+                                  int64_t *count);
+
+#endif
