@@ -1,5 +1,6 @@
 /* Elementary functions of vectors, within 4 ulp over the whole range. A lane's result depends on
- * that lane alone. The hyperbolic ones are built on exp.h and log.h, since SLEEF's overflow early. */
+ * that lane alone. The hyperbolic ones are built on exp.h and log.h, since SLEEF's overflow early.
+ */
 #ifndef NZ_KERNELS_CPU_ELEMENTARY_H
 #define NZ_KERNELS_CPU_ELEMENTARY_H
 
@@ -8,10 +9,12 @@
 #include <sleef.h>
 
 /* SLEEF's "finz" and "cinz" functions are those that never let one lane choose another's method. */
-#define NZ_SLEEF_NOW(kind, name, lanes, accuracy, isa) Sleef_##kind##_##name##lanes##_##accuracy##isa
+#define NZ_SLEEF_NOW(kind, name, lanes, accuracy, isa)                                             \
+    Sleef_##kind##_##name##lanes##_##accuracy##isa
 #define NZ_SLEEF_AS(kind, name, lanes, accuracy, isa) NZ_SLEEF_NOW(kind, name, lanes, accuracy, isa)
 #if NZ_VECTOR_BYTES == 64
-#define NZ_SLEEF(name, accuracy) NZ_SLEEF_AS(finz, name, NZ_BY_PRECISION(f16, d8), accuracy, avx512f)
+#define NZ_SLEEF(name, accuracy)                                                                   \
+    NZ_SLEEF_AS(finz, name, NZ_BY_PRECISION(f16, d8), accuracy, avx512f)
 #elif NZ_VECTOR_BYTES == 32
 #define NZ_SLEEF(name, accuracy) NZ_SLEEF_AS(finz, name, NZ_BY_PRECISION(f8, d4), accuracy, avx2)
 #elif defined(__SSE2__)
@@ -23,7 +26,8 @@
 #define NZ_SLEEF_OF_ONE(name, accuracy, x) NZ_SLEEF(name, accuracy)(x)
 #define NZ_SLEEF_OF_TWO(name, accuracy, x, y) NZ_SLEEF(name, accuracy)(x, y)
 #else
-#define NZ_SLEEF(name, accuracy) NZ_BY_PRECISION(Sleef_##name##f_##accuracy, Sleef_##name##_##accuracy)
+#define NZ_SLEEF(name, accuracy)                                                                   \
+    NZ_BY_PRECISION(Sleef_##name##f_##accuracy, Sleef_##name##_##accuracy)
 #define NZ_SLEEF_OF_ONE(name, accuracy, x) nz_each_lane(NZ_SLEEF(name, accuracy), x)
 #define NZ_SLEEF_OF_TWO(name, accuracy, x, y) nz_each_lane_pair(NZ_SLEEF(name, accuracy), x, y)
 
@@ -34,7 +38,8 @@ NZ_INLINE nz_vector nz_each_lane(nz_real (*function)(nz_real), nz_vector x)
     return x;
 }
 
-NZ_INLINE nz_vector nz_each_lane_pair(nz_real (*function)(nz_real, nz_real), nz_vector x, nz_vector y)
+NZ_INLINE nz_vector nz_each_lane_pair(nz_real (*function)(nz_real, nz_real), nz_vector x,
+                                      nz_vector y)
 {
     for (int i = 0; i < NZ_LANES; i++)
         x[i] = function(x[i], y[i]);
@@ -90,7 +95,8 @@ NZ_INLINE nz_vector nz_vector_abs(nz_vector x)
 /* x, negated in the lanes where `sign` has its sign bit set. */
 NZ_INLINE nz_vector nz_times_sign(nz_vector x, nz_vector sign)
 {
-    return (nz_vector)((nz_vector_bits)x ^ ((nz_vector_bits)sign & (nz_vector_bits)nz_splat(-0.0F)));
+    return (nz_vector)((nz_vector_bits)x ^
+                       ((nz_vector_bits)sign & (nz_vector_bits)nz_splat(-0.0F)));
 }
 
 NZ_INLINE nz_vector nz_vector_sqrt(nz_vector x)

@@ -47,7 +47,12 @@ NZ_INLINE void nz_store_repeated(char *out, const char *item, int size, int byte
             memcpy(out + done, item, 16);
         return;
     }
-    union { uint8_t of_1; uint16_t of_2; uint32_t of_4; uint64_t of_8; } x;
+    union {
+        uint8_t of_1;
+        uint16_t of_2;
+        uint32_t of_4;
+        uint64_t of_8;
+    } x;
     memcpy(&x, item, size);
     uint32_t word = size == 1 ? x.of_1 * 0x01010101U : size == 2 ? x.of_2 * 0x00010001U : x.of_4;
     longs repeated = size == 8 ? x.of_8 + (longs){0} : (longs)(word + (words){0});
@@ -115,9 +120,9 @@ NZ_INLINE bool nz_gather_near(void *out, const char *values, nz_index_array at, 
     uint64_t wanted = (UINT64_C(2) << span) - 1;
     const char *low = values + first * size, *high = low + (span >= (uint64_t)lanes ? 64 : 0);
     if (size == 4)
-        _mm512_storeu_si512(
-            out, _mm512_maskz_permutex2var_epi32(present, _mm512_maskz_loadu_epi32(wanted, low),
-                                                 steps, _mm512_maskz_loadu_epi32(wanted >> 16, high)));
+        _mm512_storeu_si512(out, _mm512_maskz_permutex2var_epi32(
+                                     present, _mm512_maskz_loadu_epi32(wanted, low), steps,
+                                     _mm512_maskz_loadu_epi32(wanted >> 16, high)));
     else
         _mm512_storeu_si512(out, _mm512_maskz_permutex2var_epi64(
                                      present, _mm512_maskz_loadu_epi64(wanted, low),

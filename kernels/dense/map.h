@@ -24,7 +24,8 @@ typedef struct nz_map_operand {
     nz_index_array at;
 } nz_map_operand;
 
-/* out = function(operands...), which have `dtype` but for NZ_FN_WHERE's bool. `out` is row-major. */
+/* out = function(operands...), which have `dtype` but for NZ_FN_WHERE's bool. `out` is row-major.
+ */
 typedef struct nz_map_args {
     nz_function function;
     nz_parameters parameters;

@@ -28,12 +28,14 @@ void nz_map_walk(nz_job *job, nz_function function, nz_dtype dtype, void *out, c
 
 static nz_map_operand operand_of(nz_picked picked, int64_t width)
 {
-    return (nz_map_operand){picked.values, {picked.one_per_row ? 1 : width, !picked.one_per_row}, picked.at};
+    return (nz_map_operand){
+        picked.values, {picked.one_per_row ? 1 : width, !picked.one_per_row}, picked.at};
 }
 
 void nz_map_rows(nz_job *job, nz_function function, nz_dtype dtype, void *out, nz_picked left,
                  nz_picked right, int64_t rows, int64_t width)
 {
-    launch(job, &(nz_map_args){function, .dtype = dtype, .out = out, .rank = 2, .shape = {rows, width},
-                               .operands = {operand_of(left, width), operand_of(right, width)}});
+    launch(job,
+           &(nz_map_args){function, .dtype = dtype, .out = out, .rank = 2, .shape = {rows, width},
+                          .operands = {operand_of(left, width), operand_of(right, width)}});
 }

@@ -23,8 +23,8 @@ void nz_map_unary(nz_job *job, nz_function function, nz_dtype dtype, void *out, 
 void nz_map_walk(nz_job *job, nz_function function, nz_dtype dtype, void *out, const void *left,
                  const void *right, nz_walk walk);
 
-/* out[i, :] = function(row i of left, row i of right), for `rows` rows of `width`. A function of one
- * operand ignores `right`, so NZ_FN_COPY is a plain gather. */
+/* out[i, :] = function(row i of left, row i of right), for `rows` rows of `width`. A function of
+ * one operand ignores `right`, so NZ_FN_COPY is a plain gather. */
 void nz_map_rows(nz_job *job, nz_function function, nz_dtype dtype, void *out, nz_picked left,
                  nz_picked right, int64_t rows, int64_t width);
 

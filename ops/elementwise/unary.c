@@ -1,60 +1,67 @@
-/* Value-only ops. They never look at indices, so every layout shares one driver. */
-#include "ops/job.h"
+/* The value-only ops that have no attributes. */
+#include "ops/elementwise/unary.h"
 
-#define ON_EVERY_LAYOUT(driver)                                                                    \
-    {"D", NZ_DENSE, driver}, {"C", NZ_COO, driver}, {"R", NZ_CSR, driver},
-
-static const nz_tensor *relu(nz_job *job)
+const nz_tensor *nz_map_input(nz_job *job, nz_function function, nz_parameters parameters)
 {
     const nz_tensor *x = job->in[0];
-    nz_tensor *y = nz_job_like(job, x, x->dtype);
-    NZ_LAUNCH_TYPED(job, relu, nz_data(y), nz_data(x), nz_stored_count(x));
+    if (function == NZ_FN_CONJ && !nz_dtype_in(x->dtype, NZ_COMPLEX_DTYPES))
+        return x;
+    nz_tensor *y = nz_job_like(job, x, nz_function_result(function, x->dtype));
+    nz_map_unary(job, function, x->dtype, nz_data(y), nz_data(x), nz_stored_count(x), parameters);
     return y;
 }
 
-const nz_op nz_op_relu = {
-    .name = "relu",
-    .summary = "max(x, 0), on stored values. The pattern stays, and so does NaN.",
-    .inputs = {{"x"}},
-    .dtypes = NZ_FLOAT_DTYPES,
-    .widens = true,
-    .variants = {ON_EVERY_LAYOUT(relu)},
-};
+/* An op's driver, inference, descriptor and typed function. The last arguments are the function's
+ * parameters. */
+#define UNARY_OP(op, function, op_dtypes, text, ...)                                               \
+    static const nz_tensor *run_##op(nz_job *job)                                                  \
+    {                                                                                              \
+        return nz_map_input(job, function, (nz_parameters){{__VA_ARGS__}});                        \
+    }                                                                                              \
+    static nz_status infer_##op(const nz_type *in, const nz_attr *attrs, nz_type *out)             \
+    {                                                                                              \
+        (void)attrs;                                                                               \
+        out->dtype = nz_function_result(function, in->dtype);                                      \
+        return NZ_OK;                                                                              \
+    }                                                                                              \
+    const nz_op nz_op_##op = {#op, text, NZ_ON_EVERY_LAYOUT(run_##op), .dtypes = (op_dtypes),      \
+                              .infer = infer_##op};                                                \
+    nz_status nz_##op(nz_context *ctx, const nz_tensor *x, nz_tensor **out)                        \
+    {                                                                                              \
+        return nz_call_eagerly(ctx, &nz_op_##op, &x, 1, NULL, 0, out);                             \
+    }
 
-nz_status nz_relu(nz_context *ctx, const nz_tensor *x, nz_tensor **out)
-{
-    return nz_call_eagerly(ctx, &nz_op_relu, &x, 1, NULL, 0, out);
-}
-
-static const nz_tensor *scale(nz_job *job)
-{
-    enum { SCALE, BIAS, BIAS_AFTER_SCALE };
-    const nz_tensor *x = job->in[0];
-    double bias = job->attrs[BIAS].reals[0];
-    bool after = job->attrs[BIAS_AFTER_SCALE].ints[0];
-    nz_tensor *y = nz_job_like(job, x, x->dtype);
-    /* Adding -0 changes nothing, not even the sign of a zero. */
-    NZ_LAUNCH_TYPED(job, scale, nz_data(y), nz_data(x), nz_stored_count(x), after ? -0.0 : bias,
-                    job->attrs[SCALE].reals[0], after ? bias : -0.0);
-    return y;
-}
-
-const nz_op nz_op_scale = {
-    .name = "scale",
-    .summary = "scale * x + bias on stored values, or scale * (x + bias) if bias_after_scale is "
-               "False.",
-    .inputs = {{"x"}},
-    .attrs = {{{"scale", NZ_ATTR_REAL, .reals = {1}}},
-              {{"bias", NZ_ATTR_REAL}},
-              {{"bias_after_scale", NZ_ATTR_BOOL, .ints = {true}}}},
-    .dtypes = NZ_FLOAT_DTYPES,
-    .widens = true,
-    .variants = {ON_EVERY_LAYOUT(scale)},
-};
-
-nz_status nz_scale(nz_context *ctx, const nz_tensor *x, double scale, double bias, nz_tensor **out)
-{
-    nz_attr attrs[] = {{"scale", NZ_ATTR_REAL, .reals = {scale}},
-                       {"bias", NZ_ATTR_REAL, .reals = {bias}}};
-    return nz_call_eagerly(ctx, &nz_op_scale, &x, 1, attrs, NZ_COUNT_OF(attrs), out);
-}
+UNARY_OP(abs, NZ_FN_ABS, NZ_NUMBER_DTYPES,
+         "The absolute value of stored values; that of a complex one is real. An integer dtype's "
+         "least value wraps to itself.",
+         0)
+UNARY_OP(acos, NZ_FN_ACOS, NZ_INEXACT_DTYPES, "The inverse cosine of stored values.", 0)
+UNARY_OP(acosh, NZ_FN_ACOSH, NZ_INEXACT_DTYPES, "The inverse hyperbolic cosine of stored values.",
+         0)
+UNARY_OP(asin, NZ_FN_ASIN, NZ_INEXACT_DTYPES, "The inverse sine of stored values.", 0)
+UNARY_OP(asinh, NZ_FN_ASINH, NZ_INEXACT_DTYPES, "The inverse hyperbolic sine of stored values.", 0)
+UNARY_OP(atan, NZ_FN_ATAN, NZ_INEXACT_DTYPES, "The inverse tangent of stored values.", 0)
+UNARY_OP(atanh, NZ_FN_ATANH, NZ_INEXACT_DTYPES, "The inverse hyperbolic tangent of stored values.",
+         0)
+UNARY_OP(conj, NZ_FN_CONJ, NZ_NUMBER_DTYPES, "The complex conjugate of stored values.", 0)
+UNARY_OP(cos, NZ_FN_COS, NZ_INEXACT_DTYPES, "The cosine of stored values.", 0)
+UNARY_OP(exp, NZ_FN_EXP, NZ_INEXACT_DTYPES, "e to the power of stored values.", 0)
+UNARY_OP(expm1, NZ_FN_EXPM1, NZ_FLOAT_DTYPES, "exp(x) - 1 on stored values, accurate near 0.", 0)
+UNARY_OP(imag, NZ_FN_IMAG, NZ_COMPLEX_DTYPES, "The imaginary part of stored values.", 0)
+UNARY_OP(isnan, NZ_FN_ISNAN, NZ_NUMBER_DTYPES,
+         "Whether each stored value, or either of its parts, is NaN.", 0)
+UNARY_OP(log, NZ_FN_LOG, NZ_INEXACT_DTYPES, "The natural logarithm of stored values.", 0)
+UNARY_OP(log1p, NZ_FN_LOG1P, NZ_FLOAT_DTYPES, "log(1 + x) on stored values, accurate near 0.", 0)
+UNARY_OP(logical_not, NZ_FN_LOGICAL_NOT, NZ_ALL_DTYPES, "Whether each stored value is zero.", 0)
+UNARY_OP(real, NZ_FN_REAL, NZ_COMPLEX_DTYPES, "The real part of stored values.", 0)
+UNARY_OP(relu, NZ_FN_RELU, NZ_REAL_DTYPES,
+         "max(x, 0), on stored values. The pattern stays, and so does NaN.", 0)
+UNARY_OP(relu6, NZ_FN_CLIP, NZ_FLOAT_DTYPES, "min(max(x, 0), 6), on stored values. NaN stays.", 0,
+         6)
+UNARY_OP(sigmoid, NZ_FN_SIGMOID, NZ_FLOAT_DTYPES, "1 / (1 + exp(-x)), on stored values.", 0)
+UNARY_OP(sin, NZ_FN_SIN, NZ_INEXACT_DTYPES, "The sine of stored values.", 0)
+UNARY_OP(sinh, NZ_FN_SINH, NZ_INEXACT_DTYPES, "The hyperbolic sine of stored values.", 0)
+UNARY_OP(sqrt, NZ_FN_SQRT, NZ_INEXACT_DTYPES, "The square root of stored values.", 0)
+UNARY_OP(square, NZ_FN_SQUARE, NZ_NUMBER_DTYPES, "x * x, on stored values.", 0)
+UNARY_OP(tan, NZ_FN_TAN, NZ_INEXACT_DTYPES, "The tangent of stored values.", 0)
+UNARY_OP(tanh, NZ_FN_TANH, NZ_INEXACT_DTYPES, "The hyperbolic tangent of stored values.", 0)

@@ -67,7 +67,8 @@ static void redo_lanes(const method *m, block *out, const block *x, const block 
     }
 }
 
-NZ_INLINE void apply_to_vector(const method *m, block *out, const block *x, const block *y, int64_t v)
+NZ_INLINE void apply_to_vector(const method *m, block *out, const block *x, const block *y,
+                               int64_t v)
 {
     nz_complex_vector z = vector_at(x, v), w = m->of_two ? vector_at(y, v) : z;
     nz_complex_vector result = m->of_two ? m->of_two(z, w) : m->of_one(z);
@@ -269,17 +270,36 @@ static void isnan_line(const nz_line_args *a)
 }
 
 const nz_lines NZ_LINES(NZ_BY_PRECISION(complex64, complex128)) = {
-    [NZ_FN_ABS] = abs_line, [NZ_FN_ACOS] = acos_line, [NZ_FN_ACOSH] = acosh_line,
-    [NZ_FN_ASIN] = asin_line, [NZ_FN_ASINH] = asinh_line, [NZ_FN_ATAN] = atan_line,
-    [NZ_FN_ATANH] = atanh_line, [NZ_FN_CONJ] = conj_line, [NZ_FN_COS] = cos_line,
-    [NZ_FN_DIVIDE_SCALAR] = divide_scalar_line, [NZ_FN_EXP] = exp_line, [NZ_FN_IMAG] = imag_line,
-    [NZ_FN_ISNAN] = isnan_line, [NZ_FN_LOG] = log_line, [NZ_FN_REAL] = real_line,
-    [NZ_FN_SCALE] = scale_line, [NZ_FN_SIN] = sin_line, [NZ_FN_SINH] = sinh_line,
-    [NZ_FN_SQRT] = sqrt_line, [NZ_FN_SQUARE] = square_line, [NZ_FN_TAN] = tan_line,
-    [NZ_FN_TANH] = tanh_line, [NZ_FN_ADD] = add_line, [NZ_FN_SUBTRACT] = subtract_line,
-    [NZ_FN_MULTIPLY] = multiply_line, [NZ_FN_DIVIDE] = divide_line, [NZ_FN_EQUAL] = equal_line,
+    [NZ_FN_ABS] = abs_line,
+    [NZ_FN_ACOS] = acos_line,
+    [NZ_FN_ACOSH] = acosh_line,
+    [NZ_FN_ASIN] = asin_line,
+    [NZ_FN_ASINH] = asinh_line,
+    [NZ_FN_ATAN] = atan_line,
+    [NZ_FN_ATANH] = atanh_line,
+    [NZ_FN_CONJ] = conj_line,
+    [NZ_FN_COS] = cos_line,
+    [NZ_FN_DIVIDE_SCALAR] = divide_scalar_line,
+    [NZ_FN_EXP] = exp_line,
+    [NZ_FN_IMAG] = imag_line,
+    [NZ_FN_ISNAN] = isnan_line,
+    [NZ_FN_LOG] = log_line,
+    [NZ_FN_REAL] = real_line,
+    [NZ_FN_SCALE] = scale_line,
+    [NZ_FN_SIN] = sin_line,
+    [NZ_FN_SINH] = sinh_line,
+    [NZ_FN_SQRT] = sqrt_line,
+    [NZ_FN_SQUARE] = square_line,
+    [NZ_FN_TAN] = tan_line,
+    [NZ_FN_TANH] = tanh_line,
+    [NZ_FN_ADD] = add_line,
+    [NZ_FN_SUBTRACT] = subtract_line,
+    [NZ_FN_MULTIPLY] = multiply_line,
+    [NZ_FN_DIVIDE] = divide_line,
+    [NZ_FN_EQUAL] = equal_line,
     [NZ_FN_NOT_EQUAL] = not_equal_line,
 #if NZ_REAL_BITS == 64
-    [NZ_FN_POW_SCALAR] = pow_scalar_line, [NZ_FN_POW] = pow_line
+    [NZ_FN_POW_SCALAR] = pow_scalar_line,
+    [NZ_FN_POW] = pow_line
 #endif
 };

@@ -1,4 +1,5 @@
-/* Included for convert.simd.c by each_dtype.inc: from DTYPE to its hub, and from each hub to DTYPE. */
+/* Included for convert.simd.c by each_dtype.inc: from DTYPE to its hub, and from each hub to DTYPE.
+ */
 
 #define BITS (8 * (int)(KIND == 'c' ? 1 : sizeof(VALUE)))
 #define MOST (UINT64_MAX >> (64 - BITS + (KIND == 'i')))

@@ -60,14 +60,20 @@ NZ_INLINE nz_vector gelu(nz_vector x)
 {
 #if NZ_REAL_BITS == 32
     const nz_real k = 4, farthest = 15;
-    static const nz_real terms[] = {-0.000125558386F, 0.000188996519F, 0.00156688169F,
-                                    -0.00352097282F,  -0.00752540242F, 0.0604061855F,
-                                    -0.186523307F,    0.387136683F,    -0.607896594F,
-                                    0.755285139F};
+    static const nz_real terms[] = {
+        -0.000125558386F, 0.000188996519F, 0.00156688169F, -0.00352097282F, -0.00752540242F,
+        0.0604061855F,    -0.186523307F,   0.387136683F,   -0.607896594F,   0.755285139F};
 #else
     const nz_real k = 5, farthest = 39;
     static const nz_real terms[] = {
-2.224938767716443e-09, 7.630410417873182e-09, -1.0618274174239376e-08, -6.667529339227571e-08, 4.375841598285575e-08, 4.3443907263764586e-07, -3.374965203524632e-07, -2.7703209441469523e-06, 3.981182741532577e-06, 1.668170360977268e-05, -4.9762853165030135e-05, -5.937586616736071e-05, 0.000544899062695852, -0.0007978693748911934, -0.002993376769094473, 0.020795066797569855, -0.06911863870647982, 0.1650203661705007, -0.3135331566712971, 0.49530561596997413, -0.6653825028900567, 0.769193049750063};
+        2.224938767716443e-09,  7.630410417873182e-09,   -1.0618274174239376e-08,
+        -6.667529339227571e-08, 4.375841598285575e-08,   4.3443907263764586e-07,
+        -3.374965203524632e-07, -2.7703209441469523e-06, 3.981182741532577e-06,
+        1.668170360977268e-05,  -4.9762853165030135e-05, -5.937586616736071e-05,
+        0.000544899062695852,   -0.0007978693748911934,  -0.002993376769094473,
+        0.020795066797569855,   -0.06911863870647982,    0.1650203661705007,
+        -0.3135331566712971,    0.49530561596997413,     -0.6653825028900567,
+        0.769193049750063};
 #endif
     nz_vector a = nz_smaller(nz_splat(farthest), nz_vector_abs(x)), inverse = 1 / (a + k);
     nz_vector fit = nz_polynomial((a - k) * inverse, terms, NZ_COUNT_OF(terms)) * inverse;
@@ -158,9 +164,9 @@ static void pow_scalar_line(const nz_line_args *a)
     static const struct {
         double factor;
         nz_line line;
-    } quick[] = {{2, square_line},   {0.5, root_line},          {-0.5, inverse_root_line},
-                 {-1, inverse_line}, {-2, inverse_square_line}, {3, cube_line},
-                 {4, fourth_power_line}, {1, same_line}};
+    } quick[] = {
+        {2, square_line},          {0.5, root_line}, {-0.5, inverse_root_line}, {-1, inverse_line},
+        {-2, inverse_square_line}, {3, cube_line},   {4, fourth_power_line},    {1, same_line}};
     nz_line line = any_power_line;
     for (int i = 0; i < NZ_COUNT_OF(quick); i++)
         if (quick[i].factor == a->parameters.values[0])
@@ -168,13 +174,29 @@ static void pow_scalar_line(const nz_line_args *a)
     line(a);
 }
 
-const nz_lines NZ_LINES(NZ_TYPE) = {
-    ORDERED_LINES, [NZ_FN_ACOS] = acos_line, [NZ_FN_ACOSH] = acosh_line, [NZ_FN_ASIN] = asin_line,
-    [NZ_FN_ASINH] = asinh_line, [NZ_FN_ATAN] = atan_line, [NZ_FN_ATANH] = atanh_line,
-    [NZ_FN_COS] = cos_line, [NZ_FN_DIVIDE_SCALAR] = divide_scalar_line, [NZ_FN_ELU] = elu_line,
-    [NZ_FN_EXP] = exp_line, [NZ_FN_EXPM1] = expm1_line, [NZ_FN_GELU] = gelu_line,
-    [NZ_FN_GELU_TANH] = gelu_tanh_line, [NZ_FN_LEAKY_RELU] = leaky_relu_line,
-    [NZ_FN_LOG] = log_line, [NZ_FN_LOG1P] = log1p_line, [NZ_FN_POW_SCALAR] = pow_scalar_line,
-    [NZ_FN_SIGMOID] = sigmoid_line, [NZ_FN_SIN] = sin_line, [NZ_FN_SINH] = sinh_line,
-    [NZ_FN_SQRT] = sqrt_line, [NZ_FN_TAN] = tan_line, [NZ_FN_TANH] = tanh_line,
-    [NZ_FN_DIVIDE] = divide_line, [NZ_FN_POW] = pow_line};
+const nz_lines NZ_LINES(NZ_TYPE) = {ORDERED_LINES,
+                                    [NZ_FN_ACOS] = acos_line,
+                                    [NZ_FN_ACOSH] = acosh_line,
+                                    [NZ_FN_ASIN] = asin_line,
+                                    [NZ_FN_ASINH] = asinh_line,
+                                    [NZ_FN_ATAN] = atan_line,
+                                    [NZ_FN_ATANH] = atanh_line,
+                                    [NZ_FN_COS] = cos_line,
+                                    [NZ_FN_DIVIDE_SCALAR] = divide_scalar_line,
+                                    [NZ_FN_ELU] = elu_line,
+                                    [NZ_FN_EXP] = exp_line,
+                                    [NZ_FN_EXPM1] = expm1_line,
+                                    [NZ_FN_GELU] = gelu_line,
+                                    [NZ_FN_GELU_TANH] = gelu_tanh_line,
+                                    [NZ_FN_LEAKY_RELU] = leaky_relu_line,
+                                    [NZ_FN_LOG] = log_line,
+                                    [NZ_FN_LOG1P] = log1p_line,
+                                    [NZ_FN_POW_SCALAR] = pow_scalar_line,
+                                    [NZ_FN_SIGMOID] = sigmoid_line,
+                                    [NZ_FN_SIN] = sin_line,
+                                    [NZ_FN_SINH] = sinh_line,
+                                    [NZ_FN_SQRT] = sqrt_line,
+                                    [NZ_FN_TAN] = tan_line,
+                                    [NZ_FN_TANH] = tanh_line,
+                                    [NZ_FN_DIVIDE] = divide_line,
+                                    [NZ_FN_POW] = pow_line};

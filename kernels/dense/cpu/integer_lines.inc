@@ -83,4 +83,5 @@ static void pow_scalar_line(const nz_line_args *a)
     }
 }
 
-const nz_lines LINES = {ORDERED_LINES, [NZ_FN_POW_SCALAR] = pow_scalar_line, [NZ_FN_POW] = pow_line};
+const nz_lines LINES = {
+    ORDERED_LINES, [NZ_FN_POW_SCALAR] = pow_scalar_line, [NZ_FN_POW] = pow_line};

@@ -48,11 +48,11 @@ static void not_line(const nz_line_args *args)
 }
 
 static const nz_lines bool_lines = {
-    [NZ_FN_LOGICAL_NOT] = not_line,    [NZ_FN_LOGICAL_AND] = both_line,
-    [NZ_FN_MULTIPLY] = both_line,      [NZ_FN_MINIMUM] = both_line,
-    [NZ_FN_LOGICAL_OR] = either_line,  [NZ_FN_ADD] = either_line,
-    [NZ_FN_MAXIMUM] = either_line,     [NZ_FN_LOGICAL_XOR] = differ_line,
-    [NZ_FN_NOT_EQUAL] = differ_line,   [NZ_FN_EQUAL] = agree_line};
+    [NZ_FN_LOGICAL_NOT] = not_line,   [NZ_FN_LOGICAL_AND] = both_line,
+    [NZ_FN_MULTIPLY] = both_line,     [NZ_FN_MINIMUM] = both_line,
+    [NZ_FN_LOGICAL_OR] = either_line, [NZ_FN_ADD] = either_line,
+    [NZ_FN_MAXIMUM] = either_line,    [NZ_FN_LOGICAL_XOR] = differ_line,
+    [NZ_FN_NOT_EQUAL] = differ_line,  [NZ_FN_EQUAL] = agree_line};
 
 typedef uint8_t unsigned_8;
 typedef uint16_t unsigned_16;
@@ -82,11 +82,14 @@ static const nz_line where_lines[] = {where_8, where_16, where_32, where_64, whe
 static const nz_line *lines_of(nz_dtype dtype)
 {
     static const nz_lines none;
-    static const nz_line *const tables[NZ_DTYPE_END] = {
-        [NZ_BOOL] = bool_lines,               [NZ_INT32] = NZ_LINES(int32),
-        [NZ_INT64] = NZ_LINES(int64),         [NZ_UINT64] = NZ_LINES(uint64),
-        [NZ_FLOAT32] = NZ_LINES(float32),     [NZ_FLOAT64] = NZ_LINES(float64),
-        [NZ_COMPLEX64] = NZ_LINES(complex64), [NZ_COMPLEX128] = NZ_LINES(complex128)};
+    static const nz_line *const tables[NZ_DTYPE_END] = {[NZ_BOOL] = bool_lines,
+                                                        [NZ_INT32] = NZ_LINES(int32),
+                                                        [NZ_INT64] = NZ_LINES(int64),
+                                                        [NZ_UINT64] = NZ_LINES(uint64),
+                                                        [NZ_FLOAT32] = NZ_LINES(float32),
+                                                        [NZ_FLOAT64] = NZ_LINES(float64),
+                                                        [NZ_COMPLEX64] = NZ_LINES(complex64),
+                                                        [NZ_COMPLEX128] = NZ_LINES(complex128)};
     return tables[dtype] ? tables[dtype] : none;
 }
 

@@ -29,11 +29,13 @@ static void compute(const plan *p, nz_line_args *a, void *out)
     if (p->line)
         p->line(a);
     if (converts || !p->line)
-        NZ_FOR_ISA(convert)(out, p->args->out_dtype, p->line ? computed : a->in[0], p->computed, a->count);
+        NZ_FOR_ISA(convert)
+        (out, p->args->out_dtype, p->line ? computed : a->in[0], p->computed, a->count);
     a->out = NULL;
 }
 
-/* Threads share out whole tiles, so each element meets the same instructions however many there are. */
+/* Threads share out whole tiles, so each element meets the same instructions however many there
+ * are. */
 static void map_tiles(const void *context, nz_range tiles)
 {
     const plan *p = context;
@@ -45,7 +47,8 @@ static void map_tiles(const void *context, nz_range tiles)
         NZ_FOR_ISA(prepare_stage)(&p->readers[i], &stages[i], nz_min(p->tile, end - first));
     for (; first < end; first += a.count) {
         char *out = (char *)p->args->out + first * p->out_size;
-        a.count = p->in_one_step ? end - first : nz_min(p->tile - (first & (p->tile - 1)), end - first);
+        a.count =
+            p->in_one_step ? end - first : nz_min(p->tile - (first & (p->tile - 1)), end - first);
         for (int i = 0; i < p->arity; i++)
             a.in[i] = NZ_FOR_ISA(read_tile)(&p->readers[i], &stages[i], first, &a.count);
         compute(p, &a, p->streaming ? result : out);
@@ -63,10 +66,27 @@ static int64_t cost_of(nz_function function, nz_dtype working)
     switch (function) {
     case NZ_FN_POW:
         return 16 * complex_cost;
-    case NZ_FN_ACOS: case NZ_FN_ACOSH: case NZ_FN_ASIN: case NZ_FN_ASINH: case NZ_FN_ATAN:
-    case NZ_FN_ATANH: case NZ_FN_COS: case NZ_FN_ELU: case NZ_FN_EXP: case NZ_FN_EXPM1:
-    case NZ_FN_GELU: case NZ_FN_GELU_TANH: case NZ_FN_LOG: case NZ_FN_LOG1P: case NZ_FN_POW_SCALAR:
-    case NZ_FN_SIGMOID: case NZ_FN_SIN: case NZ_FN_SINH: case NZ_FN_SQRT: case NZ_FN_TAN: case NZ_FN_TANH:
+    case NZ_FN_ACOS:
+    case NZ_FN_ACOSH:
+    case NZ_FN_ASIN:
+    case NZ_FN_ASINH:
+    case NZ_FN_ATAN:
+    case NZ_FN_ATANH:
+    case NZ_FN_COS:
+    case NZ_FN_ELU:
+    case NZ_FN_EXP:
+    case NZ_FN_EXPM1:
+    case NZ_FN_GELU:
+    case NZ_FN_GELU_TANH:
+    case NZ_FN_LOG:
+    case NZ_FN_LOG1P:
+    case NZ_FN_POW_SCALAR:
+    case NZ_FN_SIGMOID:
+    case NZ_FN_SIN:
+    case NZ_FN_SINH:
+    case NZ_FN_SQRT:
+    case NZ_FN_TAN:
+    case NZ_FN_TANH:
         return 4 * complex_cost;
     default:
         return 1;
@@ -102,7 +122,8 @@ void NZ_FOR_ISA(map)(const nz_stream *stream, const void *args)
 void NZ_FOR_ISA(cast)(const nz_stream *stream, const void *args)
 {
     const nz_cast_args *a = args;
-    NZ_FOR_ISA(map)(stream, &(nz_map_args){NZ_FN_COPY, .out_dtype = a->out_dtype, .dtype = a->in_dtype,
-                                           .out = a->out, .rank = 1, .shape = {a->count},
-                                           .operands = {{a->in, {1}}}});
+    NZ_FOR_ISA(map)
+    (stream,
+     &(nz_map_args){NZ_FN_COPY, .out_dtype = a->out_dtype, .dtype = a->in_dtype, .out = a->out,
+                    .rank = 1, .shape = {a->count}, .operands = {{a->in, {1}}}});
 }

@@ -1,5 +1,6 @@
-/* A reader hands out tiles of one operand as plain arrays of a working dtype. It broadcasts, gathers
- * and converts as the operand needs, and points into the operand itself when it needs nothing. */
+/* A reader hands out tiles of one operand as plain arrays of a working dtype. It broadcasts,
+ * gathers and converts as the operand needs, and points into the operand itself when it needs
+ * nothing. */
 #ifndef NZ_KERNELS_DENSE_CPU_READER_H
 #define NZ_KERNELS_DENSE_CPU_READER_H
 
@@ -20,9 +21,9 @@ typedef struct nz_reader {
     nz_reading reading;
     const char *values;
     nz_index_array at;
-    nz_walk walk; /* with both sets of strides alike */
+    nz_walk walk;  /* with both sets of strides alike */
     int64_t width; /* of a row, which is the walk's last axis */
-    bool spread;  /* one element serves each row */
+    bool spread;   /* one element serves each row */
     nz_dtype dtype, working;
     int size, working_size;
 } nz_reader;

@@ -29,7 +29,8 @@ NZ_INLINE void gather_items(char *restrict out, const char *values, nz_index_arr
         memcpy(out + i * size, row_or_zeros(values, nz_index_at(at, i), size), size);
 }
 
-NZ_INLINE void gather_sized(char *out, const char *values, nz_index_array at, int64_t count, int size)
+NZ_INLINE void gather_sized(char *out, const char *values, nz_index_array at, int64_t count,
+                            int size)
 {
     if (at.wide)
         gather_items(out, values, (nz_index_array){at.data, true}, count, size);
@@ -118,8 +119,8 @@ static const char *converted(const nz_reader *r, char *room, const char *values,
 }
 
 /* `values` has `rows` of the operand's rows, each of which is one item if it is spread. */
-static const char *finish_rows(const nz_reader *r, nz_stage *stage, const char *values, int64_t rows,
-                               int64_t width)
+static const char *finish_rows(const nz_reader *r, nz_stage *stage, const char *values,
+                               int64_t rows, int64_t width)
 {
     nz_stage items;
     if (!r->spread)
@@ -167,7 +168,8 @@ static void list_rows(const nz_reader *r, int64_t *rows, int64_t first, int64_t 
 }
 
 /* Stages every row that the tile touches, whole. */
-static const char *read_short_rows(const nz_reader *r, nz_stage *stage, int64_t first, int64_t count)
+static const char *read_short_rows(const nz_reader *r, nz_stage *stage, int64_t first,
+                                   int64_t count)
 {
     int64_t row = first / r->width, column = first % r->width;
     int64_t rows = nz_divide_up(column + count, r->width), list[NZ_TILE_COUNT / 2 + 1];
@@ -211,7 +213,8 @@ void NZ_FOR_ISA(prepare_stage)(const nz_reader *reader, nz_stage *stage, int64_t
         return;
     }
     int64_t done = reader->width * reader->working_size, all = done + count * reader->working_size;
-    NZ_FOR_ISA(convert)(stage->bytes, reader->working, reader->values, reader->dtype, reader->width);
+    NZ_FOR_ISA(convert)
+    (stage->bytes, reader->working, reader->values, reader->dtype, reader->width);
     for (; done < all; done *= 2)
         memcpy(stage->bytes + done, stage->bytes, nz_min(done, all - done));
 }
@@ -235,7 +238,8 @@ void NZ_FOR_ISA(open_reader)(nz_reader *reader, const nz_map_args *args, int ope
     reader->walk = nz_walk_of(args->rank, args->shape, x->strides, x->strides);
     int last = reader->walk.rank - 1;
     reader->width = x->at.data ? args->shape[1] : reader->walk.shape[last];
-    reader->spread = reader->width > 1 && (x->at.data ? x->strides[1] : reader->walk.strides[0][last]) == 0;
+    reader->spread =
+        reader->width > 1 && (x->at.data ? x->strides[1] : reader->walk.strides[0][last]) == 0;
     reader->dtype = condition ? NZ_BOOL : args->dtype;
     reader->working = condition ? NZ_BOOL : working;
     reader->size = nz_dtype_size(reader->dtype);
