@@ -14,8 +14,9 @@ from threadpoolctl import ThreadpoolController
 
 import export
 import lidar
+from arrays import Array
 from backbone_peers import GatherGemmScatter, Spconv, layers_of
-from library import Array, Program, Tensor, nz
+from library import Program, Tensor, nz
 from timing import Side, race
 
 # Paddle's rulebook is quadratic in the sites, and takes minutes on a full scan.

@@ -14,7 +14,7 @@ from typing import Any
 import spconv.pytorch as spconv
 import torch
 
-from library import Array
+from arrays import Array
 
 Pairs = list[tuple[torch.Tensor, torch.Tensor]]
 

@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import ctypes as c
+import functools
 import json
+import math
 import os
 import subprocess
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from arrays import Array, Sparse, Value, from_csr
+
+MAX_RANK = 8
+BOOL, INT, REAL, TEXT, INTS, REALS = range(6)
 
 BUILD = Path(os.environ.get("NZ_BUILD", Path(__file__).parent.parent / "build" / "release"))
 lib = c.CDLL(str(BUILD / "lib" / "libnzrt.so"))
-lib.nz_last_error.restype = lib.nz_dtype_name.restype = c.c_char_p
+lib.nz_last_error.restype = lib.nz_dtype_name.restype = lib.nz_layout_name.restype = c.c_char_p
 lib.nz_tensor_shape.restype = c.POINTER(c.c_int64)
-lib.nz_tensor_data.restype = c.c_void_p
+lib.nz_tensor_data.restype = lib.nz_tensor_indices.restype = c.c_void_p
+lib.nz_tensor_offsets.restype = c.c_void_p
+lib.nz_tensor_nnz.restype = c.c_int64
 
 
 def check(status: int) -> None:
@@ -40,12 +47,38 @@ class Tensor:
     def __del__(self) -> None:
         lib.nz_tensor_release(self.handle)
 
+    def value(self) -> Value:
+        return value_of(self.handle)
+
     def numpy(self) -> Array:
         """A copy of a dense tensor."""
-        shape = lib.nz_tensor_shape(self.handle)[: lib.nz_tensor_rank(self.handle)]
-        out = np.empty(shape, lib.nz_dtype_name(lib.nz_tensor_dtype(self.handle)).decode())
-        c.memmove(out.ctypes.data, lib.nz_tensor_data(self.handle), out.nbytes)
-        return out
+        value = self.value()
+        assert not isinstance(value, Sparse)
+        return value
+
+
+def copy_from(address: int, shape: Sequence[int], dtype: str) -> Array:
+    out = np.empty(shape, dtype)
+    c.memmove(out.ctypes.data, address, out.nbytes)
+    return out
+
+
+def value_of(x: c.c_void_p) -> Value:
+    """A copy of a tensor of any layout."""
+    shape = tuple(lib.nz_tensor_shape(x)[: lib.nz_tensor_rank(x)])
+    dtype = lib.nz_dtype_name(lib.nz_tensor_dtype(x)).decode()
+    layout = lib.nz_layout_name(lib.nz_tensor_layout(x)).decode()
+    if layout == "dense":
+        return copy_from(lib.nz_tensor_data(x), shape, dtype)
+    nnz, rank = lib.nz_tensor_nnz(x), lib.nz_tensor_sparse_rank(x)
+    values = copy_from(lib.nz_tensor_data(x), (nnz, *shape[rank:]), dtype)
+    index_dtype = lib.nz_dtype_name(lib.nz_tensor_index_dtype(x)).decode()
+    if layout == "coo":
+        coords = copy_from(lib.nz_tensor_indices(x), (rank, nnz), index_dtype)
+        return Sparse(layout, shape, coords, values)
+    offsets = copy_from(lib.nz_tensor_offsets(x), [math.prod(shape[:-1]) + 1], "int64")
+    columns = copy_from(lib.nz_tensor_indices(x), [nnz], index_dtype)
+    return from_csr(shape, np.diff(offsets), columns, values)
 
 
 def call(function: Any, *arguments: object) -> Tensor:
@@ -61,7 +94,7 @@ def sizes(shape: tuple[int, ...]) -> tuple[int, c.Array[c.c_int64]]:
 
 
 def wrap(array: Array) -> Tensor:
-    array = np.ascontiguousarray(array)
+    array = np.asarray(array, order="C")
     dtype = lib.nz_dtype_from_name(array.dtype.name.encode())
     data = array.ctypes.data_as(c.c_void_p)
     return call(lib.nz_dense_wrap, dtype, *sizes(array.shape), data, None)
@@ -70,6 +103,83 @@ def wrap(array: Array) -> Tensor:
 def csr(matrix: Any) -> Tensor:
     parts = [wrap(part) for part in (matrix.indptr, matrix.indices, matrix.data)]
     return call(lib.nz_sparse_csr_tensor, *parts, *sizes(matrix.shape))
+
+
+def maker(x: Value) -> Callable[[], Tensor]:
+    """Each call builds x again, so a sparse one has a new pattern with no plans."""
+    if not isinstance(x, Sparse):
+        return functools.partial(wrap, x)
+    if x.layout == "coo":
+        function, parts = lib.nz_sparse_coo_tensor, [x.values, x.coords]
+    else:
+        function, parts = lib.nz_sparse_csr_tensor, [x.offsets().ravel(), x.coords[-1], x.values]
+    return functools.partial(call, function, *map(wrap, parts), *sizes(x.shape))
+
+
+class AttrValue(c.Union):
+    _fields_ = (
+        ("ints", c.c_int64 * MAX_RANK),
+        ("reals", c.c_double * MAX_RANK),
+        ("text", c.c_char_p),
+    )
+
+
+class Attr(c.Structure):
+    _fields_ = (("name", c.c_char_p), ("kind", c.c_int), ("count", c.c_int), ("value", AttrValue))
+
+
+def attr(name: str, value: Any) -> Attr:
+    if isinstance(value, str):
+        return Attr(name.encode(), TEXT, 0, AttrValue(text=value.encode()))
+    listed = isinstance(value, list | tuple)
+    items = tuple(value) if listed else (value,)
+    if any(isinstance(item, float) for item in items):
+        return Attr(name.encode(), REALS if listed else REAL, len(items), AttrValue(reals=items))
+    kind = INTS if listed else BOOL if isinstance(value, bool) else INT
+    return Attr(name.encode(), kind, len(items), AttrValue(ints=items))
+
+
+class OpCall:
+    """A call to repeat, with its arguments converted once.
+
+    Each run releases the last results and allocates new ones, as a C caller's loop does.
+    """
+
+    def __init__(
+        self, op: str, inputs: Sequence[Value | None], attrs: Mapping[str, Any], results: int = 1
+    ) -> None:
+        self.outputs = (c.c_void_p * results)()
+        self.results = [c.c_void_p.from_buffer(self.outputs, 8 * i) for i in range(results)]
+        self.makers = [None if x is None else maker(x) for x in inputs]
+        self.handles = (c.c_void_p * len(inputs))()
+        self.attrs = [attr(*item) for item in attrs.items()]
+        settings = (Attr * len(attrs))(*self.attrs), len(attrs)
+        operands = op.encode(), self.handles, len(inputs)
+        self.call = functools.partial(
+            lib.nz_op_call, context, *operands, *settings, self.outputs, results
+        )
+        self.renew()
+
+    def __del__(self) -> None:
+        for result in self.results:
+            lib.nz_tensor_release(result)
+
+    def renew(self) -> None:
+        """Builds the inputs again, so that the next run finds no plan."""
+        for result in self.results:
+            lib.nz_tensor_release(result)
+            result.value = None
+        self.inputs = [make() if make else None for make in self.makers]
+        self.handles[:] = [x.handle if x else None for x in self.inputs]
+
+    def run(self) -> None:
+        for result in self.results:
+            lib.nz_tensor_release(result)
+        if status := self.call():
+            check(status)
+
+    def values(self) -> list[Value]:
+        return [value_of(result) for result in self.results]
 
 
 class Program:
@@ -94,8 +204,12 @@ class Program:
 
 
 def nz(*arguments: object) -> Any:
-    """Runs `nz run` or `nz eval`, and returns its JSON report."""
+    """Runs an `nz` command, and returns its JSON report."""
     command = [str(BUILD / "bin" / "nz"), *map(str, arguments), "--json"]
     untuned = {**os.environ, "GLIBC_TUNABLES": ""}
     done = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=untuned)
     return json.loads(done.stdout)
+
+
+def op_names() -> list[str]:
+    return [op["name"] for op in nz("ops")]

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from library import Array, nz
+from arrays import Array
+from library import nz
 
 
 @dataclass(frozen=True)

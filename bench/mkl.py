@@ -1,8 +1,9 @@
-"""MKL's sparse product, called as its experts call it: int32, row-major, hinted and optimised."""
+"""MKL's sparse BLAS, called as its experts call it: int32, row-major, hinted and optimised."""
 
 from __future__ import annotations
 
 import ctypes as c
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -11,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from library import Array
+from arrays import Array
 
-NON_TRANSPOSE, GENERAL, ROW_MAJOR = 10, 20, 101
+NON_TRANSPOSE, TRANSPOSE, GENERAL, ROW_MAJOR, COLUMN_MAJOR = 10, 11, 20, 101, 102
+EXPECTED_CALLS = 10000
 
 
 class Description(c.Structure):
@@ -48,29 +50,100 @@ def pointer(array: Array, skip: int = 0) -> c.c_void_p:
 
 
 class Matrix:
-    """A handle over the arrays of a float32 SciPy CSR matrix."""
+    """Owns a handle. `real` is c_float or c_double."""
 
-    def __init__(self, a: Any) -> None:
-        self.a, self.handle = a, c.c_void_p()
-        arrays = pointer(a.indptr), pointer(a.indptr, 1), pointer(a.indices), pointer(a.data)
-        check(mkl.mkl_sparse_s_create_csr(c.byref(self.handle), 0, *a.shape, *arrays))
+    def __init__(self, real: Any, *borrowed: object) -> None:
+        self.real, self.borrowed, self.handle = real, borrowed, c.c_void_p()
 
     def __del__(self) -> None:
         mkl.mkl_sparse_destroy(self.handle)
 
+    def function(self, name: str) -> Any:
+        return getattr(mkl, f"mkl_sparse_{'s' if self.real is c.c_float else 'd'}_{name}")
 
-def product(a: Any, x: Array, out: Array, hinted: bool) -> Callable[[], Array]:
-    """Returns a call that sets `out` to a @ x."""
-    assert a.indices.dtype == a.indptr.dtype == np.int32
-    matrix, general, width = Matrix(a), Description(GENERAL), x.shape[1]
-    if hinted:
-        mkl.mkl_sparse_set_mm_hint(matrix.handle, NON_TRANSPOSE, general, ROW_MAJOR, width, 10000)
-        check(mkl.mkl_sparse_optimize(matrix.handle))
-    before = NON_TRANSPOSE, c.c_float(1)
-    after = general, ROW_MAJOR, pointer(x), width, width, c.c_float(0), pointer(out), width
+    def parts(self) -> tuple[tuple[int, int], Array, Array, Array]:
+        """The shape, row lengths, columns and values."""
+        base, rows, columns = c.c_int(), c.c_int(), c.c_int()
+        arrays = [c.POINTER(kind)() for kind in (c.c_int, c.c_int, c.c_int, self.real)]
+        check(
+            self.function("export_csr")(self.handle, *map(c.byref, [base, rows, columns, *arrays]))
+        )
+        starts, ends = (np.ctypeslib.as_array(x, [rows.value]) for x in arrays[:2])
+        indices, values = (np.ctypeslib.as_array(x, [ends[-1]]).copy() for x in arrays[2:])
+        return (rows.value, columns.value), ends - starts, indices, values
 
-    def run() -> Array:
-        check(mkl.mkl_sparse_s_mm(*before, matrix.handle, *after))
+
+def wrap(a: Any) -> Matrix:
+    """A handle over the arrays of a SciPy matrix, CSR or COO."""
+    matrix = Matrix(np.ctypeslib.as_ctypes_type(a.dtype), a)
+    if a.format == "csr":
+        assert a.indices.dtype == a.indptr.dtype == np.int32
+        parts: tuple[Any, ...] = pointer(a.indptr), pointer(a.indptr, 1), pointer(a.indices)
+    else:
+        assert a.row.dtype == np.int32
+        parts = a.nnz, pointer(a.row), pointer(a.col)
+    create = matrix.function(f"create_{a.format}")
+    check(create(c.byref(matrix.handle), 0, *a.shape, *parts, pointer(a.data)))
+    return matrix
+
+
+def into(out: Array, function: Any, a: Matrix, *arguments: object) -> Callable[[], Array]:
+    call = functools.partial(function, *arguments)
+
+    def run(keep_alive: Matrix = a) -> Array:
+        if status := call():
+            check(status)
         return out
 
     return run
+
+
+def product(
+    a: Matrix,
+    x: Array,
+    out: Array,
+    hinted: bool = False,
+    operation: int = NON_TRANSPOSE,
+    order: int = ROW_MAJOR,
+) -> Callable[[], Array]:
+    """Returns a call that sets `out` to a @ x. Column-major operands are given transposed."""
+    general = Description(GENERAL)
+    hint: tuple[int, ...]
+    operands: tuple[object, ...]
+    if x.ndim == 1:
+        name, hint, operands = "mv", (), (pointer(x), a.real(0), pointer(out))
+    else:
+        width = x.shape[order == ROW_MAJOR]
+        name, hint = "mm", (order, width)
+        operands = order, pointer(x), width, x.shape[1], a.real(0), pointer(out), out.shape[1]
+    if hinted:
+        set_hint = getattr(mkl, f"mkl_sparse_set_{name}_hint")
+        set_hint(a.handle, operation, general, *hint, EXPECTED_CALLS)
+        check(mkl.mkl_sparse_optimize(a.handle))
+    return into(out, a.function(name), a, operation, a.real(1), a.handle, general, *operands)
+
+
+def making(a: Matrix, sort: bool, function: Any, *arguments: object) -> Callable[[], Matrix]:
+    """A call that gives a new matrix like `a`, with its rows sorted afterwards if they need it."""
+    plain = [x.handle if isinstance(x, Matrix) else x for x in arguments]
+
+    def run() -> Matrix:
+        out = Matrix(a.real, arguments)
+        check(function(*plain, c.byref(out.handle)))
+        if sort:
+            check(mkl.mkl_sparse_order(out.handle))
+        return out
+
+    return run
+
+
+def add(a: Matrix, b: Matrix, sign: float = 1) -> Callable[[], Matrix]:
+    return making(a, True, a.function("add"), NON_TRANSPOSE, b, a.real(sign), a)
+
+
+def sparse_product(a: Matrix, b: Matrix) -> Callable[[], Matrix]:
+    return making(a, True, mkl.mkl_sparse_spmm, NON_TRANSPOSE, a, b)
+
+
+def to_csr(a: Matrix, operation: int = NON_TRANSPOSE, sort: bool = False) -> Callable[[], Matrix]:
+    return making(a, sort, mkl.mkl_sparse_convert_csr, a, operation)

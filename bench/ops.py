@@ -1,145 +1,175 @@
-"""The other jobs beside SciPy and PyTorch, from raw arrays to the result, with no plan reused."""
+"""Every op beside its fastest peer, with the answers compared.
+
+NZ_BUILD names the build folder whose library is timed.
+"""
 
 from __future__ import annotations
 
 import argparse
-import tempfile
-from collections.abc import Callable, Mapping
-from pathlib import Path
+import itertools
+import math
+import statistics
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.io
-import scipy.sparse as sp
-import torch
 
-from library import Array, Program, Tensor, call, csr, lib, nz, sizes, wrap
-from spmm import power_law
-from timing import Side, race
+import cases
+from arrays import HALVES, Sparse, Value, describe
+from cases.draw import SIZES, Draw
+from cases.table import Case, Job, Way, answers, disagreement
+from library import OpCall, op_names
+from paddle_defects import DEFECTS
+from peers import PADDLE, PEERS, lacks_kernel
+from timing import time_once, time_round
 
-Job = Callable[[], Any]
-
-CSR_LAYOUT = 3
-GCN = """
-adj = input("adj", layout="csr", dtype="float32", shape=[-1, -1])
-w0 = param("w0")
-w1 = param("w1")
-hidden = relu(matmul(adj, matmul(x, w0)))
-output(logits=adj @ (hidden @ w1))
-"""
-
-
-def fingerprint(result: Any) -> Array:
-    """A dense result itself, or a sparse one times a fixed matrix."""
-    if isinstance(result, Tensor):
-        if lib.nz_tensor_sparse_rank(result.handle) == 0:
-            return result.numpy()
-        columns = lib.nz_tensor_shape(result.handle)[1]
-        dtype = lib.nz_dtype_name(lib.nz_tensor_dtype(result.handle)).decode()
-        return call(lib.nz_matmul, result, wrap(probe(columns).astype(dtype))).numpy()
-    if isinstance(result, torch.Tensor) and result.layout != torch.strided:
-        result = result @ torch.from_numpy(probe(result.shape[1]))
-    return np.asarray(result @ probe(result.shape[1]) if sp.issparse(result) else result)
+ROUNDS = 5
+ROUND_SECONDS = 0.004
+# Long float32 sums in a peer lose this many roundings.
+ROUNDINGS = 1000
+# A peer that is this many times slower than another after one round is not timed further.
+OUTPACED = 3
+WORST_LINES = 25
+HEADING = (
+    f"{'op':17} {'form':22} {'size':5} {'peer':7} {'peer µs':>9} {'nzrt µs':>9} {'ratio':>6}"
+    f" {'first µs':>9} {'ratio':>6}  inputs (shape:entries)"
+)
 
 
-def probe(rows: int) -> Array:
-    return np.random.default_rng(1).random((rows, 2), np.float32)
+@dataclass
+class Line:
+    family: str
+    text: str
+    steady: float  # the fastest peer's time over ours
+    first: float  # the same on a new pattern, beside peers with no plan
 
 
-def side(job: Job) -> Side:
-    return Side(lambda: job, fingerprint)
+def start_peers(
+    g: Draw, job: Job, ours: list[Value], wanted: list[str]
+) -> list[tuple[Way, Callable[[], Any]]]:
+    """The calls of those peers that can do the job, once each has given our answer."""
+    started = []
+    for way in job.ways:
+        widened = way.peer.widens_halves and g.dtype in HALVES
+        able = g.dtype in way.dtypes and g.dtype in way.peer.dtypes and not widened
+        if not (able and way.timed and way.peer.name.lower() in wanted):
+            continue
+        if way.peer is PADDLE and any(defect.covers(g) for defect in DEFECTS):
+            continue
+        try:
+            run = job.start(way)
+            theirs = answers(way, run())
+        except (RuntimeError, TypeError, ValueError) as error:
+            if lacks_kernel(error):
+                continue
+            raise
+        if way.checked and (found := disagreement(g, way, ours, theirs, ROUNDINGS)):
+            raise RuntimeError(f"differs from {way.peer.name}: {found}")
+        started.append((way, run))
+    return started
 
 
-def compare(name: str, ours: Job, peers: Mapping[str, Job]) -> None:
-    sides = {key: side(job) for key, job in {"nzrt": ours, **peers}.items()}
-    times = race(sides, fingerprint(peers["SciPy"]()), 5)
-    own = times.pop("nzrt")
-    best = min(times, key=lambda key: times[key].steady_ms)
-    peer = times[best]
-    print(
-        f"{name:26} {best:8} {own.first_ms:9.3f} {peer.first_ms:9.3f} {own.steady_ms:9.3f}"
-        f" {peer.steady_ms:9.3f} {peer.steady_ms / own.steady_ms:6.2f}",
-        flush=True,
+def race(
+    ours: OpCall, sparse: bool, peers: list[tuple[Way, Callable[[], Any]]]
+) -> tuple[float, float, list[float]]:
+    """Our steady time and that on a new pattern, and each peer's: medians of interleaved rounds."""
+    steady, first = [], []
+    theirs = [[time_once(run)] for _, run in peers]
+    plain = [times[0] for times, (way, _) in zip(theirs, peers, strict=True) if not way.planned]
+    limit = OUTPACED * min(plain, default=math.inf) + 1
+    for _ in range(ROUNDS):
+        steady.append(time_round(ours.run, ROUND_SECONDS))
+        if sparse:
+            first.append(time_round(ours.run, ROUND_SECONDS, ours.renew))
+        for times, (_, run) in zip(theirs, peers, strict=True):
+            if times[0] <= limit:
+                times.append(time_round(run, ROUND_SECONDS))
+    medians = [statistics.median(times[1:] or times) for times in theirs]
+    return statistics.median(steady), statistics.median(first or steady), medians
+
+
+def measure(case: Case, size: str, args: argparse.Namespace) -> Line | None:
+    g = Draw(case.op, case.form, size, args.dtype or case.dtypes[0], "int32", args.seed)
+    job = case.make(g)
+    ours = OpCall(case.op, job.inputs, job.attrs, job.results)
+    ours.run()
+    peers = start_peers(g, job, ours.values(), args.peers)
+    sparse = any(isinstance(x, Sparse) for x in job.inputs)
+    steady, first, theirs = race(ours, sparse, peers)
+    timed = sorted(
+        zip(
+            theirs,
+            (way.peer.name for way, _ in peers),
+            (way.planned for way, _ in peers),
+            strict=True,
+        )
     )
-
-
-def torch_csr(a: Any) -> torch.Tensor:
-    parts = (torch.from_numpy(part) for part in (a.indptr, a.indices, a.data))
-    return torch.sparse_csr_tensor(*parts, a.shape)
-
-
-def compare_structure(name: str, a: Any, folder: Path) -> None:
-    rng = np.random.default_rng(0)
-    a = sp.csr_matrix(a, dtype=np.float32)
-    a.data = rng.uniform(-1, 1, a.nnz).astype(np.float32)
-    b = a[np.roll(np.arange(a.shape[0]), 1)]
-    order, entries = rng.permutation(a.nnz), a.tocoo()
-    coords, values = np.stack([entries.row, entries.col])[:, order], entries.data[order]
-
-    def coo() -> Tensor:
-        return call(lib.nz_sparse_coo_tensor, wrap(values), wrap(coords), *sizes(a.shape))
-
-    def to_csr() -> Tensor:
-        result = call(lib.nz_to_sparse_csr, coo())
-        assert lib.nz_tensor_layout(result.handle) == CSR_LAYOUT
-        return result
-
-    compare(
-        f"unsorted to CSR, {name}",
-        to_csr,
-        {"SciPy": lambda: sp.coo_matrix((values, coords), a.shape).tocsr()},
+    best, name, _ = timed[0] if timed else (math.nan, "none", False)
+    plain = next((ms for ms, _, planned in timed if not planned), best)
+    text = (
+        f"{case.op:17} {case.form:22} {size:5} {name:7} {1e3 * best:9.1f} {1e3 * steady:9.1f}"
+        f" {best / steady:6.2f} "
+        + (f"{1e3 * first:9.1f} {plain / first:6.2f}" if sparse else " " * 16)
+        + f"  {' '.join(map(describe, job.inputs[:4]))}"
     )
-    compare(
-        f"transpose, {name}",
-        lambda: call(lib.nz_transpose, csr(a), None),
-        {"SciPy": lambda: a.T.tocsr()},
-    )
-    compare(
-        f"add, {name}",
-        lambda: call(lib.nz_add, csr(a), csr(b)),
-        {"SciPy": lambda: a + b, "PyTorch": lambda: torch_csr(a) + torch_csr(b)},
-    )
-    path = folder / "a.mtx"
-    scipy.io.mmwrite(path, a)
-    compare(
-        f"read .mtx, {name}",
-        lambda: call(lib.nz_tensor_read, bytes(path), None),
-        {"SciPy": lambda: scipy.io.mmread(path)},
-    )
+    if args.verbose:
+        text += "\n    " + ", ".join(
+            f"{name}{'*' * planned} {1e3 * ms:.1f}" for ms, name, planned in timed
+        )
+    print(text, flush=True)
+    return Line(case.family, text, best / steady, plain / first) if timed else None
 
 
-def compare_cora(cora: Path, folder: Path) -> None:
-    linked = sp.load_npz(cora / "adjacency.npz") + sp.eye(2708)
-    root = sp.diags(np.asarray(linked.sum(1)).ravel() ** -0.5)
-    words = sp.load_npz(cora / "features.npz")
-    adj = sp.csr_matrix(root @ linked @ root, dtype=np.float32)
-    x = sp.csr_matrix(words / words.sum(1), dtype=np.float32)
-    w0, w1 = (np.load(cora / f"gcn_w{i}.npy") for i in (0, 1))
-    (folder / "gcn.nz").write_text(GCN)
-    weights = f"a={cora}/gcn_w0.npy", f"b={cora}/gcn_w1.npy"
-    nz("eval", "output(w0=a, w1=b)", *weights, "-o", folder / "gcn.safetensors")
-    program, inputs = Program(folder / "gcn.nz"), (csr(adj), csr(x))
-    t_adj, t_x, t_w0, t_w1 = torch_csr(adj), torch_csr(x), *map(torch.from_numpy, (w0, w1))
-    peers = {
-        "SciPy": lambda: adj @ (np.maximum(adj @ (x @ w0), 0) @ w1),
-        "PyTorch": lambda: t_adj @ ((t_adj @ (t_x @ t_w0)).relu_() @ t_w1),
-    }
-    compare("Cora network", lambda: program(*inputs), peers)
+def summarise(lines: list[Line]) -> None:
+    print(f"\n{'geometric means':17} {'lines':>5} {'steady':>7} {'first':>7} {'behind':>7}")
+    for family in [*cases.FAMILIES, "all"]:
+        if chosen := [line for line in lines if family in (line.family, "all")]:
+            steady = statistics.geometric_mean(line.steady for line in chosen)
+            first = statistics.geometric_mean(line.first for line in chosen)
+            behind = sum(line.steady < 1 for line in chosen)
+            print(f"{family:17} {len(chosen):5} {steady:7.2f} {first:7.2f} {behind:7}")
+    if len(lines) > 2 * WORST_LINES:
+        print(f"\nThe worst lines\n{HEADING}")
+        for line in sorted(lines, key=lambda line: min(line.steady, line.first))[:WORST_LINES]:
+            print(line.text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"ops, or families: {' '.join(cases.FAMILIES)}")
+    parser.add_argument("--form", default="", help="a pattern for forms, such as '^csr'")
+    parser.add_argument("--size", choices=SIZES, action="append", help="default: small and large")
+    parser.add_argument("--dtype", help="default: float32, or the op's own kind")
+    parser.add_argument("--peers", choices=PEERS, nargs="+", default=list(PEERS))
+    parser.add_argument("--seed", type=int, default=0, help="for other sizes and values")
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="list every peer; * has a plan"
+    )
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
+    args = parse_arguments()
+    chosen = cases.choose(op_names(), args.names, args.form)
+    chosen = [case for case in chosen if case.timed and args.dtype in (None, *case.dtypes)]
+    warnings.simplefilter("ignore")
+    np.seterr(all="ignore")
     print(
-        "\nOther jobs. The peer is the faster of those run; ratio is its steady time over nzrt's."
+        "A ratio is the fastest peer's time over nzrt's. A first call is on a new pattern, and is"
     )
-    print(f"{'(ms)':26} {'peer':8} {'first':>9} {'peer':>9} {'steady':>9} {'peer':>9}  ratio")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        compare_cora(data / "graphs" / "cora", folder)
-        compare_structure("187k", scipy.io.mmread(data / "matrices" / "ca-CondMat.mtx"), folder)
-        compare_structure("4M", power_law(np.random.default_rng(0), 200_000, 4_000_000), folder)
+    print(f"compared with the fastest peer that has no plan either.\n{HEADING}")
+    lines, failed = [], False
+    for case, size in itertools.product(chosen, args.size or ("small", "large")):
+        try:
+            lines.append(measure(case, size, args))
+        except RuntimeError as error:
+            print(f"{case.op:17} {case.form:22} {size:5} FAILED: {error}", flush=True)
+            failed = True
+    summarise([line for line in lines if line])
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

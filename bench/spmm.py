@@ -17,7 +17,8 @@ import scipy.sparse as sp
 
 import library
 import mkl
-from library import Array, Tensor, lib
+from arrays import Array
+from library import Tensor, lib
 from timing import Side, race
 
 # The kernel was tuned on the first set. The second shows whether that carries over.
@@ -97,8 +98,8 @@ def compare(name: str, a: Any, width: int, rng: np.random.Generator) -> tuple[fl
     library.call(lib.nz_relu, library.wrap(outputs[0]))
     sides = {
         "nzrt": Side(lambda: our_product(a, x), Tensor.numpy),
-        "plain": Side(lambda: mkl.product(a, x, outputs[0], False), np.asarray),
-        "hinted": Side(lambda: mkl.product(a, x, outputs[1], True), np.asarray),
+        "plain": Side(lambda: mkl.product(mkl.wrap(a), x, outputs[0], False), np.asarray),
+        "hinted": Side(lambda: mkl.product(mkl.wrap(a), x, outputs[1], True), np.asarray),
     }
     times = race(sides, a @ x)
     ours = times.pop("nzrt")
@@ -139,7 +140,7 @@ def main() -> None:
     args = parser.parse_args()
     # Start both libraries and their threads, so that no case's first call pays for that.
     warm = sp.csr_matrix(stencil(20), dtype=np.float32)
-    mkl.product(warm, aligned(8000, 16), aligned(8000, 16), False)()
+    mkl.product(mkl.wrap(warm), aligned(8000, 16), aligned(8000, 16), False)()
     our_product(warm, aligned(8000, 16))()
     print(f"Sparse x dense. MKL is on its {mkl.kernels_in_use()} kernels; ratio is MKL / nzrt.")
     for held_out in (False, True):

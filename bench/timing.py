@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from library import Array
+from arrays import Array
 
 ROUNDS = 7
 ROUND_SECONDS = 0.02
@@ -43,15 +43,25 @@ def relative_error(got: Array, wanted: Array) -> float:
     return float(np.abs(got - wanted).max() / np.abs(wanted).max())
 
 
-def time_round(run: Callable[[], object]) -> float:
+def time_once(run: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    run()
+    return 1e3 * (time.perf_counter() - start)
+
+
+def time_round(
+    run: Callable[[], object],
+    seconds: float = ROUND_SECONDS,
+    before: Callable[[], object] = lambda: None,
+) -> float:
     """The median of the calls that fit a round. One untimed call first refills the caches."""
     run()
     each: list[float] = []
-    while sum(each) < ROUND_SECONDS:
-        start = time.perf_counter()
-        run()
-        each.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(each)
+    end = time.perf_counter() + seconds
+    while not each or time.perf_counter() < end:
+        before()
+        each.append(time_once(run))
+    return statistics.median(each)
 
 
 def race(

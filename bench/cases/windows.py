@@ -1,0 +1,183 @@
+"""Ops on voxel grids: convolution, pooling and voxelize."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from arrays import FLOATS, SINGLE_DOUBLE, Array, Sparse
+from cases.draw import Draw
+from cases.table import Job, Way, by_numpy, by_paddle, by_spconv, by_torch, case
+from peers import paddle_ops, spconv, torch
+
+
+@dataclass(frozen=True)
+class Window:
+    sizes: list[int]
+    paddings: list[int]
+    dilations: list[int]
+    strides: list[int]
+    subm: bool
+
+    def attrs(self) -> dict[str, Any]:
+        return {"paddings": self.paddings, "dilations": self.dilations, "strides": self.strides}
+
+
+def window_of(g: Draw) -> Window:
+    rank, subm = 2 if "2-D" in g.form else 3, "subm" in g.form
+    if "dilated" in g.form:
+        return Window([3, 2, 3][:rank], [2, 0, 1][:rank], [2, 1, 3][:rank], [1, 2, 1][:rank], False)
+    return Window([3] * rank, [1] * rank, [1] * rank, [1 if subm else 2] * rank, subm)
+
+
+def neighbours(x: Sparse, window: Window) -> tuple[Sparse, list[tuple[Array, Array]]]:
+    """The output's sites, and for each tap the rows of the inputs and outputs that it joins."""
+    sizes, pad, dilation, stride = (
+        np.array(v)[:, None] for v in (window.sizes, *window.attrs().values())
+    )
+    lengths = (
+        np.array(x.shape[1:-1])[:, None] + 2 * pad - dilation * (sizes - 1) - 1
+    ) // stride + 1
+    shape = (x.shape[0], *map(int, lengths[:, 0]))
+    rows, targets = [], []
+    for tap in itertools.product(*map(range, window.sizes)):
+        at, rest = np.divmod(x.coords[1:] + pad - dilation * np.array(tap)[:, None], stride)
+        rows.append(np.flatnonzero(((rest == 0) & (at >= 0) & (at < lengths)).all(0)))
+        targets.append(np.ravel_multi_index((x.coords[0, rows[-1]], *at[:, rows[-1]]), shape))
+    own = np.ravel_multi_index(tuple(x.coords), x.shape[:-1])
+    sites = own if window.subm else np.unique(np.concatenate(targets))
+    pairs = []
+    for inputs, target in zip(rows, targets, strict=True):
+        found = np.searchsorted(sites, target).clip(max=len(sites) - 1)
+        pairs.append((inputs[sites[found] == target], found[sites[found] == target]))
+    coords = np.stack(np.unravel_index(sites, shape))
+    return Sparse("coo", shape, coords, np.zeros(len(sites))), pairs
+
+
+def convolve(x: Sparse, kernel: Array, window: Window, groups: int) -> Sparse:
+    sites, pairs = neighbours(x, window)
+    out = np.zeros((sites.nnz, kernel.shape[-1]), x.dtype)
+    for (inputs, outputs), weight in zip(
+        pairs, kernel.reshape(-1, *kernel.shape[-2:]), strict=True
+    ):
+        parts = zip(np.split(x.values[inputs], groups, 1), np.split(weight, groups, 1), strict=True)
+        out[outputs] += np.hstack([rows @ part for rows, part in parts])
+    return sites.holding(out)
+
+
+def pool(x: Sparse, window: Window) -> Sparse:
+    sites, pairs = neighbours(x, window)
+    out = np.full((sites.nnz, x.shape[-1]), -np.inf, x.dtype)
+    for inputs, outputs in pairs:
+        out[outputs] = np.maximum(out[outputs], x.values[inputs])
+    return sites.holding(out)
+
+
+def with_map(x: Sparse, window: Window, run: Callable[..., Any], *weights: Array) -> Way:
+    """PyTorch, given the neighbour map. `run` takes the pairs, the sites' count and the values."""
+    sites, pairs = neighbours(x, window)
+
+    def start(*inputs: Any) -> Callable[[], Any]:
+        given = [tuple(map(torch.from_numpy, pair)) for pair in pairs]
+        return functools.partial(run, given, sites.nnz, *inputs)
+
+    inputs = [x.values, *weights]
+    return by_torch(start, inputs, sites.holding, SINGLE_DOUBLE, prepares=True, planned=True)
+
+
+def by_layer(x: Sparse, layer: Callable[..., Any], *weights: Array) -> Way:
+    """spconv is only timed: on several threads its answers are wrong, and vary."""
+
+    def start(values: Any, sites: Any, *weights: Any) -> Callable[[], Any]:
+        run, grid = layer(*weights).eval().requires_grad_(False), list(x.shape[1:-1])
+        return lambda: run(spconv.SparseConvTensor(values, sites, grid, x.shape[0])).features
+
+    return by_spconv(start, [x.values, x.coords.T.astype(np.int32, "C"), *weights], checked=False)
+
+
+@case(
+    "conv3d",
+    FLOATS,
+    "coo subm, coo strided, coo subm groups",
+    "coo dilated, coo 2-D subm, coo 2-D dilated, coo strided groups",
+)
+def conv3d(g: Draw) -> Job:
+    window, groups = window_of(g), 4 if "groups" in g.form else 1
+    before, after = (g.width // groups + g.tiny, g.width // groups + 2 * g.tiny)
+    x = g.voxels(before * groups, len(window.sizes))
+    kernel = g.dense(*window.sizes, before, after * groups)
+
+    def gather_gemm_scatter(pairs: Any, sites: int, values: Any, kernel: Any) -> Any:
+        out = values.new_zeros(sites, after * groups)
+        for (inputs, outputs), weight in zip(pairs, kernel, strict=True):
+            out.index_add_(0, outputs, values.index_select(0, inputs) @ weight)
+        return out
+
+    def layer(weight: Any) -> Any:
+        kind = spconv.SubMConv3d if window.subm else spconv.SparseConv3d
+        conv = kind(before * groups, after * groups, 3, window.strides, 1, bias=False)
+        conv.weight.data = weight.permute(4, 0, 1, 2, 3).contiguous()
+        return conv
+
+    # The peers have no groups, and get a block-diagonal kernel.
+    blocks = np.arange(before * groups)[:, None] // before == np.arange(after * groups) // after
+    full = np.concatenate([kernel] * groups, -2) * blocks.astype(g.dtype)
+    ways = [
+        by_numpy(lambda x, kernel: convolve(x, kernel, window, groups), timed=False),
+        with_map(x, window, gather_gemm_scatter, full.reshape(-1, *blocks.shape)),
+    ]
+    settings = *window.attrs().values(), 1, window.subm, ""
+    ways.append(
+        by_paddle(
+            lambda x, kernel: paddle_ops.sparse_conv3d(x, kernel, *settings), [x, full], timed=False
+        )
+    )
+    if "2-D" not in g.form and "dilated" not in g.form:
+        ways.append(by_layer(x, layer, full))
+    return Job([x, kernel], ways, {**window.attrs(), "groups": groups, "subm": window.subm})
+
+
+@case("maxpool", FLOATS, "coo strided", "coo dilated, coo 2-D")
+def maxpool(g: Draw) -> Job:
+    window = window_of(g)
+    x = g.voxels(g.width, len(window.sizes))
+
+    def gather_max_scatter(pairs: Any, sites: int, values: Any) -> Any:
+        out = values.new_full((sites, g.width), -np.inf)
+        for inputs, outputs in pairs:
+            out[outputs] = out.index_select(0, outputs).clamp_min_(values.index_select(0, inputs))
+        return out
+
+    ways = [
+        by_numpy(lambda x: pool(x, window), timed=False),
+        with_map(x, window, gather_max_scatter),
+    ]
+    if "2-D" not in g.form:
+        settings = window.sizes, *window.attrs().values()
+        ways.append(by_paddle(lambda x: paddle_ops.sparse_maxpool(x, *settings), timed=False))
+    if "strided" in g.form:
+        ways.append(by_layer(x, lambda: spconv.SparseMaxPool3d(3, 2, 1)))
+    return Job([x], ways, {"kernel_sizes": window.sizes, **window.attrs()})
+
+
+@case("voxelize", SINGLE_DOUBLE, "dense")
+def voxelize(g: Draw) -> Job:
+    points = g.dense(g.near(3 * g.size.sites), 4, low=-1.1, high=1.1)
+    side = 2 ** round(np.log2(g.size.sites) / 3 + 0.5)
+    shape = (1, side, side, side)
+
+    def in_numpy(points: Array) -> Sparse:
+        points = points[((points[:, :3] >= -1) & (points[:, :3] < 1 - 2**-24)).all(1)]
+        x, y, z = ((points[:, :3] + 1) * (side // 2)).astype(np.int32).T
+        places, voxel, counts = np.unique((z * side + y) * side + x, False, True, True)
+        means = np.stack([np.bincount(voxel, column) / counts for column in points.T], 1)
+        coords = np.stack(np.unravel_index(places, shape))
+        return Sparse("coo", (*shape, 4), coords, means.astype(points.dtype))
+
+    attrs = {"voxel_size": [2 / side] * 3, "point_cloud_range": [-1] * 3 + [1] * 3}
+    return Job([points], [by_numpy(in_numpy)], attrs)
