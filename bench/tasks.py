@@ -1,4 +1,4 @@
-"""Whole tasks on real data beside SciPy and PyTorch, from raw arrays to the result, with no plan reused."""
+"""Whole tasks beside SciPy and PyTorch, from raw arrays to the result, with no plan reused."""
 
 from __future__ import annotations
 

@@ -169,13 +169,13 @@ def measures(g: Draw) -> Job:
 
 @case("full", ALL, "dense")
 def full(g: Draw) -> Job:
-    shape = list(g.dense_shape)
+    shape, value = list(g.dense_shape), 1 if g.dtype == "bool" else 3
     ways = [
-        by_numpy(lambda: np.full(shape, 3, g.dtype)),
-        by_torch(lambda: torch.full(shape, 3, dtype=getattr(torch, g.dtype))),
-        by_paddle(lambda: paddle.full(shape, 3, g.dtype)),
+        by_numpy(lambda: np.full(shape, value, g.dtype)),
+        by_torch(lambda: torch.full(shape, value, dtype=getattr(torch, g.dtype))),
+        by_paddle(lambda: paddle.full(shape, value, g.dtype)),
     ]
-    return Job([], ways, {"shape": shape, "value": 3, "dtype": g.dtype})
+    return Job([], ways, {"shape": shape, "value": value, "dtype": g.dtype})
 
 
 @case("full_like", ALL, "dense, csr", "coo, coo heads")
