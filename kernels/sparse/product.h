@@ -1,31 +1,66 @@
-/* The kernels of matrix products. */
+/* The kernels of matrix products. No size that they are given is 0, except for a count of entries. */
 #ifndef NZ_KERNELS_SPARSE_PRODUCT_H
 #define NZ_KERNELS_SPARSE_PRODUCT_H
 
+#include "core/sizes.h"
 #include "dense/dense.h"
 #include "sparse/coords.h"
 
-#define NZ_PRODUCT_KERNELS(X) X(PORTABLE, gemm) X(REAL, spmm)
+#define NZ_PRODUCT_KERNELS(X)                                                                      \
+    X(PORTABLE, gemm)                                                                              \
+    X(NUMBER, spmm) X(REAL, spmv) X(NUMBER, add_scaled) X(PORTABLE, list_bitsets)                  \
+        X(SIMD, spgemm_count) X(NUMBER, spgemm_fill) X(PORTABLE, number_runs)
 
-/* out[b] = left[b] right[b], for [rows, inner] and [inner, columns], none of them 0. */
+/* out[b] = left[b] right[b], for [rows, inner] and [inner, columns] in a working dtype. */
 typedef struct nz_gemm_args {
     void *out;
     const void *left, *right;
     nz_dtype dtype;
-    int64_t batches, rows, inner, columns;
-    int64_t left_step, right_step; /* elements from one batch to the next */
+    int64_t rows, inner, columns;
+    nz_walk batches;                /* through left, then right */
+    bool left_turned, right_turned; /* each matrix is stored transposed */
 } nz_gemm_args;
 
-/* out[b] = A[b] dense[b], where A is CSR [batches, rows, inner] and dense is [inner, width]. */
+/* out = alpha out + beta in, where the walk goes through out, then in. `in` may be NULL. For
+ * integers both factors are whole. */
+typedef struct nz_add_scaled_args {
+    void *out;
+    const void *in;
+    nz_walk walk;
+    double alpha, beta;
+} nz_add_scaled_args;
+
+/* The CSR matrices of one operand: one for each batch of the product, or one that serves them all. */
+typedef struct nz_matrices {
+    const int64_t *offsets; /* counted through all of them */
+    const int32_t *columns;
+    const void *values;
+    int64_t count, rows, nnz;
+} nz_matrices;
+
+static inline const int64_t *nz_batch_offsets(const nz_matrices *m, int64_t batch)
+{
+    return m->offsets + (m->count > 1 ? batch * m->rows : 0);
+}
+
+/* What becomes of the terms of a row. */
+typedef enum nz_terms { NZ_TERMS_SUM, NZ_TERMS_MEAN, NZ_TERMS_MAX, NZ_TERMS_MIN } nz_terms;
+
+/* out[b] = sparse[b] dense[b], where dense is [inner, width]. With several heads an entry has that
+ * many values, each for its own equal part of the width. Only reals take anything but a sum. */
 typedef struct nz_spmm_args {
     void *out;
-    const int64_t *offsets;
-    const int32_t *columns;
-    const void *values, *dense;
-    int64_t batches, rows, inner, width, nnz;
+    nz_matrices sparse;
+    const void *dense;
+    int64_t batches, inner, width, heads;
     int64_t dense_step; /* elements from one batch to the next */
-    void *workspace;    /* nz_spmm_workspace() bytes for each thread; NULL if that is 0 */
+    nz_terms terms;
+    bool dense_turned, out_turned; /* each matrix is stored transposed */
+    void *workspace;               /* nz_spmm_workspace() bytes; NULL if that is 0 */
 } nz_spmm_args;
+
+/* A sum, with a width of 1. */
+typedef nz_spmm_args nz_spmv_args;
 
 /* Tuned on bench/spmm.py. */
 enum { NZ_SPMM_PANEL_BYTES = 256, NZ_SPMM_PACKED_ROWS = 4096, NZ_SPMM_PACKED_REUSE = 16 };
@@ -33,18 +68,81 @@ enum { NZ_SPMM_PANEL_BYTES = 256, NZ_SPMM_PACKED_ROWS = 4096, NZ_SPMM_PACKED_REU
 /* Whether a panel of the dense operand fits L2, and its rows are used many times each. */
 static inline bool nz_spmm_reuses_dense(const nz_spmm_args *a)
 {
-    return a->dense_step == 0 && a->inner <= NZ_SPMM_PACKED_ROWS &&
-           a->nnz > NZ_SPMM_PACKED_REUSE * a->inner;
+    return a->inner <= NZ_SPMM_PACKED_ROWS &&
+           a->sparse.nnz / a->sparse.count > NZ_SPMM_PACKED_REUSE * a->inner;
 }
 
-/* Room for a packed panel, if copying one pays: it is aligned, and takes less of the cache. */
+/* The bytes of a packed panel. Its rows are whole cache lines, unless they are shorter than one. */
+static inline int64_t nz_spmm_packed_bytes(const nz_spmm_args *a, int64_t item_size)
+{
+    int64_t row_bytes = nz_min(a->width * item_size, NZ_SPMM_PANEL_BYTES);
+    if (row_bytes > NZ_ALIGNMENT)
+        row_bytes = nz_divide_up(row_bytes, NZ_ALIGNMENT) * NZ_ALIGNMENT;
+    return nz_divide_up(a->inner * row_bytes, NZ_ALIGNMENT) * NZ_ALIGNMENT;
+}
+
+/* A panel that fits L2 costs more to pass between cores than to pack on each. */
+static inline bool nz_spmm_shares_panel(const nz_spmm_args *a, int64_t item_size)
+{
+    return nz_spmm_packed_bytes(a, item_size) > (int64_t)NZ_SPMM_PACKED_ROWS * NZ_SPMM_PANEL_BYTES;
+}
+
+/* Room for packed panels of reals. A transposed operand needs them. Another gains if it is reused
+ * enough, since a copy is aligned and takes less of the cache. */
 static inline int64_t nz_spmm_workspace(const nz_spmm_args *a, int64_t item_size, int threads)
 {
     int64_t row_bytes = a->width * item_size;
     bool as_good = row_bytes < 64 ||
                    (row_bytes <= NZ_SPMM_PANEL_BYTES && (row_bytes | (intptr_t)a->dense) % 64 == 0);
-    bool repaid = a->nnz / threads > NZ_SPMM_PACKED_REUSE * a->inner;
-    return nz_spmm_reuses_dense(a) && !as_good && repaid ? a->inner * NZ_SPMM_PANEL_BYTES : 0;
+    bool repaid = a->sparse.nnz / threads > NZ_SPMM_PACKED_REUSE * a->inner;
+    if (!a->dense_turned && (!nz_spmm_reuses_dense(a) || as_good || !repaid))
+        return 0;
+    return nz_spmm_packed_bytes(a, item_size) * (nz_spmm_shares_panel(a, item_size) ? 1 : threads);
 }
+
+/* left[b] right[b], both sparse. The count gives `offsets` the length of each row, and once those
+ * are summed the fill writes sorted columns and their values. */
+typedef struct nz_spgemm_args {
+    int64_t *offsets;
+    nz_index_array columns;
+    void *values;
+    nz_matrices left, right;
+    int64_t batches, width;
+    const uint64_t *bitsets; /* of the rows of `right`, if they are dense enough; else NULL */
+    int64_t workers, worker_bytes;
+    void *workspace; /* worker_bytes for each */
+} nz_spgemm_args;
+
+typedef nz_spgemm_args nz_spgemm_count_args;
+typedef nz_spgemm_args nz_spgemm_fill_args;
+
+/* A row's bitset is whole cache lines. */
+static inline int64_t nz_bitset_words(int64_t width)
+{
+    return 8 * nz_divide_up(width, 512);
+}
+
+enum { NZ_SORT_PADDING = 128 };
+
+/* Each column has a sum with its mark, and a place in a list, which is padded for vectors. */
+static inline int64_t nz_spgemm_worker_bytes(int64_t width, int64_t item_size)
+{
+    int64_t columns = NZ_SORT_PADDING * (nz_divide_up(width, NZ_SORT_PADDING) + 1);
+    return columns * (item_size + nz_min(item_size, 8) + 4);
+}
+
+/* Sets a bit for each entry, in a bitset for each row. */
+typedef struct nz_list_bitsets_args {
+    uint64_t *bitsets;
+    nz_matrices sparse;
+    int64_t width;
+} nz_list_bitsets_args;
+
+/* numbers[order[i]] = r, for i from starts[r] up to starts[r + 1]. */
+typedef struct nz_number_runs_args {
+    int64_t *numbers;
+    const int64_t *order, *starts;
+    int64_t count;
+} nz_number_runs_args;
 
 #endif

@@ -1,120 +1,111 @@
-#include "ops/rearrange.h"
+/* matmul, and mv, which is its case of a matrix and a vector. */
+#include "ops/describe.h"
+#include "ops/products/product.h"
 
 #include <string.h>
 
-/* A product as [batches, rows, inner] times [batches, inner, columns]. */
-typedef struct product {
-    int64_t batches, rows, inner, columns;
-    int64_t left_step, right_step; /* between batches; 0 for an operand that has none */
-    nz_tensor *out;
-} product;
+enum { TRANSPOSE_X, TRANSPOSE_Y, REDUCE };
 
-static int batch_rank(int rank)
+static const char *const reductions[] = {[NZ_TERMS_SUM] = "sum",
+                                         [NZ_TERMS_MEAN] = "mean",
+                                         [NZ_TERMS_MAX] = "max",
+                                         [NZ_TERMS_MIN] = "min"};
+
+/* An nz_terms, or -1. */
+static int terms_named(const char *name)
 {
-    return (int)nz_max(rank - 2, 0);
+    int terms = NZ_COUNT_OF(reductions) - 1;
+    while (terms >= 0 && strcmp(reductions[terms], name) != 0)
+        terms--;
+    return terms;
 }
 
-/* Checks the shapes and allocates the result, which is NULL on failure. */
-static product prepare(nz_job *job)
+static const nz_tensor *run_matmul(nz_job *job)
 {
-    const nz_tensor *x = job->in[0], *y = job->in[1], *batched = x->rank > 2 ? x : y;
-    int rank = batch_rank(batched->rank);
-    int64_t shape[NZ_MAX_RANK];
-    product p = {.batches = nz_product(rank, batched->shape),
-                 .rows = x->rank > 1 ? x->shape[x->rank - 2] : 1,
-                 .inner = x->shape[x->rank - 1],
-                 .columns = y->rank > 1 ? y->shape[y->rank - 1] : 1};
-    if (p.inner != y->shape[batch_rank(y->rank)] ||
-        (y->rank > 2 && memcmp(batched->shape, y->shape, rank * sizeof *shape) != 0))
-        nz_job_refuse(job, "shapes %s and %s cannot be multiplied", NZ_SHAPE_OF(x), NZ_SHAPE_OF(y));
-    if (nz_max(nz_max(p.rows, p.inner), p.columns) > INT32_MAX)
-        nz_job_refuse(job, "shapes %s and %s pass the limit of %d on each axis of a product",
-                      NZ_SHAPE_OF(x), NZ_SHAPE_OF(y), INT32_MAX);
-    p.left_step = x->rank > 2 ? nz_times(p.rows, p.inner) : 0;
-    p.right_step = y->rank > 2 ? nz_times(p.inner, p.columns) : 0;
-    memcpy(shape, batched->shape, rank * sizeof *shape);
-    if (x->rank > 1)
-        shape[rank++] = p.rows;
-    if (y->rank > 1)
-        shape[rank++] = p.columns;
-    p.out = nz_job_dense(job, x->dtype, rank, shape);
-    return p;
+    const nz_attr *attrs = job->attrs;
+    return nz_multiply_factors(job, (nz_factors){job->in[0], job->in[1], attrs[TRANSPOSE_X].ints[0],
+                                                 attrs[TRANSPOSE_Y].ints[0],
+                                                 terms_named(attrs[REDUCE].text)});
 }
 
-static const nz_tensor *dense_times_dense(nz_job *job)
+static nz_status infer_matmul(const nz_type *in, const nz_attr *attrs, nz_type *out)
 {
-    product p = prepare(job);
-    if (!p.out || nz_tensor_nnz(p.out) == 0)
-        return p.out;
-    if (p.inner == 0)
-        NZ_LAUNCH(job, fill, nz_data(p.out), nz_tensor_nnz(p.out), nz_dtype_size(p.out->dtype),
-                  {0});
-    else
-        NZ_LAUNCH(job, gemm, nz_data(p.out), nz_data(job->in[0]), nz_data(job->in[1]), p.out->dtype,
-                  p.batches, p.rows, p.inner, p.columns, p.left_step, p.right_step);
-    return p.out;
-}
-
-static const nz_tensor *sparse_times_dense(nz_job *job)
-{
-    product p = prepare(job);
-    if (!p.out || nz_tensor_nnz(p.out) == 0)
-        return p.out;
-    nz_form form = nz_sorted_form(job->in[0]);
-    form.keep_order = form.layout == NZ_CSR;
-    form.layout = NZ_CSR;
-    form.index_dtype = NZ_INT32;
-    const nz_tensor *a = nz_rearrange(job, job->in[0], &form);
-    if (!a)
-        return NULL;
-    nz_spmm_args args = {nz_data(p.out),
-                         a->pattern->offsets->data,
-                         a->pattern->indices->data,
-                         nz_data(a),
-                         nz_data(job->in[1]),
-                         p.batches,
-                         p.rows,
-                         p.inner,
-                         p.columns,
-                         a->pattern->nnz,
-                         p.right_step};
-    int64_t workspace = nz_spmm_workspace(&args, nz_dtype_size(a->dtype), job->stream->threads);
-    if (workspace > 0)
-        args.workspace = nz_job_scratch(job, job->stream->threads, workspace);
-    nz_job_launch(job, NZ_TYPED_KERNEL(job, spmm), &args, sizeof args);
-    return p.out;
-}
-
-static nz_status infer(const nz_type *in, const nz_attr *attrs, nz_type *out)
-{
-    const nz_type *x = &in[0], *y = &in[1];
-    (void)attrs;
-    if (x->layout != NZ_DENSE && (x->rank < 2 || x->rank > 3 || x->sparse_rank < x->rank))
-        return NZ_FAIL(NZ_INVALID,
-                       "a sparse x must be a matrix or a batch of them, with no dense axes");
-    bool same_batches =
-        x->rank == y->rank || y->rank <= 2 || (x->rank <= 2 && x->layout == NZ_DENSE);
-    if (x->rank < 1 || y->rank < 1 || !same_batches)
-        return NZ_FAIL(NZ_INVALID, "tensors of rank %d and %d cannot be multiplied", x->rank,
-                       y->rank);
-    out->rank = batch_rank((int)nz_max(x->rank, y->rank)) + (x->rank > 1) + (y->rank > 1);
-    return NZ_OK;
+    const char *reduce = attrs[REDUCE].text;
+    int terms = terms_named(reduce);
+    if (terms < 0)
+        return NZ_FAIL(NZ_INVALID, "attribute 'reduce' is '%s', but must be sum, mean, max or min",
+                       reduce);
+    if (terms != NZ_TERMS_SUM && (in[0].layout == NZ_DENSE || in[1].layout != NZ_DENSE))
+        return NZ_FAIL(NZ_INVALID, "reduce='%s' needs a sparse x and a dense y", reduce);
+    if (terms != NZ_TERMS_SUM && !nz_dtype_in(in[0].dtype, NZ_FLOAT_DTYPES))
+        return NZ_FAIL(NZ_INVALID, "input 'x' is %s, but reduce='%s' needs one of %s; use cast",
+                       nz_dtype_name(in[0].dtype), reduce, nz_dtypes_text(NZ_FLOAT_DTYPES).text);
+    return nz_infer_product(&in[0], &in[1], out);
 }
 
 const nz_op nz_op_matmul = {
     .name = "matmul",
-    .summary = "The matrix product. A dense operand may be a vector, and one without batch axes "
-               "serves every batch of the other. Otherwise the batch axes must be equal.",
+    .summary =
+        "The matrix product; for bools, an or of ands. A dense operand may be a vector. The batch "
+        "axes of two dense operands broadcast; otherwise they are equal, or one operand has none "
+        "and serves every batch. Sparse times sparse is sorted, and has an entry wherever two "
+        "entries meet. For sparse times dense in floating point, `reduce` may be mean, max or min, "
+        "over the terms of a row's stored entries; an empty row gives 0. With heads, COO "
+        "[M, N, H] times dense [N, H, C] gives [M, H, C].",
     .inputs = {{"x"}, {"y"}},
-    .dtypes = NZ_FLOAT_DTYPES,
+    .attrs = {{{"transpose_x", NZ_ATTR_BOOL}},
+              {{"transpose_y", NZ_ATTR_BOOL}},
+              {{"reduce", NZ_ATTR_TEXT, .text = "sum"}, .fixed = true}},
+    .dtypes = NZ_ALL_DTYPES,
     .widens = true,
-    .variants = {{"RD", NZ_DENSE, sparse_times_dense},
-                 {"CD", NZ_DENSE, sparse_times_dense},
-                 {"DD", NZ_DENSE, dense_times_dense}},
-    .infer = infer,
+    .variants = {{"SD", NZ_DENSE, run_matmul},
+                 {"DS", NZ_DENSE, run_matmul},
+                 {"SS", NZ_ANY_LAYOUT, run_matmul},
+                 {"DD", NZ_DENSE, run_matmul}},
+    .infer = infer_matmul,
 };
 
 nz_status nz_matmul(nz_context *ctx, const nz_tensor *x, const nz_tensor *y, nz_tensor **out)
 {
     return nz_call_eagerly(ctx, &nz_op_matmul, (const nz_tensor *[]){x, y}, 2, NULL, 0, out);
+}
+
+nz_status nz_matmul_with(nz_context *ctx, const nz_tensor *x, const nz_tensor *y,
+                         const nz_matmul_options *options, nz_tensor **out)
+{
+    nz_matmul_options o = options ? *options : (nz_matmul_options){0};
+    nz_attr attrs[] = {{"transpose_x", NZ_ATTR_BOOL, .ints = {o.transpose_x}},
+                       {"transpose_y", NZ_ATTR_BOOL, .ints = {o.transpose_y}},
+                       {"reduce", NZ_ATTR_TEXT, .text = o.reduce ? o.reduce : "sum"}};
+    return nz_call_eagerly(ctx, &nz_op_matmul, (const nz_tensor *[]){x, y}, 2, attrs,
+                           NZ_COUNT_OF(attrs), out);
+}
+
+static const nz_tensor *run_mv(nz_job *job)
+{
+    return nz_multiply_factors(job, (nz_factors){job->in[0], job->in[1]});
+}
+
+static nz_status infer_mv(const nz_type *in, const nz_attr *attrs, nz_type *out)
+{
+    (void)attrs;
+    if (in[0].rank != 2 || in[1].rank != 1)
+        return NZ_FAIL(NZ_INVALID, "x must be a matrix and vec a vector, but their ranks are %d and %d",
+                       in[0].rank, in[1].rank);
+    return nz_infer_product(&in[0], &in[1], out);
+}
+
+const nz_op nz_op_mv = {
+    .name = "mv",
+    .summary = "A matrix times a vector.",
+    .inputs = {{"x"}, {"vec"}},
+    .dtypes = NZ_ALL_DTYPES,
+    .widens = true,
+    .variants = {{"SD", NZ_DENSE, run_mv}, {"DD", NZ_DENSE, run_mv}},
+    .infer = infer_mv,
+};
+
+nz_status nz_mv(nz_context *ctx, const nz_tensor *x, const nz_tensor *vec, nz_tensor **out)
+{
+    return nz_call_eagerly(ctx, &nz_op_mv, (const nz_tensor *[]){x, vec}, 2, NULL, 0, out);
 }

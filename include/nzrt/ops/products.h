@@ -8,4 +8,16 @@
 NZ_API nz_status nz_matmul(nz_context *ctx, const nz_tensor *x, const nz_tensor *y,
                            nz_tensor **out);
 
+/* Zeros are the defaults. */
+typedef struct nz_matmul_options {
+    bool transpose_x, transpose_y;
+    const char *reduce; /* "sum", "mean", "max" or "min" */
+} nz_matmul_options;
+
+/* `options` may be NULL. */
+NZ_API nz_status nz_matmul_with(nz_context *ctx, const nz_tensor *x, const nz_tensor *y,
+                                const nz_matmul_options *options, nz_tensor **out);
+
+NZ_API nz_status nz_mv(nz_context *ctx, const nz_tensor *x, const nz_tensor *vec, nz_tensor **out);
+
 #endif

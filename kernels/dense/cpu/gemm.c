@@ -5,32 +5,115 @@
 
 #include <cblas.h>
 #include <omp.h>
+#include <string.h>
 
 NZ_PRODUCT_KERNELS(NZ_DECLARE_KERNEL)
 
 enum { LARGEST_TILE = 1024, SMALLEST_TILE = 128, WANTED_TILES = 8, GRAIN_FLOPS = 1 << 18 };
 
+/* Part of an operand, as BLAS takes it. */
+typedef struct block {
+    const void *data;
+    enum CBLAS_TRANSPOSE turn;
+    int stride;
+} block;
+
+/* out[m, n] = left[m, k] right[k, n] */
+typedef struct tile {
+    nz_dtype dtype;
+    int m, n, k, stride;
+    block left, right;
+    void *out;
+} tile;
+
+static const double one[2] = {1, 0}, zero[2] = {0, 0};
+
+static void multiply_matrices(const tile *t)
+{
+    block a = t->left, b = t->right;
+    if (t->dtype == NZ_FLOAT32)
+        cblas_sgemm(CblasRowMajor, a.turn, b.turn, t->m, t->n, t->k, 1, a.data, a.stride, b.data,
+                    b.stride, 0, t->out, t->stride);
+    else if (t->dtype == NZ_FLOAT64)
+        cblas_dgemm(CblasRowMajor, a.turn, b.turn, t->m, t->n, t->k, 1, a.data, a.stride, b.data,
+                    b.stride, 0, t->out, t->stride);
+    else
+        cblas_zgemm(CblasRowMajor, a.turn, b.turn, t->m, t->n, t->k, one, a.data, a.stride, b.data,
+                    b.stride, zero, t->out, t->stride);
+}
+
+/* out[count] = matrix[count, k] vector. Some versions of OpenBLAS multiply `out` by beta even when
+ * that is 0, so it is cleared here. */
+static void multiply_vector(const tile *t, block matrix, bool turned, int count, const void *vector)
+{
+    enum CBLAS_TRANSPOSE turn = turned ? CblasTrans : CblasNoTrans;
+    int m = turned ? t->k : count, n = turned ? count : t->k;
+    memset(t->out, 0, (size_t)count * nz_dtype_size(t->dtype));
+    if (t->dtype == NZ_FLOAT32)
+        cblas_sgemv(CblasRowMajor, turn, m, n, 1, matrix.data, matrix.stride, vector, 1, 1, t->out,
+                    1);
+    else if (t->dtype == NZ_FLOAT64)
+        cblas_dgemv(CblasRowMajor, turn, m, n, 1, matrix.data, matrix.stride, vector, 1, 1, t->out,
+                    1);
+    else
+        cblas_zgemv(CblasRowMajor, turn, m, n, one, matrix.data, matrix.stride, vector, 1, one,
+                    t->out, 1);
+}
+
+/* Signed integers wrap to the same bits as unsigned ones. */
+static void multiply_integers(const tile *t)
+{
+    enum { STRIP = 8 };
+    bool left_turned = t->left.turn == CblasTrans, right_turned = t->right.turn == CblasTrans;
+    int64_t left_down = left_turned ? 1 : t->left.stride;
+    int64_t left_across = left_turned ? t->left.stride : 1;
+    int64_t down = right_turned ? 1 : t->right.stride, across = right_turned ? t->right.stride : 1;
+    for (int64_t first = 0; first < t->n; first += STRIP) {
+        int64_t count = nz_min(STRIP, t->n - first);
+        const uint64_t *right = (const uint64_t *)t->right.data + first * across;
+        for (int64_t row = 0; row < t->m; row++) {
+            const uint64_t *left = (const uint64_t *)t->left.data + row * left_down;
+            uint64_t sums[STRIP] = {0};
+            for (int64_t k = 0; k < t->k; k++)
+#pragma GCC unroll 8
+                for (int i = 0; i < STRIP; i++)
+                    if (i < count)
+                        sums[i] += left[k * left_across] * right[k * down + i * across];
+            memcpy((uint64_t *)t->out + row * t->stride + first, sums, count * sizeof *sums);
+        }
+    }
+}
+
+static void multiply_tile(const nz_gemm_args *a, int64_t batch, nz_range rows, nz_range columns)
+{
+    int64_t size = nz_dtype_size(a->dtype), at[2];
+    nz_walk_offsets(&a->batches, batch, at);
+    at[0] += rows.begin * (a->left_turned ? 1 : a->inner);
+    at[1] += columns.begin * (a->right_turned ? a->inner : 1);
+    tile t = {a->dtype,
+              (int)(rows.end - rows.begin),
+              (int)(columns.end - columns.begin),
+              (int)a->inner,
+              (int)a->columns,
+              {(const char *)a->left + at[0] * size, a->left_turned ? CblasTrans : CblasNoTrans,
+               (int)(a->left_turned ? a->rows : a->inner)},
+              {(const char *)a->right + at[1] * size, a->right_turned ? CblasTrans : CblasNoTrans,
+               (int)(a->right_turned ? a->inner : a->columns)},
+              (char *)a->out + ((batch * a->rows + rows.begin) * a->columns + columns.begin) * size};
+    if (nz_dtype_in(a->dtype, NZ_INTEGER_DTYPES))
+        multiply_integers(&t);
+    else if (a->columns == 1)
+        multiply_vector(&t, t.left, a->left_turned, t.m, t.right.data);
+    else if (a->rows == 1)
+        multiply_vector(&t, t.right, !a->right_turned, t.n, t.left.data);
+    else
+        multiply_matrices(&t);
+}
+
 typedef struct tiling {
     const nz_gemm_args *args;
     int64_t side, down, across;
 } tiling;
-
-static void multiply_tile(const nz_gemm_args *a, int64_t batch, nz_range rows, nz_range columns)
-{
-    int m = (int)(rows.end - rows.begin), n = (int)(columns.end - columns.begin);
-    int k = (int)a->inner, width = (int)a->columns;
-    int64_t left = batch * a->left_step + rows.begin * k;
-    int64_t right = batch * a->right_step + columns.begin;
-    int64_t out = (batch * a->rows + rows.begin) * width + columns.begin;
-    if (a->dtype == NZ_FLOAT32)
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, m, n, k, 1,
-                    (const float *)a->left + left, k, (const float *)a->right + right, width, 0,
-                    (float *)a->out + out, width);
-    else
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, m, n, k, 1,
-                    (const double *)a->left + left, k, (const double *)a->right + right, width, 0,
-                    (double *)a->out + out, width);
-}
 
 static void multiply_tiles(const void *args, nz_range tiles)
 {
@@ -38,10 +121,10 @@ static void multiply_tiles(const void *args, nz_range tiles)
     /* OpenBLAS takes its thread count from this setting, which belongs to the calling thread. */
     int threads = omp_get_max_threads();
     omp_set_num_threads(1);
-    for (int64_t tile = tiles.begin; tile < tiles.end; tile++)
-        multiply_tile(t->args, tile / t->across / t->down,
-                      nz_part_of(t->args->rows, t->down, tile / t->across % t->down),
-                      nz_part_of(t->args->columns, t->across, tile % t->across));
+    for (int64_t i = tiles.begin; i < tiles.end; i++)
+        multiply_tile(t->args, i / t->across / t->down,
+                      nz_part_of(t->args->rows, t->down, i / t->across % t->down),
+                      nz_part_of(t->args->columns, t->across, i % t->across));
     omp_set_num_threads(threads);
 }
 
@@ -53,10 +136,11 @@ static tiling tiling_of(const nz_gemm_args *a, int64_t side)
 void nz_cpu_gemm(const nz_stream *stream, const void *args)
 {
     const nz_gemm_args *a = args;
+    int64_t batches = nz_product(a->batches.rank, a->batches.shape);
     tiling t = tiling_of(a, LARGEST_TILE);
-    while (t.side > SMALLEST_TILE && a->batches * t.down * t.across < WANTED_TILES)
+    while (t.side > SMALLEST_TILE && batches * t.down * t.across < WANTED_TILES)
         t = tiling_of(a, t.side / 2);
     int64_t flops = 2 * nz_min(a->rows, t.side) * nz_min(a->columns, t.side) * a->inner;
-    nz_parallel_for(stream, a->batches * t.down * t.across, nz_divide_up(GRAIN_FLOPS, flops),
+    nz_parallel_for(stream, batches * t.down * t.across, nz_divide_up(GRAIN_FLOPS, flops),
                     multiply_tiles, &t);
 }

@@ -1,16 +1,18 @@
-/* Sparse times dense.
+/* Sparse times dense, in reals.
  *
  * A panel of one output row stays in registers while the row's entries pick rows of the dense
  * operand, so each output is written once and never read. Threads get equal shares of rows plus
- * entries. A row is summed by one thread, in an order that the sizes alone decide. */
-#include "kernels/cpu/simd.h"
-#include "kernels/sparse/product.h"
+ * entries. A row is summed by one thread, in an order that the sizes alone decide.
+ *
+ * A transposed operand is turned one panel at a time, and a transposed output a few rows at a time.
+ * Dense times sparse is the case with both. */
+#include "kernels/sparse/cpu/row_work.h"
+#include "kernels/sparse/cpu/spmm_panel.h"
 
 NZ_PRODUCT_KERNELS(NZ_DECLARE_KERNEL)
 
 /* Tuned on bench/spmm.py. */
 enum {
-    ROW_COST = 4,             /* in entries */
     GRAIN_VECTORS = 8192,     /* the multiply-adds that are worth a thread */
     LONG_ROW = 16,            /* entries, on average */
     CHUNK_ROWS = 64,          /* that take every panel before the next do */
@@ -19,248 +21,255 @@ enum {
     PREFETCH_LINES = 256
 };
 
-enum { PANEL_VECTORS = NZ_VECTOR_REGISTERS / 2, MAX_CHAINS = 4 };
-
-/* Some columns of one batch's product. */
-typedef struct panel {
-    const int64_t *offsets;
-    const int32_t *columns;
-    const nz_real *values, *dense;
-    nz_real *out;
-    int64_t dense_stride, out_stride;
-    /* Where the last vector starts. It ends with the row, so it may repeat columns of the one
-     * before, and they come out the same. That is faster than a masked load and store. */
-    int64_t dense_last, out_last;
-    int last_bytes; /* 16, 32 or a whole vector */
-    int lanes;      /* of an output that is narrower than one vector */
-    bool streaming, long_rows;
-    int64_t ahead, last_entry; /* how many entries ahead to prefetch, if any, and how far */
-} panel;
-
-/* What a copy of the row loop is compiled for. */
-typedef struct variant {
-    int vectors, last_bytes, chains;
-    bool narrow;
-    bool prefetching; /* only this one streams: a test on each row would slow short rows */
-} variant;
-
-NZ_INLINE void add_entry(const panel *p, variant v, int64_t entry, nz_vector *sums)
-{
-    const nz_real *from = p->dense + p->columns[entry] * p->dense_stride;
-    nz_vector x = nz_splat(p->values[entry]);
-    if (v.prefetching) {
-        int64_t later = p->columns[nz_min(entry + p->ahead, p->last_entry)] * p->dense_stride;
-#pragma GCC unroll 16
-        for (int i = 0; i < v.vectors; i += NZ_ALIGNMENT / NZ_VECTOR_BYTES)
-            __builtin_prefetch(p->dense + later + i * NZ_LANES);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < v.vectors; i++) {
-        const nz_real *at = from + (i > 0 && i == v.vectors - 1 ? p->dense_last : i * NZ_LANES);
-        int bytes = i == v.vectors - 1 ? v.last_bytes : NZ_VECTOR_BYTES;
-        sums[i] =
-            nz_fma(x, v.narrow ? nz_load_first(at, p->lanes) : nz_load_bytes(at, bytes), sums[i]);
-    }
-}
-
-NZ_INLINE void store_row(const panel *p, variant v, nz_real *to, const nz_vector *sums)
-{
-#pragma GCC unroll 16
-    for (int i = 0; i < v.vectors; i++) {
-        nz_real *at = to + (i > 0 && i == v.vectors - 1 ? p->out_last : i * NZ_LANES);
-        if (v.narrow)
-            nz_store_first(at, sums[i], p->lanes);
-        else if (v.prefetching && v.last_bytes == NZ_VECTOR_BYTES && p->streaming)
-            nz_store_streaming(at, sums[i]);
-        else
-            nz_store_bytes(at, sums[i], i == v.vectors - 1 ? v.last_bytes : NZ_VECTOR_BYTES);
-    }
-}
-
-NZ_INLINE void multiply_rows(panel p, variant v, nz_range rows)
-{
-    int64_t entry = p.offsets[rows.begin];
-    for (int64_t row = rows.begin; row < rows.end; row++) {
-        nz_vector sums[MAX_CHAINS][PANEL_VECTORS] = {0};
-        int64_t end = p.offsets[row + 1];
-        for (; v.chains > 1 && entry + v.chains <= end; entry += v.chains)
-#pragma GCC unroll 4
-            for (int chain = 0; chain < v.chains; chain++)
-                add_entry(&p, v, entry + chain, sums[chain]);
-        for (; entry < end; entry++)
-            add_entry(&p, v, entry, sums[0]);
-#pragma GCC unroll 4
-        for (int chain = 1; chain < v.chains; chain++)
-#pragma GCC unroll 4
-            for (int i = 0; i < v.vectors; i++)
-                sums[0][i] += sums[chain][i];
-        store_row(&p, v, p.out + row * p.out_stride, sums[0]);
-    }
-}
-
-/* A long row on few vectors would wait on each sum in turn, so its entries alternate between
- * chains. Short rows overlap each other, and would only pay for the extra branches. */
-NZ_INLINE void multiply_shaped(const panel *p, int vectors, int last_bytes, bool narrow,
-                               nz_range rows)
-{
-    int chains = vectors == 1 ? MAX_CHAINS : 2;
-    if (p->ahead > 0)
-        multiply_rows(*p, (variant){vectors, last_bytes, 1, narrow, true}, rows);
-    else if (p->long_rows && vectors <= 4)
-        multiply_rows(*p, (variant){vectors, last_bytes, chains, narrow, false}, rows);
-    else
-        multiply_rows(*p, (variant){vectors, last_bytes, 1, narrow, false}, rows);
-}
-
-NZ_INLINE void multiply_sized(const panel *p, int size, nz_range rows)
-{
-    if (size > 1 && NZ_VECTOR_BYTES > 16 && p->last_bytes == 16)
-        multiply_shaped(p, size, 16, false, rows);
-    else if (size > 1 && NZ_VECTOR_BYTES > 32 && p->last_bytes == 32)
-        multiply_shaped(p, size, 32, false, rows);
-    else
-        multiply_shaped(p, size + !size, NZ_VECTOR_BYTES, !size, rows);
-}
-
-/* By the number of vectors in the panel. 0 stands for part of one. */
-#define UP_TO_8(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
-#if NZ_VECTOR_REGISTERS == 32
-#define FOR_EACH_SIZE(X) UP_TO_8(X) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16)
-#else
-#define FOR_EACH_SIZE(X) UP_TO_8(X)
-#endif
-#define DEFINE(size)                                                                               \
-    static void multiply_##size(const panel *p, nz_range rows)                                     \
-    {                                                                                              \
-        multiply_sized(p, size, rows);                                                             \
-    }
-#define NAME(size) multiply_##size,
-
-FOR_EACH_SIZE(DEFINE)
-static void (*const multiply_panel[])(const panel *, nz_range) = {FOR_EACH_SIZE(NAME)};
+enum { PACKED_WIDTH = NZ_SPMM_PANEL_BYTES / sizeof(nz_real) };
 
 /* How one product is carried out. */
 typedef struct product {
     nz_spmm_args args;
+    const nz_row_loop *loops;
     int64_t vectors, panels; /* in a row; the panels share the vectors evenly */
-    int64_t work;            /* entries, plus ROW_COST for each row */
-    int threads;
+    int64_t work;            /* of one panel */
+    int64_t shares;
 } product;
 
-/* Returns which of multiply_panel suits it. */
-static int panel_of(const product *t, int64_t index, int64_t batch, panel *p)
+static nz_panel panel_of(const product *t, int64_t index, int64_t batch)
 {
     const nz_spmm_args *a = &t->args;
-    int64_t row_bytes = a->width * (int64_t)sizeof(nz_real), rows = a->batches * a->rows;
+    const nz_matrices *m = &a->sparse;
+    int64_t size = sizeof(nz_real), row_bytes = a->width * size;
     nz_range vectors = nz_part_of(t->vectors, t->panels, index);
     int64_t count = vectors.end - vectors.begin, first = vectors.begin * NZ_LANES;
-    int64_t size = sizeof(nz_real), end = nz_min(vectors.end * NZ_LANES, a->width) - first;
-    int last_bytes = 1 << nz_index_bits(nz_max((end - (count - 1) * NZ_LANES) * size, 16));
-    int64_t last = end - last_bytes / size;
-    *p = (panel){a->offsets,
-                 a->columns,
-                 a->values,
-                 (const nz_real *)a->dense + batch * a->dense_step + first,
-                 (nz_real *)a->out + first,
-                 a->width,
-                 a->width,
-                 last,
-                 last,
-                 last_bytes,
-                 (int)nz_min(a->width, NZ_LANES),
-                 .streaming = row_bytes % NZ_ALIGNMENT == 0 && rows * row_bytes >= STREAM_BYTES,
-                 .long_rows = a->nnz >= LONG_ROW * rows,
-                 .last_entry = a->nnz - 1};
-    if (a->inner * row_bytes > PREFETCH_BYTES)
-        p->ahead = (int64_t)PREFETCH_LINES * NZ_ALIGNMENT / NZ_VECTOR_BYTES / count;
-    return a->width < NZ_LANES ? 0 : (int)count;
+    int64_t width = nz_min(vectors.end * NZ_LANES, a->width) - first;
+    int last_bytes = t->loops == NZ_FOR_TYPE(sum_loops)
+                         ? 1 << nz_index_bits(nz_max((width - (count - 1) * NZ_LANES) * size, 16))
+                         : NZ_VECTOR_BYTES;
+    nz_panel p = {
+        nz_batch_offsets(m, batch),
+        m->columns,
+        m->values,
+        (const nz_real *)a->dense + batch * a->dense_step + first * (a->dense_turned ? a->inner : 1),
+        (nz_real *)a->out + batch * m->rows * a->width + first * (a->out_turned ? m->rows : 1),
+        a->width,
+        a->width,
+        first,
+        width,
+        width - last_bytes / size,
+        last_bytes,
+        a->width < NZ_LANES ? 0 : (int)count,
+        .streaming = !a->out_turned && row_bytes % NZ_ALIGNMENT == 0 &&
+                     a->batches * m->rows * row_bytes >= STREAM_BYTES,
+        .long_rows = m->nnz >= LONG_ROW * m->count * m->rows,
+        .last_entry = m->nnz - 1,
+        .args = a};
+    if (a->inner * (a->dense_turned ? width * size : row_bytes) > PREFETCH_BYTES)
+        p.ahead = (int64_t)PREFETCH_LINES * NZ_ALIGNMENT / NZ_VECTOR_BYTES / count;
+    return p;
 }
 
-/* The first row that starts at or after this much work. */
-static int64_t row_at(const nz_spmm_args *a, int64_t work)
+NZ_INLINE void turn_square(nz_real *to, int64_t to_stride, const nz_real *from, int64_t from_stride,
+                           int lines, int length, bool whole)
 {
-    int64_t first = 0;
-    for (int64_t count = a->batches * a->rows + 1; count > 1; count -= count / 2) {
-        int64_t probe = first + count / 2 - 1;
-        first += a->offsets[probe] + ROW_COST * probe < work ? count / 2 : 0;
+    nz_vector v[NZ_LANES] = {0};
+#pragma GCC unroll 16
+    for (int i = 0; i < NZ_LANES; i++)
+        if (whole)
+            v[i] = nz_load(from + i * from_stride);
+        else if (i < lines)
+            v[i] = nz_load_first(from + i * from_stride, length);
+    nz_transpose_square(v);
+#pragma GCC unroll 16
+    for (int i = 0; i < NZ_LANES; i++)
+        if (whole)
+            nz_store(to + i * to_stride, v[i]);
+        else if (i < length)
+            nz_store_first(to + i * to_stride, v[i], lines);
+}
+
+/* Transposes [lines, length]. */
+static void turn(nz_real *to, int64_t to_stride, const nz_real *from, int64_t from_stride,
+                 int64_t lines, int64_t length)
+{
+    for (int64_t at = 0; at < length; at += NZ_LANES)
+        for (int64_t line = 0; line < lines; line += NZ_LANES) {
+            int down = (int)nz_min(lines - line, NZ_LANES);
+            int across = (int)nz_min(length - at, NZ_LANES);
+            nz_real *out = to + at * to_stride + line;
+            const nz_real *in = from + line * from_stride + at;
+            if (down == NZ_LANES && across == NZ_LANES)
+                turn_square(out, to_stride, in, from_stride, down, across, true);
+            else
+                turn_square(out, to_stride, in, from_stride, down, across, false);
+        }
+}
+
+static void multiply_turned(const product *t, const nz_panel *p, nz_range rows)
+{
+    _Alignas(NZ_ALIGNMENT) nz_real tile[CHUNK_ROWS * PACKED_WIDTH];
+    nz_panel part = *p;
+    part.out = tile;
+    part.out_stride = PACKED_WIDTH;
+    for (int64_t row = rows.begin, count; row < rows.end; row += count) {
+        count = nz_min(CHUNK_ROWS - row % CHUNK_ROWS, rows.end - row);
+        part.offsets = p->offsets + row;
+        t->loops[p->size](&part, (nz_range){0, count});
+        turn(p->out + row, t->args.sparse.rows, tile, PACKED_WIDTH, count, p->width);
     }
-    return first;
+}
+
+static void multiply(const product *t, const nz_panel *p, nz_range rows)
+{
+    if (t->args.out_turned)
+        multiply_turned(t, p, rows);
+    else
+        t->loops[p->size](p, rows);
 }
 
 /* A few rows take every panel before the next few, while their entries are in cache. */
 static void multiply_in_place(const void *args, nz_range work)
 {
     const product *t = args;
-    const nz_spmm_args *a = &t->args;
-    for (int64_t row = row_at(a, work.begin), end = row_at(a, work.end); row < end;) {
-        int64_t batch = row / a->rows, stop = t->panels > 1 ? nz_min(end, row + CHUNK_ROWS) : end;
-        nz_range rows = {row, nz_min(stop, (batch + 1) * a->rows)};
-        panel p;
-        for (int64_t index = 0; index < t->panels; index++)
-            multiply_panel[panel_of(t, index, batch, &p)](&p, rows);
-        row = rows.end;
+    const nz_matrices *m = &t->args.sparse;
+    for (nz_row_span span = nz_first_span(m, work); nz_has_rows(span); span = nz_next_span(m, span)) {
+        for (nz_range rows = span.rows; rows.begin < span.rows.end; rows.begin = rows.end) {
+            rows.end = t->panels > 1 ? nz_min(span.rows.end, rows.begin + CHUNK_ROWS) : rows.end;
+            for (int64_t index = 0; index < t->panels; index++) {
+                nz_panel p = panel_of(t, index, span.batch);
+                multiply(t, &p, rows);
+            }
+        }
     }
     nz_finish_streaming();
+}
+
+/* The panel once it has been packed. */
+static nz_panel packed_at(nz_panel p, const nz_real *packed)
+{
+    bool whole_lines = p.args->width * sizeof(nz_real) > NZ_ALIGNMENT;
+    p.dense = packed;
+    p.dense_stride = whole_lines ? p.size * NZ_LANES : p.width;
+    return p;
 }
 
 /* Only the `used` rows are copied, but each keeps its number. */
-static void pack(panel *p, int vectors, nz_range used, nz_real *packed)
+static void pack(const nz_panel *p, nz_range used, nz_real *packed)
 {
-    int64_t last = (vectors - 1) * NZ_LANES;
-    int last_lanes = p->last_bytes / (int)sizeof(nz_real);
+    int64_t stride = packed_at(*p, packed).dense_stride;
+    if (p->args->dense_turned) {
+        turn(packed + used.begin * stride, stride, p->dense + used.begin, p->args->inner, p->width,
+             used.end - used.begin);
+        return;
+    }
+    int64_t last = (p->size - 1) * NZ_LANES;
     for (int64_t row = used.begin; row < used.end; row++) {
         const nz_real *from = p->dense + row * p->dense_stride;
-        nz_real *to = packed + row * vectors * NZ_LANES;
+        nz_real *to = packed + row * stride;
         for (int64_t at = 0; at < last; at += NZ_LANES)
             nz_store(to + at, nz_load(from + at));
-        nz_store(to + last, nz_load_first(from + p->dense_last, last_lanes));
+        nz_store(to + last, nz_load_first(from + last, (int)(p->width - last)));
     }
-    p->dense = packed;
-    p->dense_stride = vectors * NZ_LANES;
-    p->dense_last = last;
 }
 
-static nz_range columns_used(const nz_spmm_args *a, nz_range rows)
+static nz_range columns_used(const nz_matrices *m, nz_row_span span)
 {
+    const int64_t *offsets = nz_batch_offsets(m, span.batch);
     int32_t least = INT32_MAX, greatest = -1;
-    for (int64_t i = a->offsets[rows.begin]; i < a->offsets[rows.end]; i++) {
-        least = a->columns[i] < least ? a->columns[i] : least;
-        greatest = a->columns[i] > greatest ? a->columns[i] : greatest;
+    for (int64_t i = offsets[span.rows.begin]; i < offsets[span.rows.end]; i++) {
+        least = m->columns[i] < least ? m->columns[i] : least;
+        greatest = m->columns[i] > greatest ? m->columns[i] : greatest;
     }
-    return (nz_range){least, greatest + 1};
+    return greatest < 0 ? (nz_range){0} : (nz_range){least, greatest + 1};
 }
 
-/* Each thread's share of the rows packs its own copy of a panel, since a shared copy costs more to
- * pass between cores than it saves. */
+static void pack_and_multiply(const product *t, nz_range panels, nz_range work, nz_real *packed)
+{
+    const nz_matrices *m = &t->args.sparse;
+    for (nz_row_span span = nz_first_span(m, work); nz_has_rows(span); span = nz_next_span(m, span)) {
+        nz_range used = columns_used(m, span);
+        for (int64_t index = panels.begin; index < panels.end; index++) {
+            nz_panel p = panel_of(t, index, span.batch);
+            pack(&p, used, packed);
+            p = packed_at(p, packed);
+            multiply(t, &p, span.rows);
+        }
+    }
+    nz_finish_streaming();
+}
+
+/* Each share packs the panels that it needs. Turning one is dear, so a transposed operand is shared
+ * out by panels first, and any other by rows. */
 static void multiply_packed(const void *args, nz_range shares)
 {
     const product *t = args;
-    const nz_spmm_args *a = &t->args;
-    char *packed = (char *)a->workspace + shares.begin * a->inner * NZ_SPMM_PANEL_BYTES;
-    nz_range rows = {row_at(a, nz_part_of(t->work, t->threads, shares.begin).begin),
-                     row_at(a, nz_part_of(t->work, t->threads, shares.end - 1).end)};
-    nz_range used = columns_used(a, rows);
-    for (int64_t index = 0; index < t->panels; index++) {
-        panel p;
-        int vectors = panel_of(t, index, 0, &p);
-        pack(&p, vectors, used, (nz_real *)packed);
-        multiply_panel[vectors](&p, rows);
+    nz_real *packed = (nz_real *)((char *)t->args.workspace +
+                                  shares.begin * nz_spmm_packed_bytes(&t->args, sizeof(nz_real)));
+    int64_t rounds = t->args.dense_turned ? t->panels : 1;
+    int64_t begin = nz_part_of(rounds * t->work, t->shares, shares.begin).begin;
+    int64_t end = nz_part_of(rounds * t->work, t->shares, shares.end - 1).end;
+    while (begin < end) {
+        int64_t round = begin / t->work, done = begin % t->work;
+        int64_t whole = done == 0 ? (end - begin) / t->work : 0;
+        nz_range work = {done, nz_min(t->work, done + end - begin)};
+        nz_range panels = {round, rounds == 1 ? t->panels : round + nz_max(whole, 1)};
+        pack_and_multiply(t, panels, work, packed);
+        begin += nz_max(whole, 1) * (work.end - work.begin);
     }
+}
+
+/* A panel that all threads pack, and then all use. */
+typedef struct shared_panel {
+    const product *t;
+    nz_panel panel;
+    int64_t work_before; /* its batch */
+} shared_panel;
+
+static void pack_shared(const void *args, nz_range rows)
+{
+    const shared_panel *s = args;
+    pack(&s->panel, rows, s->t->args.workspace);
+}
+
+static void multiply_shared(const void *args, nz_range work)
+{
+    const shared_panel *s = args;
+    nz_panel p = packed_at(s->panel, s->t->args.workspace);
+    nz_range all = {s->work_before + work.begin, s->work_before + work.end};
+    multiply(s->t, &p, nz_first_span(&s->t->args.sparse, all).rows);
     nz_finish_streaming();
+}
+
+static void multiply_panel_by_panel(const nz_stream *stream, const product *t)
+{
+    const nz_matrices *m = &t->args.sparse;
+    for (int64_t batch = 0, before = 0; batch < t->args.batches; batch++) {
+        const int64_t *offsets = nz_batch_offsets(m, batch);
+        int64_t work = offsets[m->rows] - offsets[0] + NZ_ROW_COST * m->rows;
+        for (int64_t index = 0; index < t->panels; index++) {
+            shared_panel s = {t, panel_of(t, index, batch), before};
+            nz_parallel_for(stream, t->args.inner, nz_grain_of_bytes(NZ_SPMM_PANEL_BYTES),
+                            pack_shared, &s);
+            nz_parallel_for(stream, work, GRAIN_VECTORS, multiply_shared, &s);
+        }
+        before += work;
+    }
 }
 
 void NZ_FOR_TYPE(spmm)(const nz_stream *stream, const void *args)
 {
     const nz_spmm_args *a = args;
-    int64_t vectors = nz_divide_up(a->width, NZ_LANES), widest = PANEL_VECTORS;
-    if (nz_spmm_reuses_dense(a))
-        widest = nz_min(widest, NZ_SPMM_PANEL_BYTES / NZ_VECTOR_BYTES);
+    bool plain = a->heads == 1 && a->terms == NZ_TERMS_SUM;
+    int64_t vectors = nz_divide_up(a->width, NZ_LANES);
+    int64_t widest = plain ? NZ_SUM_VECTORS : NZ_REDUCE_VECTORS;
+    if (nz_spmm_reuses_dense(a) || a->dense_turned || a->out_turned)
+        widest = nz_min(widest, PACKED_WIDTH / NZ_LANES);
     /* Of several panels each gets two vectors or more, so a last vector repeats only its own. */
-    product t = {*a, vectors, nz_divide_up(vectors, widest),
-                 a->nnz + ROW_COST * a->batches * a->rows, stream->threads};
-    if (a->workspace)
-        nz_parallel_for(stream, t.threads, 1, multiply_packed, &t);
+    product t = {*a, plain ? NZ_FOR_TYPE(sum_loops) : NZ_FOR_TYPE(reduce_loops), vectors,
+                 nz_divide_up(vectors, widest), nz_work_of(&a->sparse, a->batches)};
+    int64_t grain = nz_divide_up(GRAIN_VECTORS, vectors);
+    t.shares = nz_min(stream->threads, nz_max((t.work + a->batches * a->inner) / grain, 1));
+    if (!a->workspace)
+        nz_parallel_for(stream, t.work, grain, multiply_in_place, &t);
+    else if (nz_spmm_shares_panel(a, sizeof(nz_real)))
+        multiply_panel_by_panel(stream, &t);
     else
-        nz_parallel_for(stream, t.work, nz_divide_up(GRAIN_VECTORS, vectors), multiply_in_place,
-                        &t);
+        nz_parallel_for(stream, t.shares, 1, multiply_packed, &t);
 }

@@ -1,0 +1,56 @@
+/* Cuts the rows of a product, over all batches, into shares of equal work: rows plus entries. */
+#ifndef NZ_KERNELS_SPARSE_CPU_ROW_WORK_H
+#define NZ_KERNELS_SPARSE_CPU_ROW_WORK_H
+
+#include "kernels/cpu/entries.h"
+#include "kernels/sparse/product.h"
+
+enum { NZ_ROW_COST = 4 }; /* in entries */
+
+static inline int64_t nz_work_of(const nz_matrices *m, int64_t batches)
+{
+    return (m->nnz + NZ_ROW_COST * m->count * m->rows) * (m->count > 1 ? 1 : batches);
+}
+
+/* The first row that starts at or after this much work. */
+static inline int64_t nz_row_at_work(const nz_matrices *m, int64_t work)
+{
+    int64_t stored = nz_work_of(m, 1), rows = m->count * m->rows, first = 0, rest = work % stored;
+    for (int64_t count = rest > 0 ? rows + 1 : 0; count > 1; count -= count / 2) {
+        int64_t probe = first + count / 2 - 1;
+        first += m->offsets[probe] + NZ_ROW_COST * probe < rest ? count / 2 : 0;
+    }
+    return work / stored * rows + first;
+}
+
+/* Some rows of one batch, out of a share that may cross several. */
+typedef struct nz_row_span {
+    int64_t batch;
+    nz_range rows; /* within the batch */
+    int64_t left;  /* the rows of the share after these */
+} nz_row_span;
+
+static inline nz_row_span nz_span_from(const nz_matrices *m, int64_t row, int64_t count)
+{
+    int64_t first = row % m->rows, taken = nz_min(count, m->rows - first);
+    return (nz_row_span){row / m->rows, {first, first + taken}, count - taken};
+}
+
+static inline nz_row_span nz_first_span(const nz_matrices *m, nz_range work)
+{
+    int64_t row = nz_row_at_work(m, work.begin);
+    return nz_span_from(m, row, nz_row_at_work(m, work.end) - row);
+}
+
+static inline nz_row_span nz_next_span(const nz_matrices *m, nz_row_span span)
+{
+    return span.left > 0 ? nz_span_from(m, (span.batch + 1) * m->rows, span.left)
+                         : (nz_row_span){0};
+}
+
+static inline bool nz_has_rows(nz_row_span span)
+{
+    return span.rows.begin < span.rows.end;
+}
+
+#endif

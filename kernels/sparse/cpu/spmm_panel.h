@@ -1,0 +1,85 @@
+/* What the row loops of sparse x dense share with the code that hands them their work. */
+#ifndef NZ_KERNELS_SPARSE_CPU_SPMM_PANEL_H
+#define NZ_KERNELS_SPARSE_CPU_SPMM_PANEL_H
+
+#include "kernels/cpu/lanes.h"
+#include "kernels/sparse/product.h"
+
+/* The most vectors in a panel: for a plain sum, and with heads or any other reduction. */
+enum { NZ_SUM_VECTORS = NZ_VECTOR_REGISTERS / 2, NZ_REDUCE_VECTORS = NZ_VECTOR_REGISTERS / 4 };
+
+/* Some columns of one batch's product. */
+typedef struct nz_panel {
+    const int64_t *offsets;
+    const int32_t *columns;
+    const nz_real *values, *dense;
+    nz_real *out;
+    int64_t dense_stride, out_stride;
+    int64_t first, width; /* its columns */
+    /* Where the last vector starts. It ends with the row, so it may repeat columns of the one
+     * before, and they come out the same. That is faster than a masked load and store. */
+    int64_t last;
+    int last_bytes; /* a whole vector, or for a plain sum 16 or 32 */
+    int size;       /* in vectors; 0 stands for part of one */
+    bool streaming, long_rows;
+    int64_t ahead, last_entry; /* how many entries ahead to prefetch, if any, and how far */
+    const nz_spmm_args *args;
+} nz_panel;
+
+/* What a copy of a row loop is compiled for. */
+typedef struct nz_panel_shape {
+    int vectors, last_bytes;
+    bool narrow;
+} nz_panel_shape;
+
+NZ_INLINE int64_t nz_panel_column(const nz_panel *p, nz_panel_shape s, int i)
+{
+    return i > 0 && i == s.vectors - 1 ? p->last : i * NZ_LANES;
+}
+
+/* Vector i of a row of the dense operand. */
+NZ_INLINE nz_vector nz_panel_load(const nz_panel *p, nz_panel_shape s, const nz_real *row, int i)
+{
+    const nz_real *at = row + nz_panel_column(p, s, i);
+    return s.narrow ? nz_load_first(at, (int)p->width)
+                    : nz_load_bytes(at, i == s.vectors - 1 ? s.last_bytes : NZ_VECTOR_BYTES);
+}
+
+NZ_INLINE void nz_panel_prefetch(const nz_panel *p, nz_panel_shape s, int64_t entry)
+{
+    int64_t later = p->columns[nz_min(entry + p->ahead, p->last_entry)] * p->dense_stride;
+#pragma GCC unroll 16
+    for (int i = 0; i < s.vectors; i += NZ_ALIGNMENT / NZ_VECTOR_BYTES)
+        __builtin_prefetch(p->dense + later + i * NZ_LANES);
+}
+
+NZ_INLINE void nz_panel_store(const nz_panel *p, nz_panel_shape s, bool may_stream, int64_t row,
+                              const nz_vector *results)
+{
+#pragma GCC unroll 16
+    for (int i = 0; i < s.vectors; i++) {
+        nz_real *at = p->out + row * p->out_stride + nz_panel_column(p, s, i);
+        if (s.narrow)
+            nz_store_first(at, results[i], (int)p->width);
+        else if (may_stream && s.last_bytes == NZ_VECTOR_BYTES && p->streaming)
+            nz_store_streaming(at, results[i]);
+        else
+            nz_store_bytes(at, results[i], i == s.vectors - 1 ? s.last_bytes : NZ_VECTOR_BYTES);
+    }
+}
+
+#define NZ_SIZES_TO_4(X) X(0) X(1) X(2) X(3) X(4)
+#define NZ_SIZES_TO_8(X) NZ_SIZES_TO_4(X) X(5) X(6) X(7) X(8)
+#if NZ_VECTOR_REGISTERS == 32
+#define NZ_EACH_SUM_SIZE(X) NZ_SIZES_TO_8(X) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16)
+#define NZ_EACH_REDUCE_SIZE(X) NZ_SIZES_TO_8(X)
+#else
+#define NZ_EACH_SUM_SIZE(X) NZ_SIZES_TO_8(X)
+#define NZ_EACH_REDUCE_SIZE(X) NZ_SIZES_TO_4(X)
+#endif
+
+/* The row loops, by the panel's size. */
+typedef void (*nz_row_loop)(const nz_panel *p, nz_range rows);
+extern const nz_row_loop NZ_FOR_TYPE(sum_loops)[], NZ_FOR_TYPE(reduce_loops)[];
+
+#endif

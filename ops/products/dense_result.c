@@ -1,0 +1,111 @@
+/* The products that have a dense factor. */
+#include "ops/entries.h"
+#include "ops/products/product.h"
+#include "ops/rearrange.h"
+
+/* The strides of dense x through the batch axes of the product. */
+static void batch_strides(const nz_matmul_sizes *p, const nz_tensor *x, int64_t *strides)
+{
+    for (int axis = 0; axis < p->batch_rank; axis++) {
+        int own = axis - p->batch_rank + x->rank - 2;
+        strides[axis] = own >= 0 && x->shape[own] > 1 ? x->strides[own] : 0;
+    }
+}
+
+void nz_dense_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
+{
+    const nz_factors *f = &p->factors;
+    int64_t left[NZ_MAX_RANK], right[NZ_MAX_RANK];
+    batch_strides(p, f->x, left);
+    batch_strides(p, f->y, right);
+    nz_gemm_args args = {out,           nz_data(f->x),
+                         nz_data(f->y), job->dtype,
+                         p->rows,       p->inner,
+                         p->columns,    nz_walk_of(p->batch_rank, p->shape, left, right),
+                         f->transpose_x, f->transpose_y};
+    /* Batches that all meet one y are just more rows. */
+    if (nz_tensor_nnz(f->y) == p->inner * p->columns && !f->transpose_x &&
+        p->batches * p->rows <= INT32_MAX) {
+        args.rows *= p->batches;
+        args.batches = nz_walk_of(0, NULL, NULL, NULL);
+    }
+    nz_job_launch(job, job->stream->device->kernels->gemm, &args, sizeof args);
+}
+
+/* A caller may rewrite its own array between calls, so only owned values are cached. */
+static const nz_buffer *values_in_order(nz_job *job, const nz_tensor *x, const int64_t *order,
+                                        bool transposed)
+{
+    int64_t entry_bytes = nz_entry_width(x) * nz_dtype_size(x->dtype);
+    int64_t depends_on[] = {x->pattern->id, transposed, entry_bytes};
+    nz_plan_key key = {"values by rows", depends_on, sizeof depends_on};
+    const nz_buffer *values = nz_job_find(job, &x->buffer->plans, key);
+    if (values)
+        return values;
+    values = nz_gather_rows(job, nz_data(x), entry_bytes, order, x->pattern->nnz);
+    if (values && x->buffer->owned)
+        nz_cache_keep(&x->buffer->plans, key, values);
+    return values;
+}
+
+nz_matrices nz_matrices_of(nz_job *job, const nz_tensor *x, bool transposed)
+{
+    nz_rows rows = nz_rows_of(job, x->pattern, transposed, false);
+    const nz_pattern *csr = rows.pattern;
+    const nz_buffer *values =
+        rows.order ? values_in_order(job, x, rows.order, transposed) : x->buffer;
+    if (!csr || !values)
+        return (nz_matrices){0};
+    return (nz_matrices){csr->offsets->data,
+                         csr->indices->data,
+                         values->data,
+                         nz_product(csr->rank - 2, csr->shape),
+                         csr->shape[csr->rank - 2],
+                         csr->nnz};
+}
+
+/* Batches are just more rows if only the sparse factor has them. If only the dense one has, and it
+ * and the output are both stored by columns, they are more columns. */
+static void join_batches(nz_spmm_args *a)
+{
+    if (a->dense_step == 0 && !a->out_turned) {
+        a->sparse.rows *= a->sparse.count;
+        a->sparse.count = a->batches = 1;
+    } else if (a->sparse.count == 1 && a->dense_turned && a->out_turned) {
+        a->width *= a->batches;
+        a->batches = 1;
+    }
+}
+
+/* With the dense factor on the left, it works out the transpose of the product. */
+void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
+{
+    const nz_factors *f = &p->factors;
+    bool swapped = f->x->layout == NZ_DENSE;
+    const nz_tensor *dense = swapped ? f->x : f->y;
+    int64_t width = swapped ? p->rows : p->columns;
+    nz_spmm_args a = {out,
+                      swapped ? nz_matrices_of(job, f->y, !f->transpose_y)
+                              : nz_matrices_of(job, f->x, f->transpose_x),
+                      nz_data(dense),
+                      p->batches,
+                      p->inner,
+                      width,
+                      p->heads,
+                      p->batches > 1 && dense->rank > 2 ? p->inner * width : 0,
+                      f->terms,
+                      .dense_turned = swapped ? !f->transpose_x || width == 1 : f->transpose_y,
+                      .out_turned = swapped};
+    if (job->status != NZ_OK)
+        return;
+    join_batches(&a);
+    a.dense_turned &= a.width > 1;
+    a.out_turned &= a.width > 1;
+    bool real = nz_dtype_in(job->dtype, NZ_FLOAT_DTYPES);
+    bool vector = real && a.width == 1 && a.terms == NZ_TERMS_SUM;
+    int64_t room = real ? nz_spmm_workspace(&a, nz_dtype_size(job->dtype), job->stream->threads) : 0;
+    if (room > 0)
+        a.workspace = nz_job_scratch(job, room, 1);
+    nz_job_launch(job, vector ? NZ_TYPED_KERNEL(job, spmv) : NZ_TYPED_KERNEL(job, spmm), &a,
+                  sizeof a);
+}

@@ -1,0 +1,40 @@
+/* A matrix product inside a job, for matmul, mv and addmm. */
+#ifndef NZ_OPS_PRODUCTS_PRODUCT_H
+#define NZ_OPS_PRODUCTS_PRODUCT_H
+
+#include "ops/job.h"
+
+/* What is asked for. */
+typedef struct nz_factors {
+    const nz_tensor *x, *y;
+    bool transpose_x, transpose_y;
+    nz_terms terms;
+} nz_factors;
+
+/* Checks the ranks of two factors, and gives `out` the rank of their product. If it is sparse, `out`
+ * keeps its layout where that can hold the product, and gets the widest indices of the three. */
+nz_status nz_infer_product(const nz_type *x, const nz_type *y, nz_type *out);
+
+/* The product, as the type of the job's first result, in values that nothing else refers to. */
+nz_tensor *nz_multiply_factors(nz_job *job, nz_factors factors);
+
+/* The rest is for the drivers of each choice of layouts. */
+
+/* Factors that fit, as [batches, rows, inner] times [batches, inner, columns]. */
+typedef struct nz_matmul_sizes {
+    nz_factors factors;
+    int64_t batches, rows, inner, columns, heads;
+    int rank, batch_rank; /* of the result */
+    int64_t shape[NZ_MAX_RANK];
+} nz_matmul_sizes;
+
+/* The matrices of sparse x, row by row. Zeros once the job has failed. */
+nz_matrices nz_matrices_of(nz_job *job, const nz_tensor *x, bool transposed);
+
+nz_tensor *nz_sparse_times_sparse(nz_job *job, const nz_matmul_sizes *p);
+
+/* These fill `out`, and no size is 0. The second takes the sparse factor on either side. */
+void nz_dense_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out);
+void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out);
+
+#endif
