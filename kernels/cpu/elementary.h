@@ -160,7 +160,7 @@ NZ_INLINE nz_vector nz_vector_tanh(nz_vector x)
 NZ_INLINE nz_vector nz_log1p_or_log_of_twice(nz_vector near, nz_vector x)
 {
     nz_vector_bits far = x > NZ_ONE_IS_LOST;
-    nz_vector result = nz_vector_log1p(nz_blend(far, x, near));
+    nz_vector result = nz_vector_log1p(nz_blend(far, x - 1, near));
     return nz_blend(far, result + (nz_real)M_LN2, result);
 }
 
