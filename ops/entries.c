@@ -1,5 +1,7 @@
 #include "ops/entries.h"
 
+#include <string.h>
+
 static const nz_plan_key sorted_order_key = {.kind = "sorted order"};
 
 nz_coords nz_scratch_coords(nz_job *job, nz_dtype dtype, int rank, const int64_t *shape,
@@ -96,8 +98,7 @@ const int64_t *nz_run_heads(nz_job *job, nz_runs runs)
 static void fill_csr(nz_job *job, const nz_pattern *pattern, nz_coords coords, const int64_t *order)
 {
     int last = --coords.rank;
-    nz_coords columns = {1, coords.count, {coords.shape[last]}, {coords.axes[last]}};
-    NZ_LAUNCH(job, gather_coords, nz_pattern_coords(pattern), columns, order);
+    NZ_LAUNCH(job, gather_coords, nz_pattern_coords(pattern), nz_axis_of(coords, last), order);
     nz_coords rows = coords;
     if (order) {
         rows = nz_scratch_coords(job, pattern->index_dtype, last, coords.shape, pattern->nnz);
@@ -116,6 +117,20 @@ nz_pattern *nz_pattern_from(nz_job *job, nz_layout layout, nz_dtype index_dtype,
     else if (pattern)
         fill_csr(job, pattern, coords, order);
     return job->status == NZ_OK ? pattern : NULL;
+}
+
+const nz_tensor *nz_scatter(nz_job *job, const nz_tensor *x, int split)
+{
+    int sparse_rank = x->pattern->rank, dense_rank = x->rank - sparse_rank;
+    int64_t shape[NZ_MAX_RANK];
+    memcpy(shape, x->shape, split * sizeof *shape);
+    memcpy(shape + split, x->shape + sparse_rank, dense_rank * sizeof *shape);
+    memcpy(shape + split + dense_rank, x->shape + split, (sparse_rank - split) * sizeof *shape);
+    nz_tensor *dense = nz_job_dense(job, x->dtype, x->rank, shape);
+    if (dense && nz_tensor_nnz(dense) > 0)
+        NZ_LAUNCH(job, scatter, nz_data(dense), nz_data(x), nz_entry_coords(job, x->pattern), split,
+                  nz_entry_width(x), nz_dtype_size(x->dtype));
+    return dense;
 }
 
 static void destroy_arrangement(void *object)

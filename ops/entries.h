@@ -46,6 +46,9 @@ const int64_t *nz_run_heads(nz_job *job, nz_runs runs);
 nz_pattern *nz_pattern_from(nz_job *job, nz_layout layout, nz_dtype index_dtype, nz_coords coords,
                             const int64_t *order, int64_t count);
 
+/* Sparse x as a dense tensor, in which its dense axes come before sparse axis `split`. */
+const nz_tensor *nz_scatter(nz_job *job, const nz_tensor *x, int split);
+
 /* A plan for making a new pattern's values from its owner's: by gathering if it has an order, by
  * summing runs if it has starts too, and otherwise by sharing them. */
 typedef struct nz_arrangement {

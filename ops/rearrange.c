@@ -4,12 +4,17 @@
 
 #include <string.h>
 
-nz_form nz_sorted_form(const nz_tensor *x)
+static nz_form sorted_form(const nz_pattern *pattern)
 {
-    nz_form form = {.layout = x->layout, .index_dtype = x->pattern->index_dtype};
-    for (int axis = 0; axis < x->pattern->rank; axis++)
+    nz_form form = {.layout = pattern->layout, .index_dtype = pattern->index_dtype};
+    for (int axis = 0; axis < pattern->rank; axis++)
         form.perm[axis] = axis;
     return form;
+}
+
+nz_form nz_sorted_form(const nz_tensor *x)
+{
+    return sorted_form(x->pattern);
 }
 
 /* A stable sort of sorted entries can leave out the trailing axes that are still in order. */
@@ -21,15 +26,23 @@ static int axes_to_sort(const nz_form *form, int rank)
     return count;
 }
 
-static nz_pattern *with_index_dtype(nz_job *job, const nz_pattern *from, nz_dtype index_dtype)
+static nz_pattern *in_same_order(nz_job *job, const nz_pattern *from, const nz_form *form)
 {
     nz_pattern *to =
-        nz_job_pattern(job, from->layout, index_dtype, from->rank, from->shape, from->nnz);
+        nz_job_pattern(job, form->layout, form->index_dtype, from->rank, from->shape, from->nnz);
     if (!to)
         return NULL;
-    NZ_LAUNCH(job, gather_coords, nz_pattern_coords(to), nz_pattern_coords(from), NULL);
-    nz_release(to->offsets);
-    to->offsets = nz_retain(from->offsets);
+    nz_coords stored = nz_pattern_coords(to);
+    if (to->layout != from->layout) {
+        nz_coords rows = stored;
+        stored = nz_axis_of(stored, stored.rank - 1);
+        rows.rank--;
+        NZ_LAUNCH(job, expand_rows, rows, from->offsets->data);
+    } else if (from->offsets) {
+        nz_release(to->offsets);
+        to->offsets = nz_retain(from->offsets);
+    }
+    NZ_LAUNCH(job, gather_coords, stored, nz_pattern_coords(from), NULL);
     to->sorted = from->sorted;
     return to;
 }
@@ -57,15 +70,18 @@ static nz_pattern *sorted_pattern(nz_job *job, const nz_pattern *from, const nz_
                            from->nnz);
 }
 
-static const nz_arrangement *plan_for(nz_job *job, const nz_pattern *from, const nz_form *form)
+static const nz_arrangement *plan_for(nz_job *job, const nz_pattern *from, nz_form form)
 {
-    nz_plan_key key = {"form", form, sizeof *form};
+    /* Forms that come to the same thing share a plan. */
+    form.keep_order |= from->sorted && form.rank == 0 && axes_to_sort(&form, from->rank) == 0 &&
+                       (form.layout == NZ_COO || from->layout == NZ_CSR);
+    nz_plan_key key = {"form", &form, sizeof form};
     const nz_arrangement *plan = nz_job_find(job, nz_plans_of(from), key);
     if (plan)
         return plan;
     nz_buffer *order = NULL;
-    nz_pattern *to = form->keep_order ? with_index_dtype(job, from, form->index_dtype)
-                                      : sorted_pattern(job, from, form, &order);
+    nz_pattern *to = form.keep_order ? in_same_order(job, from, &form)
+                                     : sorted_pattern(job, from, &form, &order);
     return nz_keep_arrangement(job, from, key, to, order, NULL);
 }
 
@@ -80,7 +96,7 @@ const nz_tensor *nz_rearrange(nz_job *job, const nz_tensor *x, const nz_form *fo
 {
     if (has_form(x->pattern, form))
         return x;
-    const nz_arrangement *plan = plan_for(job, x->pattern, form);
+    const nz_arrangement *plan = plan_for(job, x->pattern, *form);
     if (!plan)
         return NULL;
     int sparse_rank = plan->pattern->rank, dense_rank = x->rank - x->pattern->rank;
@@ -91,6 +107,17 @@ const nz_tensor *nz_rearrange(nz_job *job, const nz_tensor *x, const nz_form *fo
     return nz_job_tensor(job, x->dtype, sparse_rank + dense_rank, shape, values, plan->pattern);
 }
 
+const nz_pattern *nz_pattern_as_coo(nz_job *job, const nz_pattern *pattern)
+{
+    if (pattern->layout == NZ_COO)
+        return pattern;
+    nz_form form = sorted_form(pattern);
+    form.layout = NZ_COO;
+    form.keep_order = true;
+    const nz_arrangement *plan = plan_for(job, pattern, form);
+    return plan ? plan->pattern : NULL;
+}
+
 nz_rows nz_rows_of(nz_job *job, const nz_pattern *pattern, bool transposed, bool sorted)
 {
     nz_form form = {NZ_CSR, NZ_INT32,
@@ -99,6 +126,6 @@ nz_rows nz_rows_of(nz_job *job, const nz_pattern *pattern, bool transposed, bool
         form.perm[axis] = transposed && axis >= last - 1 ? 2 * last - 1 - axis : axis;
     if (has_form(pattern, &form))
         return (nz_rows){pattern};
-    const nz_arrangement *plan = plan_for(job, pattern, &form);
+    const nz_arrangement *plan = plan_for(job, pattern, form);
     return plan ? (nz_rows){plan->pattern, nz_buffer_data(plan->order)} : (nz_rows){0};
 }

@@ -8,7 +8,7 @@
 /* Every field is int64 so that this can be a plan's key. */
 typedef struct nz_form {
     int64_t layout, index_dtype;
-    int64_t keep_order;        /* only the index dtype changes; otherwise the result is sorted */
+    int64_t keep_order;        /* only for CSR to COO and index casts; otherwise it is sorted */
     int64_t perm[NZ_MAX_RANK]; /* the sparse axes are first taken in this order... */
     int64_t rank;              /* ...and then, if this is not 0, reshaped */
     int64_t shape[NZ_MAX_RANK];
@@ -19,6 +19,10 @@ nz_form nz_sorted_form(const nz_tensor *x);
 
 /* The dense axes of x follow the new sparse ones. */
 const nz_tensor *nz_rearrange(nz_job *job, const nz_tensor *x, const nz_form *form);
+
+/* The same entries in the same order, as COO. It is cached, so tensors that are made on it share
+ * it. */
+const nz_pattern *nz_pattern_as_coo(nz_job *job, const nz_pattern *pattern);
 
 /* A pattern as the row-by-row kernels take it: CSR with int32 columns, where every sparse axis
  * before the last counts rows. Its entry i is entry order[i] of the source; order is NULL if they

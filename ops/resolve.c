@@ -41,7 +41,7 @@ static nz_status refuse_layouts(const nz_op *op, const nz_type *in, int slots)
         nz_list_add(candidates, sizeof candidates, nz_variant_text(op, &op->variants[v]).text);
     return NZ_FAIL(NZ_UNSUPPORTED,
                    "no kernel takes (%s); the candidates are %s; convert with to_dense, "
-                   "to_sparse_coo or to_sparse_csr",
+                   "to_sparse_coo, to_sparse_csr or mask_as",
                    given, candidates);
 }
 

@@ -41,8 +41,9 @@ static inline nz_cache *nz_plans_of(const nz_pattern *pattern)
     return (nz_cache *)&pattern->plans;
 }
 
-/* The elements in each entry of a sparse tensor. */
+/* The elements in each entry of a sparse tensor, and their bytes. */
 int64_t nz_entry_width(const nz_tensor *x);
+int64_t nz_entry_bytes(const nz_tensor *x);
 
 /* The elements that a tensor of any layout stores. */
 int64_t nz_stored_count(const nz_tensor *x);

@@ -18,6 +18,11 @@ int64_t nz_entry_width(const nz_tensor *x)
     return nz_product(x->rank - x->pattern->rank, x->shape + x->pattern->rank);
 }
 
+int64_t nz_entry_bytes(const nz_tensor *x)
+{
+    return nz_times(nz_entry_width(x), nz_dtype_size(x->dtype));
+}
+
 int64_t nz_stored_count(const nz_tensor *x)
 {
     return nz_times(nz_tensor_nnz(x), x->layout == NZ_DENSE ? 1 : nz_entry_width(x));

@@ -191,7 +191,7 @@ static void sums_that_do_not_fit_are_refused(void **state)
     assert_refused(NZ_INVALID, "2 of them sparse, but y has 2 and 1", nz_add, x, rows);
     assert_refused(NZ_INVALID, "bias of shape [4] does not fit", nz_add, rows, four);
     assert_refused(NZ_INVALID, "to_dense", nz_add, x, full);
-    assert_refused(NZ_UNSUPPORTED, "to_dense", nz_add, full, x);
+    assert_refused(NZ_INVALID, "mask_as", nz_add, full, x);
     assert_refused(NZ_UNSUPPORTED, "to_dense", nz_add, RESULT(nz_to_sparse_csr, x), full);
 }
 

@@ -1,6 +1,6 @@
 /* coalesce, to_sparse_coo and to_sparse_csr. */
-#include "ops/entries.h"
 #include "ops/rearrange.h"
+#include "ops/subset.h"
 
 /* Keeps each dense slice that holds anything but zeros. */
 static const nz_tensor *from_dense(nz_job *job)
@@ -8,15 +8,12 @@ static const nz_tensor *from_dense(nz_job *job)
     const nz_tensor *x = job->in[0];
     int sparse_rank = job->type->sparse_rank;
     int64_t width = nz_product(x->rank - sparse_rank, x->shape + sparse_rank);
-    int64_t cells = width > 0 ? nz_product(sparse_rank, x->shape) : 0, nnz;
-    uint8_t *marks = nz_job_scratch(job, cells, 1);
-    NZ_LAUNCH(job, mark_nonzero, marks, nz_data(x), x->dtype, cells, width);
-    const int64_t *positions = nz_buffer_data(nz_marked_positions(job, marks, cells, &nnz));
-    nz_coords coords = nz_scratch_coords(job, NZ_INT64, sparse_rank, x->shape, nnz);
-    NZ_LAUNCH(job, reshape_coords, coords, nz_list_coords(positions, nnz, cells));
-    nz_pattern *pattern = nz_pattern_from(job, job->type->layout, NZ_INT64, coords, NULL, nnz);
-    nz_buffer *values =
-        nz_gather_rows(job, nz_data(x), nz_times(width, nz_dtype_size(x->dtype)), positions, nnz);
+    int64_t cells = width > 0 ? nz_product(sparse_rank, x->shape) : 0;
+    nz_subset kept = nz_nonzero_subset(job, nz_data(x), x->dtype, cells, width);
+    const nz_pattern *pattern =
+        nz_pattern_of_cells(job, job->type->layout, NZ_INT64, sparse_rank, x->shape, kept);
+    const nz_buffer *values =
+        nz_compact(job, x->buffer, nz_times(width, nz_dtype_size(x->dtype)), kept);
     return nz_job_tensor(job, x->dtype, x->rank, x->shape, values, pattern);
 }
 

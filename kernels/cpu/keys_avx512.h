@@ -1,0 +1,104 @@
+/* Part of keys.h. A mask has a bit for each lane or item, and no others. */
+#ifndef NZ_KERNELS_CPU_KEYS_AVX512_H
+#define NZ_KERNELS_CPU_KEYS_AVX512_H
+
+/* The mask of the items, of 1, 2, 4 or 8 bytes, that are not zero. */
+NZ_INLINE uint64_t nz_nonzero_items(nz_keys v, int64_t size)
+{
+    __m512i items = (__m512i)v;
+    return size == 1   ? _mm512_test_epi8_mask(items, items)
+           : size == 2 ? _mm512_test_epi16_mask(items, items)
+           : size == 4 ? _mm512_test_epi32_mask(items, items)
+                       : _mm512_test_epi64_mask(items, items);
+}
+
+/* Moves the masked items, of 4 or 8 bytes, to the front. What follows them is unspecified. */
+NZ_INLINE nz_keys nz_compress(nz_keys v, unsigned mask, int64_t size)
+{
+    return (nz_keys)(size == 4 ? _mm512_mask_compress_epi32((__m512i)v, mask, (__m512i)v)
+                               : _mm512_mask_compress_epi64((__m512i)v, mask, (__m512i)v));
+}
+
+/* Moves the first items of v, of 4 or 8 bytes, to the masked places. The others are from `rest`. */
+NZ_INLINE nz_keys nz_expand(nz_keys rest, nz_keys v, unsigned mask, int64_t size)
+{
+    return (nz_keys)(size == 4 ? _mm512_mask_expand_epi32((__m512i)rest, mask, (__m512i)v)
+                               : _mm512_mask_expand_epi64((__m512i)rest, mask, (__m512i)v));
+}
+
+/* These two move a byte for each lane. A key that is stored must be below 256. */
+NZ_INLINE nz_keys nz_load_byte_keys(const void *from)
+{
+    return (nz_keys)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
+}
+
+NZ_INLINE void nz_store_byte_keys(void *to, nz_keys v)
+{
+    _mm_storeu_si128(to, _mm512_cvtepi32_epi8((__m512i)v));
+}
+
+/* The low halves of the 64-bit items of two vectors. */
+NZ_INLINE nz_keys nz_low_halves(nz_keys first, nz_keys second)
+{
+    nz_keys even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return (nz_keys)_mm512_permutex2var_epi32((__m512i)first, (__m512i)even, (__m512i)second);
+}
+
+NZ_INLINE nz_keys nz_counting_keys(void)
+{
+    return (nz_keys){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+}
+
+/* Lanes from `count` on become UINT32_MAX. */
+NZ_INLINE nz_keys nz_pad_keys(nz_keys v, int count)
+{
+    return (nz_keys)_mm512_mask_mov_epi32(_mm512_set1_epi32(-1), (1U << count) - 1, (__m512i)v);
+}
+
+NZ_INLINE unsigned nz_keys_equal(nz_keys a, nz_keys b)
+{
+    return _mm512_cmpeq_epi32_mask((__m512i)a, (__m512i)b);
+}
+
+NZ_INLINE unsigned nz_keys_at_most(nz_keys a, nz_keys b)
+{
+    return _mm512_cmple_epu32_mask((__m512i)a, (__m512i)b);
+}
+
+NZ_INLINE nz_keys nz_least_keys(nz_keys a, nz_keys b)
+{
+    return (nz_keys)_mm512_min_epu32((__m512i)a, (__m512i)b);
+}
+
+NZ_INLINE nz_keys nz_greatest_keys(nz_keys a, nz_keys b)
+{
+    return (nz_keys)_mm512_max_epu32((__m512i)a, (__m512i)b);
+}
+
+NZ_INLINE nz_keys nz_reverse_keys(nz_keys v)
+{
+    return (nz_keys)_mm512_permutexvar_epi32((__m512i)(15 - nz_counting_keys()), (__m512i)v);
+}
+
+/* Each lane of v takes the next one's key, and the last takes the first of `after`. */
+NZ_INLINE nz_keys nz_next_keys(nz_keys v, nz_keys after)
+{
+    return (nz_keys)_mm512_alignr_epi32((__m512i)after, (__m512i)v, 1);
+}
+
+NZ_INLINE __m512i nz_order_pairs(__m512i v, __m512i partners, __mmask16 upper)
+{
+    return _mm512_mask_max_epu32(_mm512_min_epu32(v, partners), upper, v, partners);
+}
+
+/* Sorts keys that rise and then fall, or are a rotation of such. */
+NZ_INLINE nz_keys nz_sort_bitonic(nz_keys keys)
+{
+    __m512i v = (__m512i)keys;
+    v = nz_order_pairs(v, _mm512_shuffle_i32x4(v, v, 0x4e), 0xff00);
+    v = nz_order_pairs(v, _mm512_shuffle_i32x4(v, v, 0xb1), 0xf0f0);
+    v = nz_order_pairs(v, _mm512_shuffle_epi32(v, _MM_PERM_BADC), 0xcccc);
+    return (nz_keys)nz_order_pairs(v, _mm512_shuffle_epi32(v, _MM_PERM_CDAB), 0xaaaa);
+}
+
+#endif

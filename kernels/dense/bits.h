@@ -1,0 +1,79 @@
+/* Kernels on subsets of an array's items, held as one bit for each item. */
+#ifndef NZ_KERNELS_DENSE_BITS_H
+#define NZ_KERNELS_DENSE_BITS_H
+
+#include "sparse/coords.h"
+
+#define NZ_BITS_KERNELS(X)                                                                         \
+    X(SIMD, test_items)                                                                            \
+    X(SIMD, compact)                                                                               \
+    X(SIMD, spread) X(SIMD, rank_items) X(SIMD, rank_bounds) X(SIMD, locate_members)
+
+enum { NZ_WORD_BITS = 64 };
+
+/* The rank of an item is how many members come before it. With the rank of each word at hand, any
+ * thread can start anywhere. */
+typedef struct nz_bits {
+    uint64_t *words; /* nz_word_count of them. Bits from `count` on are 0 */
+    int64_t *ranks;  /* of each word's first item, and then the number of members */
+    int64_t count;   /* of items */
+} nz_bits;
+
+/* The last word is never full, so that `count` has a rank too. */
+static inline int64_t nz_word_count(int64_t count)
+{
+    return count / NZ_WORD_BITS + 1;
+}
+
+/* The members are the items that have any bit of `mask`. Items are of 1, 2, 4 or 8 bytes. */
+typedef struct nz_test_items_args {
+    nz_bits out;
+    const void *in;
+    int item_size;
+    uint64_t mask;
+} nz_test_items_args;
+
+/* out[rank of i] = in[i], for each member i. */
+typedef struct nz_compact_args {
+    void *out;
+    const void *in;
+    nz_bits bits;
+    int64_t item_size;
+} nz_compact_args;
+
+/* An array with an item for each member of `bits`. */
+typedef struct nz_layer {
+    const void *items;
+    nz_bits bits;
+} nz_layer;
+
+/* The reverse of compact. out[i] is from `top` if i is a member there, else from `under`, else
+ * zeros. `under` may have no items. */
+typedef struct nz_spread_args {
+    void *out;
+    nz_layer top, under;
+    int64_t item_size;
+} nz_spread_args;
+
+/* out[i] is the rank of i if that is a member, and otherwise -1. */
+typedef struct nz_rank_items_args {
+    int64_t *out;
+    nz_bits bits;
+} nz_rank_items_args;
+
+/* out[i] is the rank of bounds[i], or of i * step if there are no bounds. */
+typedef struct nz_rank_bounds_args {
+    int64_t *out;
+    nz_bits bits;
+    const int64_t *bounds;
+    int64_t count, step;
+} nz_rank_bounds_args;
+
+/* Writes the coordinates of the members. The items are the cells of out.shape in row-major order,
+ * once or many times over. */
+typedef struct nz_locate_members_args {
+    nz_coords out;
+    nz_bits bits;
+} nz_locate_members_args;
+
+#endif

@@ -1,0 +1,242 @@
+#include "ops/binary/match.h"
+
+#include "ops/elementwise/map.h"
+#include "ops/rearrange.h"
+#include "ops/subset.h"
+
+enum { LEFT, RIGHT };
+
+/* The plan for two sorted patterns. In a union, a side is the entries of the result that its
+ * operand has. In an intersection, it is the entries of its operand that the result has. */
+typedef struct match {
+    nz_object object;
+    nz_subset sides[2];
+    nz_pattern *pattern; /* NULL if a side is whole: the result has that operand's pattern */
+} match;
+
+static void destroy_match(void *object)
+{
+    match *plan = object;
+    nz_release(plan->sides[LEFT].buffer);
+    nz_release(plan->sides[RIGHT].buffer);
+    nz_release(plan->pattern);
+}
+
+static bool differ(nz_job *job, const nz_buffer *left, const nz_buffer *right, int64_t bytes)
+{
+    if (left == right)
+        return false;
+    int64_t *found = nz_job_scratch(job, 1, sizeof *found);
+    NZ_LAUNCH(job, find_difference, found, left->data, right->data, bytes);
+    return nz_job_count(job, found) != 0;
+}
+
+/* Whether two patterns list the same entries in the same order and form. */
+static bool are_equal(nz_job *job, const nz_pattern *x, const nz_pattern *y)
+{
+    if (x == y)
+        return true;
+    if (x->nnz != y->nnz || x->layout != y->layout || x->index_dtype != y->index_dtype ||
+        x->sorted != y->sorted)
+        return false;
+    typedef struct verdict {
+        nz_object object;
+        bool equal;
+    } verdict;
+    nz_plan_key key = {"equal", &y->id, sizeof y->id};
+    verdict *known = nz_job_find(job, nz_plans_of(x), key);
+    if (known)
+        return known->equal;
+    known = nz_job_hold(job, nz_object_new(sizeof *known, NULL));
+    bool equal = !differ(job, x->indices, y->indices, x->indices->size) &&
+                 !(x->offsets && differ(job, x->offsets, y->offsets, x->offsets->size));
+    if (job->status != NZ_OK)
+        return false;
+    known->equal = equal;
+    nz_cache_keep(nz_plans_of(x), key, known);
+    return equal;
+}
+
+/* The union of two patterns, before it is one itself. */
+typedef struct merged {
+    const uint8_t *flags; /* NZ_IN_LEFT and NZ_IN_RIGHT, for each entry */
+    nz_buffer *offsets;
+    nz_subset sides[2];
+} merged;
+
+static nz_merged_list list_of(const nz_pattern *pattern)
+{
+    return (nz_merged_list){nz_pattern_coords(pattern), nz_buffer_data(pattern->offsets)};
+}
+
+static merged merge(nz_job *job, const nz_pattern *x, const nz_pattern *y)
+{
+    int64_t most = x->nnz + y->nnz, rows = x->offsets ? nz_pattern_rows(x) : 0;
+    uint8_t *flags = nz_job_scratch(job, most, 1);
+    int64_t *total = nz_job_scratch(job, 1, sizeof *total);
+    merged both = {flags, x->offsets ? nz_job_buffer(job, rows + 1, sizeof(int64_t)) : NULL};
+    NZ_LAUNCH(job, merge_entries, flags, total, nz_buffer_data(both.offsets),
+              nz_job_scratch(job, nz_merge_workspace(most), 1), list_of(x), list_of(y), rows);
+    int64_t count = nz_job_count(job, total);
+    both.sides[LEFT] = nz_flagged_subset(job, flags, NZ_IN_LEFT, count);
+    both.sides[RIGHT] = nz_flagged_subset(job, flags, NZ_IN_RIGHT, count);
+    return both;
+}
+
+static nz_pattern *union_pattern(nz_job *job, const nz_pattern *x, const nz_pattern *y,
+                                 const merged *both)
+{
+    nz_bits left = both->sides[LEFT].bits, right = both->sides[RIGHT].bits;
+    nz_pattern *pattern =
+        nz_job_pattern(job, x->layout, x->index_dtype, x->rank, x->shape, left.count);
+    if (!pattern)
+        return NULL;
+    nz_coords out = nz_pattern_coords(pattern);
+    nz_coords from_x = nz_pattern_coords(x), from_y = nz_pattern_coords(y);
+    for (int axis = 0; axis < out.rank; axis++)
+        NZ_LAUNCH(job, spread, out.axes[axis].data, {from_x.axes[axis].data, left},
+                  {from_y.axes[axis].data, right}, nz_dtype_size(x->index_dtype));
+    nz_release(pattern->offsets);
+    pattern->offsets = nz_retain(both->offsets);
+    return pattern;
+}
+
+/* The entries of one operand that the other has too. */
+static nz_subset shared_entries(nz_job *job, const merged *both, int side)
+{
+    nz_subset own = both->sides[side];
+    uint8_t *flags = nz_job_scratch(job, own.size, 1);
+    NZ_LAUNCH(job, compact, flags, both->flags, own.bits, 1);
+    return nz_flagged_subset(job, flags, side == LEFT ? NZ_IN_RIGHT : NZ_IN_LEFT, own.size);
+}
+
+static const match *plan_match(nz_job *job, nz_overlap overlap, const nz_pattern *x,
+                               const nz_pattern *y)
+{
+    nz_plan_key key = {overlap == NZ_UNION ? "union" : "intersection", &y->id, sizeof y->id};
+    match *plan = nz_job_find(job, nz_plans_of(x), key);
+    if (plan)
+        return plan;
+    merged both = merge(job, x, y);
+    plan = nz_job_hold(job, nz_object_new(sizeof *plan, destroy_match));
+    if (!plan)
+        return NULL;
+    for (int side = LEFT; side <= RIGHT; side++) {
+        plan->sides[side] =
+            overlap == NZ_UNION ? both.sides[side] : shared_entries(job, &both, side);
+        nz_retain(plan->sides[side].buffer);
+    }
+    if (!nz_subset_is_whole(plan->sides[LEFT]) && !nz_subset_is_whole(plan->sides[RIGHT]))
+        plan->pattern =
+            nz_retain(overlap == NZ_UNION ? union_pattern(job, x, y, &both)
+                                          : nz_pattern_of_entries(job, x, plan->sides[LEFT]));
+    if (job->status != NZ_OK)
+        return NULL;
+    if (plan->pattern)
+        nz_pattern_keep_derived(x, key, plan, plan->pattern);
+    else
+        nz_cache_keep(nz_plans_of(x), key, plan);
+    return plan;
+}
+
+/* Two operands in the form that their plan is for. */
+typedef struct pair {
+    const nz_tensor *operands[2];
+    nz_subset sides[2];        /* zeros, which read as whole, if the patterns are equal */
+    const nz_pattern *pattern; /* of the result; NULL on failure */
+} pair;
+
+static pair pair_up(nz_job *job, nz_overlap overlap, const nz_tensor *x, const nz_tensor *y)
+{
+    if (job->status != NZ_OK)
+        return (pair){0};
+    if (x->pattern == y->pattern)
+        return (pair){{x, y}, .pattern = x->pattern};
+    nz_form form = nz_sorted_form(x);
+    if (y->pattern->index_dtype != form.index_dtype)
+        form.index_dtype = NZ_INT64;
+    if (!x->pattern->sorted && are_equal(job, x->pattern, y->pattern))
+        y = nz_job_tensor(job, y->dtype, y->rank, y->shape, y->buffer, x->pattern);
+    x = nz_rearrange(job, x, &form);
+    y = y ? nz_rearrange(job, y, &form) : NULL;
+    if (!x || !y)
+        return (pair){0};
+    if (are_equal(job, x->pattern, y->pattern))
+        return (pair){{x, y}, .pattern = x->pattern};
+    const match *plan = plan_match(job, overlap, x->pattern, y->pattern);
+    if (!plan)
+        return (pair){0};
+    const nz_pattern *whole = nz_subset_is_whole(plan->sides[LEFT]) ? x->pattern : y->pattern;
+    return (pair){
+        {x, y}, {plan->sides[LEFT], plan->sides[RIGHT]}, plan->pattern ? plan->pattern : whole};
+}
+
+/* The rows of x that the result's entries take. Single values are moved into line, which is quicker
+ * than picking them. */
+static nz_picked rows_for(nz_job *job, nz_overlap overlap, const nz_tensor *x, nz_subset side)
+{
+    int64_t count = overlap == NZ_UNION ? side.bits.count : side.size, size = nz_entry_bytes(x);
+    if (nz_subset_is_whole(side))
+        return (nz_picked){nz_data(x)};
+    if (nz_entry_width(x) == 1 && overlap == NZ_INTERSECTION)
+        return (nz_picked){nz_buffer_data(nz_compact(job, x->buffer, size, side))};
+    if (nz_entry_width(x) == 1) {
+        void *values = nz_job_scratch(job, count, size);
+        NZ_LAUNCH(job, spread, values, {nz_data(x), side.bits}, .item_size = size);
+        return (nz_picked){values};
+    }
+    int64_t *picks = nz_job_scratch(job, count, sizeof *picks);
+    if (overlap == NZ_UNION)
+        NZ_LAUNCH(job, rank_items, picks, side.bits);
+    else
+        nz_subset_coords(job, nz_coords_over(picks, NZ_INT64, 1, &side.bits.count, count), side);
+    return (nz_picked){nz_data(x), {picks, true}};
+}
+
+const nz_tensor *nz_combine_sparse(nz_job *job, nz_function function, nz_overlap overlap,
+                                   const nz_tensor *x, const nz_tensor *y)
+{
+    pair p = pair_up(job, overlap, x, y);
+    if (!p.pattern)
+        return NULL;
+    nz_dtype dtype = nz_function_result(function, x->dtype);
+    int64_t nnz = p.pattern->nnz, width = nz_entry_width(x);
+    nz_buffer *values = nz_job_buffer(job, nz_times(nnz, width), nz_dtype_size(dtype));
+    nz_map_rows(job, function, x->dtype, nz_buffer_data(values),
+                rows_for(job, overlap, p.operands[LEFT], p.sides[LEFT]),
+                rows_for(job, overlap, p.operands[RIGHT], p.sides[RIGHT]), nnz, width);
+    return nz_job_tensor(job, dtype, x->rank, x->shape, values, p.pattern);
+}
+
+const nz_tensor *nz_overlay(nz_job *job, const nz_tensor *x, const nz_tensor *y)
+{
+    pair p = pair_up(job, NZ_UNION, x, y);
+    if (!p.pattern)
+        return NULL;
+    const nz_buffer *values = p.operands[RIGHT]->buffer;
+    if (!nz_subset_is_whole(p.sides[RIGHT])) {
+        values = nz_job_buffer(job, p.pattern->nnz, nz_entry_bytes(x));
+        NZ_LAUNCH(job, spread, nz_buffer_data(values),
+                  {nz_data(p.operands[RIGHT]), p.sides[RIGHT].bits},
+                  {nz_data(p.operands[LEFT]), p.sides[LEFT].bits}, nz_entry_bytes(x));
+    }
+    return nz_job_tensor(job, x->dtype, x->rank, x->shape, values, p.pattern);
+}
+
+bool nz_intersect(nz_job *job, const nz_tensor **x, const nz_tensor **y)
+{
+    pair p = pair_up(job, NZ_INTERSECTION, *x, *y);
+    for (int side = LEFT; p.pattern && side <= RIGHT; side++) {
+        const nz_tensor *all = p.operands[side];
+        const nz_buffer *values = nz_compact(job, all->buffer, nz_entry_bytes(all), p.sides[side]);
+        *(side == LEFT ? x : y) =
+            nz_job_tensor(job, all->dtype, all->rank, all->shape, values, p.pattern);
+    }
+    return job->status == NZ_OK;
+}
+
+void nz_infer_match(const nz_type *x, const nz_type *y, nz_type *out)
+{
+    out->index_dtype = x->index_dtype == y->index_dtype ? x->index_dtype : NZ_INT64;
+    out->pattern = x->pattern == y->pattern ? x->pattern : 0;
+}
