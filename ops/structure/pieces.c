@@ -53,11 +53,6 @@ const nz_tensor *nz_sorted_as(nz_job *job, const nz_tensor *x, nz_layout layout)
     return nz_rearrange(job, x, &form);
 }
 
-int64_t nz_entry_bytes(const nz_tensor *x)
-{
-    return nz_times(nz_entry_width(x), nz_dtype_size(x->dtype));
-}
-
 nz_entry_runs nz_new_runs(nz_job *job, int64_t count)
 {
     return (nz_entry_runs){nz_job_scratch(job, nz_plus(count, 1), sizeof(int64_t)),

@@ -21,9 +21,6 @@ const nz_tensor *nz_new_entries(nz_job *job, const nz_tensor *x, nz_dtype index_
 /* x with sorted entries, in that layout. */
 const nz_tensor *nz_sorted_as(nz_job *job, const nz_tensor *x, nz_layout layout);
 
-/* The bytes in each entry's values. */
-int64_t nz_entry_bytes(const nz_tensor *x);
-
 /* Runs whose begins and lengths a kernel fills, and the step that then turns lengths into offsets.
  */
 nz_entry_runs nz_new_runs(nz_job *job, int64_t count);
