@@ -6,7 +6,7 @@
 #include "kernels/dense/functions.h"
 #include "sparse/coords.h"
 
-#define NZ_MAP_KERNELS(X) X(SIMD, cast) X(SIMD, map) X(REAL, add)
+#define NZ_MAP_KERNELS(X) X(SIMD, cast) X(SIMD, map)
 
 /* A real becomes an integer by dropping its fraction; it saturates, and NaN gives 0. */
 typedef struct nz_cast_args {
@@ -35,11 +35,5 @@ typedef struct nz_map_args {
     int64_t shape[NZ_MAX_RANK];
     nz_map_operand operands[NZ_MAX_OPERANDS];
 } nz_map_args;
-
-typedef struct nz_add_args {
-    void *out;
-    const void *left, *right;
-    nz_walk walk; /* through left, then right */
-} nz_add_args;
 
 #endif
