@@ -19,6 +19,7 @@ from arrays import Array, Sparse, Value, from_csr
 MAX_RANK = 8
 BOOL, INT, REAL, TEXT, INTS, REALS = range(6)
 
+EXAMPLES = Path(__file__).parent.parent / "examples"
 BUILD = Path(os.environ.get("NZ_BUILD", Path(__file__).parent.parent / "build" / "release"))
 lib = c.CDLL(str(BUILD / "lib" / "libnzrt.so"))
 lib.nz_last_error.restype = lib.nz_dtype_name.restype = lib.nz_layout_name.restype = c.c_char_p
