@@ -16,7 +16,7 @@ enum { MAX_REPORTS = 4, MAX_TRIES = 20 };
 static const char *const edge_names[EDGES] = {
     "plain",        "no entries", "empty rows",     "huge row",      "unsorted and repeated",
     "stored zeros", "not finite", "extreme values", "vector widths", "zero length",
-    "strided",      "threaded"};
+    "strided",      "long axes",  "threaded",       "lopsided"};
 
 /* The walk through one op. */
 typedef struct walk {
@@ -77,6 +77,8 @@ static void print_trial(const trial *t)
         if (x)
             print_error(" %s %s", nz_dtype_name(x->dtype),
                         list_of(x->form.rank, x->form.sizes).text);
+        if (x && x->stretch > 1)
+            print_error(" stretched by %ld", (long)x->stretch);
         if (x && x->layout != NZ_DENSE)
             print_error(", %d sparse axes, %ld entries, %s indices%s", x->form.sparse_rank,
                         (long)entry_count(x), nz_dtype_name(x->index_dtype),
@@ -102,6 +104,7 @@ static void draw_trial(walk *w, const trial *kernel, nz_dtype dtype, edge kind, 
     const char *other = getenv("NZ_WALK_SEED");
     srand48((long)(seed >> 32) + (other ? strtol(other, NULL, 10) : 0));
     t->of->draw(t);
+    stretch_axes(t);
     w->in_trial = true;
     if (getenv("NZ_WALK_TRACE"))
         print_trial(t);
@@ -158,15 +161,15 @@ static void walk_dtype(walk *w, const trial *kernel, nz_dtype dtype)
     passes(w, compared ? NULL : "no trial of this kernel and dtype compared an element");
 }
 
-/* Large trials are slow, so they take float32, and other dtypes by lot. */
-static void walk_threaded(walk *w, const trial *kernel, unsigned dtypes)
+/* Large trials are slow, so only the first is sure to be float32, and the rest go by lot. */
+static void walk_large(walk *w, const trial *kernel, unsigned dtypes)
 {
     int64_t compared = 0;
     nz_dtype dtype = NZ_FLOAT32;
-    for (int round = 0; round < 1 + w->of->extra_rounds / 2; round++, dtype = any_dtype()) {
+    for (int round = 0; round < 2 + w->of->extra_rounds / 2; round++, dtype = any_dtype()) {
         while (!(dtypes >> dtype & 1))
             dtype = any_dtype();
-        draw_valid_trial(w, kernel, dtype, THREADED, (int)random_below(100));
+        draw_valid_trial(w, kernel, dtype, round % 2 ? LOPSIDED : THREADED, (int)random_below(100));
         if (!passes(w, check_results(&w->trial, &compared)))
             return;
     }
@@ -206,7 +209,7 @@ static void walk_kernel(walk *w, json_object *layouts, unsigned dtypes)
         draw_valid_trial(w, &kernel, dtype, PLAIN, 0);
         passes(w, check_dtype_refused(&w->trial, &w->inputs, dtypes));
     }
-    walk_threaded(w, &kernel, dtypes);
+    walk_large(w, &kernel, dtypes);
 }
 
 static void walk_op(void **state)

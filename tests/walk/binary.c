@@ -24,6 +24,7 @@ static model *two_sparse(trial *t, form f, nz_dtype dtype, merge sites)
     const model *x = input(t, 0, f);
     bool shared = t->layouts[1] == x->layout && one_in(4);
     const model *y = shared ? input_on_first(t, 1, t->dtype, THE_KERNELS) : input(t, 1, f);
+    t->stretches = sites != FULL;
     if (shared && sites != FULL)
         return result_on(t, x, dtype, f);
     model *z = result(t, x->layout, dtype, f);
@@ -51,7 +52,7 @@ static void binary(trial *t, nz_dtype dtype, merge sites)
     } else if (t->layouts[0] != t->layouts[1]) {
         apply_rule(t, sparse_and_dense(t, f, f, dtype));
     } else {
-        int whole = t->edge == THREADED || one_in(2) ? (int)random_below(2) : -1;
+        int whole = is_large(t) || one_in(2) ? (int)random_below(2) : -1;
         const model *x = input(t, 0, whole == 0 ? f : draw_broadcast(f, 0));
         const model *y = input(t, 1, whole == 1 ? f : draw_broadcast(f, 0));
         apply_rule(t, result(t, NZ_DENSE, dtype, broadcast_form(x->form, y->form)));
@@ -76,7 +77,7 @@ static void add_or_subtract(trial *t)
         return;
     }
     form f = draw_form(t, 2);
-    if (has_layout(t, NZ_CSR) || (t->edge != THREADED && one_in(10))) {
+    if (has_layout(t, NZ_CSR) || (!is_large(t) && one_in(10))) {
         input(t, 0, f);
         input(t, 1, f);
         t->refusal = "mask_as";

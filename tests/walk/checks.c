@@ -7,6 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Ample, unless an op's memory grows with the length of a sparse axis. */
+enum { MAX_MEMORY = 128 << 20 };
+
 static const char *const isas[] = {"baseline", "avx2", "avx512"};
 static nz_context *serial[COUNT_OF(isas)], *threaded[COUNT_OF(isas)];
 
@@ -14,11 +17,13 @@ int open_contexts(void **state)
 {
     (void)state;
     for (int i = 0; i < COUNT_OF(isas); i++) {
-        nz_status status = nz_context_create(&(nz_context_options){NULL, isas[i], 1}, &serial[i]);
+        nz_context_options options = {.isa = isas[i], .threads = 1, .max_memory = MAX_MEMORY};
+        nz_status status = nz_context_create(&options, &serial[i]);
         if (status == NZ_UNSUPPORTED && i > 0)
             continue;
         assert_ok(status);
-        assert_ok(nz_context_create(&(nz_context_options){NULL, isas[i], 3}, &threaded[i]));
+        options.threads = 3;
+        assert_ok(nz_context_create(&options, &threaded[i]));
     }
     return 0;
 }
@@ -135,7 +140,7 @@ static const char *check_isa(const trial *t, int isa, tensors *right, int64_t *c
     if (!fault)
         fault = check_repeated(serial[isa], t, &in, (int)random_in(1, t->result_count), &out);
     release(&in);
-    if (!fault && t->edge == THREADED) {
+    if (!fault && is_large(t)) {
         in = inputs_of(threaded[isa], t);
         fault = check_repeated(threaded[isa], t, &in, t->result_count, &out);
         release(&in);

@@ -20,6 +20,7 @@ static void to_dense(trial *t)
 static void coalesce(trial *t)
 {
     const model *x = input(t, 0, draw_form(t, 1));
+    t->stretches = true;
     in_layout(t, x, x->layout, x->form);
 }
 

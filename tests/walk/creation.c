@@ -63,7 +63,7 @@ static void arange(trial *t)
 {
     bool whole = is_whole(t->dtype);
     int64_t count = draw_form(t, 1).sizes[0];
-    count = t->edge == THREADED ? 100000 : whole ? count % 25 : count;
+    count = is_large(t) ? 100000 : whole ? count % 25 : count;
     double step = real_option(t, "step", 1, whole ? ONE_OF(1, 2, -1, -2) : ONE_OF(1, 0.25, -1.5));
     double start = real_option(t, "start", 0, step < 0 ? 60 : ONE_OF(0, 3));
     set_real(t, "end", start + step * ((double)count - (whole || one_in(2) ? 0 : 0.5)));

@@ -20,7 +20,7 @@ static void draw_list(trial *t, const char *name, int rank, int64_t *items, int6
 static window draw_window(trial *t)
 {
     int rank = (int)random_in(2, 3);
-    bool large = t->edge == THREADED;
+    bool large = is_large(t);
     window w = {{rank}, FORM(t->edge == ZERO_LENGTH ? 0 : random_in(1, 2))};
     draw_list(t, "paddings", rank, w.paddings, 0);
     draw_list(t, "dilations", rank, w.dilations, 1);
@@ -54,7 +54,7 @@ static form with_channels(form sites, int64_t channels)
 static int64_t draw_channels(const trial *t)
 {
     return t->edge == VECTOR_WIDTHS ? draw_sizes(t, 1).sizes[0]
-           : t->edge == THREADED    ? random_in(8, 17)
+           : is_large(t)            ? random_in(8, 17)
                                     : random_in(1, 5);
 }
 
@@ -261,8 +261,8 @@ static int64_t voxel_of(const model *grid, const cell *point)
 
 static void voxelize(trial *t)
 {
-    int64_t count = t->edge == THREADED ? 40000 : t->edge == ZERO_LENGTH ? 0 : random_in(1, 200);
-    int64_t width = 2 + draw_channels(t) / (t->edge == THREADED ? 4 : 1), voxels = 0;
+    int64_t count = is_large(t) ? 40000 : t->edge == ZERO_LENGTH ? 0 : random_in(1, 200);
+    int64_t width = 2 + draw_channels(t) / (is_large(t) ? 4 : 1), voxels = 0;
     model *points = input(t, 0, FORM(count, width));
     for (int64_t i = 0; i < points->count; i++)
         points->cells[i].value = rintl(creall(points->cells[i].value) * 64) / 64;

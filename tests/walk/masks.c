@@ -37,20 +37,21 @@ static model *part_of(trial *t, const model *x)
 {
     model *y = result(t, x->layout, x->dtype, x->form);
     y->cells = x->cells;
+    t->stretches = true;
     return y;
 }
 
 static void select_entries(trial *t)
 {
     form f = draw_form(t, 1);
-    if (t->layouts[1] != NZ_DENSE)
-        f.sparse_rank = f.rank;
     const model *x = input(t, 0, f);
     int64_t count = entry_count(x);
     const model *keep =
-        t->layouts[1] == x->layout && one_in(3)
+        t->layouts[1] == x->layout && f.sparse_rank == f.rank && one_in(3)
             ? input_on_first(t, 1, NZ_BOOL, ITS_OWN)
-            : input_as(t, 1, t->layouts[1] == NZ_DENSE ? FORM(count) : f, NZ_BOOL, ITS_OWN);
+            : input_as(t, 1,
+                       t->layouts[1] == NZ_DENSE ? FORM(count) : leading_axes(f, f.sparse_rank),
+                       NZ_BOOL, ITS_OWN);
     model *y = part_of(t, x);
     for (int64_t i = 0; i < count; i++)
         y->stored[x->order[i]] = keep->cells[keep->layout == NZ_DENSE ? i : x->order[i]].value != 0;

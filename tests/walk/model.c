@@ -91,7 +91,7 @@ model *new_model(nz_layout layout, nz_dtype dtype, nz_dtype index_dtype, form f)
     model *x = new_array(1, sizeof *x);
     if (layout != NZ_COO || f.sparse_rank == 0)
         f.sparse_rank = layout == NZ_DENSE ? 0 : f.rank;
-    *x = (model){layout, dtype, layout == NZ_DENSE ? NZ_ANY_DTYPE : index_dtype, f};
+    *x = (model){layout, dtype, layout == NZ_DENSE ? NZ_ANY_DTYPE : index_dtype, f, .stretch = 1};
     x->sites = product_of(f.sizes, f.sparse_rank);
     x->width = product_of(f.sizes + f.sparse_rank, f.rank - f.sparse_rank);
     x->count = x->sites * x->width;

@@ -40,6 +40,10 @@ typedef struct model {
     bool *stored;                /* for each site */
     int64_t *order;              /* the sites of the entries; NULL in a result means sorted */
 
+    /* In the tensor, coordinates and sizes are this many times those here, except on axes of
+     * size 1. */
+    int64_t stretch;
+
     /* How an input is handed over. */
     dtype_rule rule;
     bool strided;        /* wrapped with gaps, and axes that run backwards */

@@ -20,13 +20,28 @@ typedef struct product {
     enum { SUM, MEAN, MAX, MIN } reduce;
 } product;
 
-static product draw_product(const trial *t)
+/* Sizes [m, k, n] that differ widely, but that the naive product can afford. */
+static form lopsided_sizes(void)
+{
+    for (;;) {
+        form f = {3};
+        for (int axis = 0; axis < 3; axis++)
+            f.sizes[axis] = (int64_t)exp2(12 * fabs(random_real()));
+        int64_t m = f.sizes[0], k = f.sizes[1], n = f.sizes[2];
+        if (m * k * n > 100000 && m * k * n < 1000000 && m * k + k * n + m * n < 150000)
+            return f;
+    }
+}
+
+static product draw_product(trial *t)
 {
     form f = t->edge == THREADED ? FORM(random_in(250, 300), random_in(90, 110), random_in(33, 70))
-                                 : draw_sizes(t, 3);
+             : t->edge == LOPSIDED ? lopsided_sizes()
+                                   : draw_sizes(t, 3);
+    t->stretches = true;
     product p = {f.sizes[0], f.sizes[1], f.sizes[2]};
-    if (t->edge != THREADED && one_in(2))
-        p.batch.rank = has_layout(t, NZ_CSR) ? 1 : (int)random_in(1, 2);
+    if (t->edge != THREADED && one_in(is_large(t) ? 4 : 2))
+        p.batch.rank = has_layout(t, NZ_CSR) || is_large(t) ? 1 : (int)random_in(1, 2);
     for (int axis = 0; axis < p.batch.rank; axis++)
         p.batch.sizes[axis] = t->edge == ZERO_LENGTH && one_in(3) ? 0 : random_in(1, 3 - axis);
     if (p.batch.rank && p.batch.sizes[0] == 0)
@@ -140,7 +155,7 @@ static void matmul(trial *t)
     p.x_is_vector = t->layouts[0] == NZ_DENSE && one_in(6);
     p.transpose_x = !p.x_is_vector && draw_flag(t, "transpose_x", false);
     if (sparse_by_dense && t->layouts[0] == NZ_COO && one_in(4)) {
-        p.heads = random_in(1, t->edge == THREADED ? 2 : 4);
+        p.heads = random_in(1, is_large(t) ? 2 : 4);
         form f = p.transpose_x ? FORM(p.k, p.m, p.heads) : FORM(p.m, p.k, p.heads);
         f.sparse_rank = 2;
         p.x = input(t, 0, f);
@@ -156,7 +171,11 @@ static void matmul(trial *t)
 
 static void mv(trial *t)
 {
-    form f = t->edge == THREADED ? FORM(random_in(700, 900), 200) : draw_sizes(t, 2);
+    form f = draw_sizes(t, 2);
+    if (is_large(t)) {
+        f.sizes[1] = t->edge == THREADED ? 200 : (int64_t)ONE_OF(3, 40, 3000, 70000);
+        f.sizes[0] = 150000 / f.sizes[1];
+    }
     product p = {f.sizes[0], f.sizes[1], .y_is_vector = true};
     draw_operands(t, &p, 0);
     finish_product(t, &p, product_form(&p));
@@ -265,7 +284,8 @@ static void attend_row(const attention *a, int64_t head, int64_t i)
 
 static void fused_attention(trial *t)
 {
-    form f = t->edge == THREADED ? FORM(150, 24, 120, 20) : draw_sizes(t, 4);
+    form f = is_large(t) ? FORM(random_in(70, 150), random_in(8, 40), random_in(70, 150), 20)
+                         : draw_sizes(t, 4);
     int64_t m = f.sizes[0], k = f.sizes[1] + !f.sizes[1], n = f.sizes[2], width = f.sizes[3];
     form batch = leading_axes(FORM(random_in(1, 3), random_in(1, 2)), (int)random_below(3));
     width = one_in(3) ? k : width;

@@ -79,6 +79,7 @@ static void sum(trial *t)
     form kept_sites = leading_axes(r.kept, sites.rank);
     for (int64_t site = 0; site < x->sites; site++)
         y->stored[target_of(&sites, &kept_sites, site)] |= x->stored[site];
+    t->stretches = true;
     y->order = x->order;
     for (int axis = 0; axis < sites.rank; axis++)
         if (r.reduced[axis])
@@ -215,6 +216,7 @@ static void softmax(trial *t)
 {
     model *x = input(t, 0, draw_form(t, 1)), *y = result_on(t, x, t->dtype, x->form);
     int axis = one_in(3) ? x->form.rank - 1 : draw_axis(t, -1, x->form.rank);
+    t->stretches = true;
     real offset = t->edge == EXTREME_VALUES ? ONE_OF(-900, 900) : 0;
     for (int64_t i = 0; i < x->count && offset != 0; i++)
         x->cells[i].value = held_as(t->dtype, x->cells[i].value + offset);

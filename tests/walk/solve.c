@@ -47,7 +47,7 @@ static void solve_column(const model *a, const int64_t *pivots, const model *b, 
 
 static void solve(trial *t)
 {
-    form f = t->edge == THREADED ? FORM(40, 70) : draw_sizes(t, 2);
+    form f = is_large(t) ? FORM(40, 70) : draw_sizes(t, 2);
     int64_t n = f.sizes[0] < 40 ? f.sizes[0] : 40;
     t->only_finite = true;
     model *a = input(t, 0, FORM(n, n));

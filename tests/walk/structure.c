@@ -45,6 +45,7 @@ static void transpose(trial *t)
         f.sizes[axis] = x->form.sizes[map.axes[axis]];
         perm[axis] = either_name(map.axes[axis], f.rank);
     }
+    t->stretches = true;
     if (!reversed)
         set_ints(t, "perm", f.rank, perm);
     pick_from(t, x, &map, f);
@@ -59,7 +60,7 @@ static int64_t clamped(int64_t bound, int64_t size)
 /* Mostly near `usual`; otherwise anywhere, and sometimes far outside. */
 static int64_t draw_bound(const trial *t, int64_t size, int64_t usual)
 {
-    if (t->edge != THREADED && one_in(4))
+    if (!is_large(t) && one_in(4))
         return one_in(3) ? (one_in(2) ? INT64_MAX : INT64_MIN) : random_in(-size - 2, size + 2);
     return usual < size ? either_name(usual, size) : usual;
 }
@@ -100,7 +101,7 @@ static void gather(trial *t)
     int axis = draw_axis(t, 0, x->form.rank);
     int64_t size = x->form.sizes[axis];
     bool scalar = x->layout == NZ_DENSE && size > 0 && one_in(6);
-    int64_t count = scalar ? 1 : size ? random_in(t->edge == THREADED ? size : 0, size + 3) : 0;
+    int64_t count = scalar ? 1 : size ? random_in(is_large(t) ? size : 0, size + 3) : 0;
     form listed = scalar ? (form){0} : one_in(4) ? FORM(count, 1) : FORM(count);
     model *index = input_as(t, 1, listed, one_in(2) ? NZ_INT32 : NZ_INT64, ITS_OWN);
     axis_map map = unchanged;
@@ -114,7 +115,7 @@ static void gather(trial *t)
     y->order = axis < x->form.sparse_rank ? NULL : x->order;
     if (scalar)
         y->form = without_axis(y->form, axis);
-    if (count > 0 && t->edge != THREADED && one_in(12)) {
+    if (count > 0 && !is_large(t) && one_in(12)) {
         index->cells[random_below(count)].value = one_in(2) ? size : -size - 1;
         t->refusal = "";
     }
@@ -138,7 +139,7 @@ static void place_part(const model *part, int axis, int64_t offset, model *y)
 static void concat(trial *t)
 {
     form f = draw_form(t, 1);
-    int axis = draw_axis(t, 0, f.rank), count = (int)random_in(1, t->edge == THREADED ? 2 : 4);
+    int axis = draw_axis(t, 0, f.rank), count = (int)random_in(1, is_large(t) ? 2 : 4);
     bool mixed = (f.rank == 2 || f.rank == 3) && f.sparse_rank == f.rank;
     int64_t total = 0, offset = 0;
     for (int i = 0; i < count; i++) {

@@ -111,17 +111,34 @@ static void store_index(nz_dtype dtype, void *data, int64_t i, int64_t index)
         ((int64_t *)data)[i] = index;
 }
 
+static form stretched_form(const model *x)
+{
+    form f = x->form;
+    for (int axis = 0; axis < f.sparse_rank; axis++)
+        f.sizes[axis] *= f.sizes[axis] == 1 ? 1 : x->stretch;
+    return f;
+}
+
+static place stretched_place(const model *x, int64_t site)
+{
+    place p = place_of_site(x, site);
+    for (int axis = 0; axis < x->form.sparse_rank; axis++)
+        p.at[axis] *= x->stretch;
+    return p;
+}
+
 static nz_tensor *coo_of(nz_context *context, const model *x, listing list, nz_tensor *values)
 {
-    int rank = x->form.sparse_rank;
+    form f = stretched_form(x);
+    int rank = f.sparse_rank;
     void *data = new_array(rank * list.count, sizeof(int64_t));
     for (int64_t i = 0; i < list.count; i++) {
-        place p = place_of_site(x, list.sites[i]);
+        place p = stretched_place(x, list.sites[i]);
         for (int axis = 0; axis < rank; axis++)
             store_index(x->index_dtype, data, axis * list.count + i, p.at[axis]);
     }
     nz_tensor *indices = copy_of(context, x->index_dtype, FORM(rank, list.count), data), *coo;
-    assert_ok(nz_sparse_coo_tensor(context, values, indices, x->form.rank, x->form.sizes, &coo));
+    assert_ok(nz_sparse_coo_tensor(context, values, indices, f.rank, f.sizes, &coo));
     nz_tensor_release(indices);
     return coo;
 }
@@ -179,17 +196,18 @@ static const char *type_difference(const nz_tensor *got, const model *wanted)
 {
     nz_layout layout = nz_tensor_layout(got);
     form f = {nz_tensor_rank(got), .sparse_rank = nz_tensor_sparse_rank(got)};
+    form right = stretched_form(wanted);
     memcpy(f.sizes, nz_tensor_shape(got), f.rank * sizeof *f.sizes);
     if (layout == wanted->layout && nz_tensor_dtype(got) == wanted->dtype &&
         (layout == NZ_DENSE || nz_tensor_index_dtype(got) == wanted->index_dtype) &&
-        f.rank == wanted->form.rank && f.sparse_rank == wanted->form.sparse_rank &&
-        memcmp(f.sizes, wanted->form.sizes, f.rank * sizeof *f.sizes) == 0)
+        f.rank == right.rank && f.sparse_rank == right.sparse_rank &&
+        memcmp(f.sizes, right.sizes, f.rank * sizeof *f.sizes) == 0)
         return NULL;
     char actual[300];
     snprintf(actual, sizeof actual, "%s",
              type_text(layout, nz_tensor_dtype(got), nz_tensor_index_dtype(got), f));
     return words("it is %s, not %s", actual,
-                 type_text(wanted->layout, wanted->dtype, wanted->index_dtype, wanted->form));
+                 type_text(wanted->layout, wanted->dtype, wanted->index_dtype, right));
 }
 
 static int64_t index_at(const nz_tensor *x, int64_t i)
@@ -225,7 +243,7 @@ static const char *pattern_difference(const nz_tensor *got, const model *wanted,
         return words("it has %" PRId64 " entries, not %" PRId64, nz_tensor_nnz(got), count);
     const char *fault = wanted->layout == NZ_CSR ? offset_difference(got, wanted, order) : NULL;
     for (int64_t i = 0; i < count && !fault; i++) {
-        place right = place_of_site(wanted, order[i]), actual = right;
+        place right = stretched_place(wanted, order[i]), actual = right;
         for (int axis = first; axis < rank; axis++)
             actual.at[axis] = index_at(got, (axis - first) * count + i);
         if (memcmp(&actual, &right, sizeof right) != 0)

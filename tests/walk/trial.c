@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-/* Elements in a THREADED input: several of the pieces that the library gives to a thread. */
-enum { THREADED_CELLS = 90000 };
+/* Elements in a large input: several of the pieces that the library gives to a thread. */
+enum { LARGE_CELLS = 90000 };
 
 double one_of(int count, const double *choices)
 {
@@ -59,26 +59,27 @@ form draw_sizes(const trial *t, int count)
     return sizes_with_edge(t, count, (int)random_below(count));
 }
 
-/* Stretches the first axis and the last, so that there are many rows of some length. */
-static void enlarge(form *f)
+static void enlarge(const trial *t, form *f)
 {
-    f->sizes[f->rank - 1] = random_in(30, 200);
-    f->sizes[0] = 1;
-    f->sizes[0] = THREADED_CELLS / product_of(f->sizes, f->rank) + 1;
+    int longest = t->edge == LOPSIDED ? (int)random_below(f->rank) : 0;
+    if (t->edge == THREADED || one_in(2))
+        f->sizes[t->edge == THREADED ? f->rank - 1 : random_below(f->rank)] = random_in(30, 200);
+    f->sizes[longest] = 1;
+    f->sizes[longest] = LARGE_CELLS / product_of(f->sizes, f->rank) + 1;
 }
 
 form draw_form(const trial *t, int least_rank)
 {
     bool csr = has_layout(t, NZ_CSR), coo = has_layout(t, NZ_COO);
-    if (least_rank == 0 && !csr && !coo && t->edge != THREADED && one_in(12))
+    if (least_rank == 0 && !csr && !coo && !is_large(t) && one_in(12))
         return (form){0};
     int rank = (int)(csr ? random_in(2, 3) : random_in(least_rank > 1 ? least_rank : 1, 4));
     int sparse_rank = csr || (coo && one_in(2)) ? rank : coo ? (int)random_in(1, rank) : 0;
     int last = t->edge == HUGE_ROW && sparse_rank ? sparse_rank - 1 : rank - 1;
     form f = sizes_with_edge(t, rank, one_in(2) ? last : (int)random_below(rank));
     f.sparse_rank = sparse_rank;
-    if (t->edge == THREADED)
-        enlarge(&f);
+    if (is_large(t))
+        enlarge(t, &f);
     return f;
 }
 
@@ -145,10 +146,12 @@ static void draw_pattern(const trial *t, model *x)
     if (x->sites == 0 || (t->edge == NO_ENTRIES && !(t->input_count > 1 && one_in(3))))
         return;
     int64_t length = row_length(x), rows = x->sites / length, huge = random_below(rows);
-    double density = t->edge == THREADED ? 0.5 : ONE_OF(0.15, 0.4, 0.4, 0.7, 1);
+    double density = t->edge == THREADED   ? 0.5
+                     : t->edge == LOPSIDED ? ONE_OF(0.003, 0.03, 0.2, 0.95)
+                                           : ONE_OF(0.15, 0.4, 0.4, 0.7, 1);
     for (int64_t row = 0; row < rows; row++) {
         double share = t->edge == HUGE_ROW ? (row == huge ? 1 : 0.05) : density;
-        if ((t->edge == EMPTY_ROWS && one_in(2)) || (t->edge == THREADED && row % 9 == 4))
+        if ((t->edge == EMPTY_ROWS && one_in(2)) || (is_large(t) && row % 9 == 4))
             continue;
         for (int64_t i = 0; i < length; i++)
             x->stored[row * length + i] = fabs(random_real()) <= share;
@@ -235,6 +238,19 @@ model *result_on(trial *t, const model *x, nz_dtype dtype, form f)
     f.sparse_rank = x->form.sparse_rank;
     nz_layout layout = x->layout == NZ_CSR && f.rank > f.sparse_rank ? NZ_COO : x->layout;
     return take_pattern(result(t, layout, dtype, f), x);
+}
+
+/* No size of such a trial is over 40. */
+void stretch_axes(trial *t)
+{
+    int64_t stretch = t->edge == LONG_AXES && t->stretches ? 1000000000000 : 1;
+    for (int i = 0; i < t->input_count; i++)
+        if (!t->in[i] || t->in[i]->layout != NZ_COO)
+            stretch = 1;
+        else if (t->in[i]->index_dtype == NZ_INT32 && stretch > 1)
+            stretch = INT32_MAX / 40;
+    for (int i = 0; i < t->input_count && stretch > 1; i++)
+        t->in[i]->stretch = t->out[0]->stretch = stretch;
 }
 
 static nz_attr *add_attr(trial *t, const char *name, nz_attr_kind kind, int count)

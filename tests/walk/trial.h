@@ -19,7 +19,9 @@ typedef enum edge {
     VECTOR_WIDTHS,
     ZERO_LENGTH,
     STRIDED,
-    THREADED, /* the only large one */
+    LONG_AXES, /* COO coordinates are spread far apart, where the case allows it */
+    THREADED,  /* large, with many rows that are half full */
+    LOPSIDED,  /* large, with any proportions and density */
     EDGES
 } edge;
 
@@ -57,6 +59,7 @@ struct trial {
     /* A case may set these before it draws inputs. */
     bool whole_range; /* EXTREME_VALUES may span the dtype's range, since nothing is summed */
     bool only_finite;
+    bool stretches; /* if all inputs are COO, spreading their coordinates spreads the result's */
 
     model *in[MAX_INPUTS], *out[MAX_RESULTS];
     nz_attr attrs[MAX_ATTRS];
@@ -64,6 +67,11 @@ struct trial {
     real settings[3];    /* attributes, for the case's rule */
     const char *refusal; /* if set, the call must fail with this word, which may be empty */
 };
+
+static inline bool is_large(const trial *t)
+{
+    return t->edge >= THREADED;
+}
 
 static inline bool one_in(int64_t chances)
 {
@@ -109,6 +117,9 @@ model *result(trial *t, nz_layout layout, nz_dtype dtype, form f);
 
 /* Adds a result with the entries of x, in their order. The form may have other dense axes. */
 model *result_on(trial *t, const model *x, nz_dtype dtype, form f);
+
+/* Gives a LONG_AXES trial its long axes, once it is drawn. */
+void stretch_axes(trial *t);
 
 void set_int(trial *t, const char *name, int64_t value);
 void set_real(trial *t, const char *name, double value);
