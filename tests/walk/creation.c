@@ -63,9 +63,9 @@ static void arange(trial *t)
 {
     bool whole = is_whole(t->dtype);
     int64_t count = draw_form(t, 1).sizes[0];
-    count = is_large(t) ? 100000 : whole ? count % 25 : count;
+    count = is_large(t) && facts[t->dtype].highest > 1e6 ? 100000 : count % (whole ? 25 : 300);
     double step = real_option(t, "step", 1, whole ? ONE_OF(1, 2, -1, -2) : ONE_OF(1, 0.25, -1.5));
-    double start = real_option(t, "start", 0, step < 0 ? 60 : ONE_OF(0, 3));
+    double start = real_option(t, "start", 0, step < 0 ? 2 * (double)count + 5 : ONE_OF(0, 3));
     set_real(t, "end", start + step * ((double)count - (whole || one_in(2) ? 0 : 0.5)));
     name_dtype(t, t->dtype, NZ_INT64);
     model *y = result(t, NZ_DENSE, t->dtype, FORM(count));

@@ -243,7 +243,7 @@ model *result_on(trial *t, const model *x, nz_dtype dtype, form f)
 /* No size of such a trial is over 40. */
 void stretch_axes(trial *t)
 {
-    int64_t stretch = t->edge == LONG_AXES && t->stretches ? 1000000000000 : 1;
+    int64_t stretch = t->edge == LONG_AXES && t->stretches ? 999999999989 : 1;
     for (int i = 0; i < t->input_count; i++)
         if (!t->in[i] || t->in[i]->layout != NZ_COO)
             stretch = 1;
