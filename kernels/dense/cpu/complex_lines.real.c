@@ -98,7 +98,9 @@ NZ_INLINE void apply(const nz_line_args *a, const method *m)
             split(&y, (const nz_real *)a->in[1] + 2 * first, count);
         for (int64_t v = 0; v * NZ_LANES < count; v++)
             apply_to_vector(m, &out, &x, &y, v);
-        if (m->gives_real)
+        if (m->gives_real && count == BLOCK)
+            memcpy((nz_real *)a->out + first, out.re.values, sizeof out.re);
+        else if (m->gives_real)
             memcpy((nz_real *)a->out + first, out.re.values, count * sizeof(nz_real));
         else
             merge((nz_real *)a->out + 2 * first, &out, count);
