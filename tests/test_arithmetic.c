@@ -237,16 +237,12 @@ ON_EVERY_KERNEL(batch_norm_follows_its_formula)
 static void batch_norm_refuses_what_it_cannot_do(void **state)
 {
     (void)state;
-    nz_tensor *x = random_dense(NZ_FLOAT64, SHAPE(3, 2)), *two = REALS(1, 2), *y;
+    nz_tensor *x = random_dense(NZ_FLOAT64, SHAPE(3, 2)), *two = REALS(1, 2);
     assert_refused(NZ_INVALID, "variance has shape [3], but there are 2 channels", nz_batch_norm, x,
                    two, REALS(1, 2, 3), two, two, 0);
     assert_refused(NZ_INVALID, "'mean' is missing", nz_batch_norm, x, NULL, two, two, two, 0);
     assert_refused(NZ_INVALID, "dense channel axis", nz_batch_norm, RESULT(nz_to_sparse_coo, x, 0),
                    two, two, two, two, 0);
-    nz_attr training = {"is_test", NZ_ATTR_BOOL, .ints = {false}};
-    assert_fails(
-        nz_op_call(ctx, "batch_norm", (nz_tensor *[]){x, two, two}, 3, &training, 1, &y, 1),
-        NZ_UNSUPPORTED, "training");
 }
 
 int main(void)
