@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const nz_plan_key sorted_order_key = {.kind = "sorted order"};
+static const nz_plan_key sorted_key = {.kind = "sorted"};
 
 nz_coords nz_scratch_coords(nz_job *job, nz_dtype dtype, int rank, const int64_t *shape,
                             int64_t count)
@@ -11,18 +11,31 @@ nz_coords nz_scratch_coords(nz_job *job, nz_dtype dtype, int rank, const int64_t
     return nz_coords_over(data, dtype, rank, shape, count);
 }
 
-nz_coords nz_entry_coords(nz_job *job, const nz_pattern *pattern)
+nz_coords nz_open_coords(nz_job *job, const nz_pattern *pattern)
 {
     nz_coords stored = nz_pattern_coords(pattern);
     if (pattern->layout == NZ_COO)
         return stored;
-    int last = pattern->rank - 1;
     nz_coords all =
-        nz_scratch_coords(job, pattern->index_dtype, last, pattern->shape, pattern->nnz);
-    NZ_LAUNCH(job, expand_rows, all, pattern->offsets->data);
-    all.rank++;
-    all.shape[last] = stored.shape[0];
-    all.axes[last] = stored.axes[0];
+        nz_scratch_coords(job, pattern->index_dtype, pattern->rank - 1, pattern->shape, pattern->nnz);
+    all.shape[all.rank] = stored.shape[0];
+    all.axes[all.rank++] = stored.axes[0];
+    return all;
+}
+
+void nz_close_coords(nz_job *job, const nz_pattern *pattern, nz_coords coords)
+{
+    coords.rank--;
+    if (pattern->layout == NZ_CSR)
+        NZ_LAUNCH(job, count_rows, pattern->offsets->data, coords);
+}
+
+nz_coords nz_entry_coords(nz_job *job, const nz_pattern *pattern)
+{
+    nz_coords all = nz_open_coords(job, pattern), rows = all;
+    rows.rank--;
+    if (pattern->layout == NZ_CSR)
+        NZ_LAUNCH(job, expand_rows, rows, pattern->offsets->data);
     return all;
 }
 
@@ -31,30 +44,48 @@ nz_coords nz_list_coords(const int64_t *list, int64_t count, int64_t bound)
     return nz_coords_over(list, NZ_INT64, 1, &bound, count);
 }
 
-nz_buffer *nz_sort(nz_job *job, nz_coords coords)
+nz_buffer *nz_sort_into(nz_job *job, nz_coords coords, nz_coords sorted, uint8_t *marks)
 {
     nz_buffer *order = nz_job_buffer(job, coords.count, sizeof(int64_t));
     int64_t *workspace = nz_job_scratch(job, nz_sort_workspace(coords.count), sizeof(int64_t));
-    NZ_LAUNCH(job, sort_entries, nz_buffer_data(order), workspace, coords);
+    NZ_LAUNCH(job, sort_entries, nz_buffer_data(order), workspace, coords, sorted, marks);
     return job->status == NZ_OK ? order : NULL;
 }
 
-void nz_keep_sorted_order(const nz_pattern *pattern, const nz_buffer *order)
+nz_buffer *nz_sort(nz_job *job, nz_coords coords)
 {
-    if (order)
-        nz_cache_keep(nz_plans_of(pattern), sorted_order_key, order);
+    return nz_sort_into(job, coords, (nz_coords){0}, NULL);
+}
+
+nz_pattern *nz_sort_pattern(nz_job *job, const nz_pattern *pattern, nz_buffer **order, uint8_t *marks)
+{
+    nz_pattern *sorted = nz_job_pattern(job, NZ_COO, pattern->index_dtype, pattern->rank,
+                                        pattern->shape, pattern->nnz);
+    *order = sorted ? nz_sort_into(job, nz_entry_coords(job, pattern), nz_pattern_coords(sorted), marks)
+                    : NULL;
+    return *order ? sorted : NULL;
+}
+
+const nz_arrangement *nz_keep_sorted_entries(nz_job *job, const nz_pattern *pattern,
+                                             nz_pattern *sorted, const nz_buffer *order)
+{
+    return nz_keep_arrangement(job, pattern, sorted_key, sorted, order, NULL);
+}
+
+const nz_arrangement *nz_sorted_entries(nz_job *job, const nz_pattern *pattern)
+{
+    const nz_arrangement *plan = nz_job_find(job, nz_plans_of(pattern), sorted_key);
+    if (plan)
+        return plan;
+    nz_buffer *order;
+    nz_pattern *sorted = nz_sort_pattern(job, pattern, &order, NULL);
+    return nz_keep_sorted_entries(job, pattern, sorted, order);
 }
 
 nz_buffer *nz_sorted_order(nz_job *job, const nz_pattern *pattern)
 {
-    if (pattern->sorted)
-        return NULL;
-    nz_buffer *order = nz_job_find(job, nz_plans_of(pattern), sorted_order_key);
-    if (!order) {
-        order = nz_sort(job, nz_entry_coords(job, pattern));
-        nz_keep_sorted_order(pattern, order);
-    }
-    return order;
+    const nz_arrangement *plan = pattern->sorted ? NULL : nz_sorted_entries(job, pattern);
+    return plan ? plan->order : NULL;
 }
 
 nz_buffer *nz_marked_positions(nz_job *job, const uint8_t *marks, int64_t count, int64_t *selected)
@@ -83,9 +114,8 @@ const int64_t *nz_gather_list(nz_job *job, const int64_t *list, const int64_t *o
 
 nz_runs nz_find_runs(nz_job *job, nz_coords coords)
 {
-    nz_runs runs = {.order = nz_sort(job, coords)};
     uint8_t *marks = nz_job_scratch(job, coords.count, 1);
-    NZ_LAUNCH(job, mark_runs, marks, coords, nz_buffer_data(runs.order));
+    nz_runs runs = {.order = nz_sort_into(job, coords, (nz_coords){0}, marks)};
     runs.starts = nz_marked_positions(job, marks, coords.count, &runs.count);
     return runs;
 }

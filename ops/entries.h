@@ -12,15 +12,22 @@ nz_coords nz_scratch_coords(nz_job *job, nz_dtype dtype, int rank, const int64_t
 /* Every coordinate of a pattern's entries, the rows of a CSR pattern included. */
 nz_coords nz_entry_coords(nz_job *job, const nz_pattern *pattern);
 
+/* Where to write every coordinate of a new pattern's entries, in row order, and the step after that,
+ * which gives a CSR pattern its offsets. */
+nz_coords nz_open_coords(nz_job *job, const nz_pattern *pattern);
+void nz_close_coords(nz_job *job, const nz_pattern *pattern, nz_coords coords);
+
 /* A list of numbers below `bound`, seen as coordinates on one axis. */
 nz_coords nz_list_coords(const int64_t *list, int64_t count, int64_t bound);
 
 /* The order that sorts the entries. It is stable. */
 nz_buffer *nz_sort(nz_job *job, nz_coords coords);
 
-/* The same for a pattern, which caches it. NULL if the pattern is sorted. */
-nz_buffer *nz_sorted_order(nz_job *job, const nz_pattern *pattern);
-void nz_keep_sorted_order(const nz_pattern *pattern, const nz_buffer *order);
+/* The same, with the other results of the kernel sort_entries. */
+nz_buffer *nz_sort_into(nz_job *job, nz_coords coords, nz_coords sorted, uint8_t *marks);
+
+/* The same for a pattern: gives its entries, sorted, as COO. */
+nz_pattern *nz_sort_pattern(nz_job *job, const nz_pattern *pattern, nz_buffer **order, uint8_t *marks);
 
 /* The positions of the marks, followed by `count`. */
 nz_buffer *nz_marked_positions(nz_job *job, const uint8_t *marks, int64_t count, int64_t *selected);
@@ -64,5 +71,13 @@ const nz_arrangement *nz_keep_arrangement(nz_job *job, const nz_pattern *owner, 
 
 const nz_buffer *nz_arrange_values(nz_job *job, const nz_arrangement *plan, const nz_buffer *values,
                                    nz_dtype dtype, int64_t width);
+
+/* What nz_sort_pattern gives, as a plan that an unsorted pattern caches. */
+const nz_arrangement *nz_sorted_entries(nz_job *job, const nz_pattern *pattern);
+const nz_arrangement *nz_keep_sorted_entries(nz_job *job, const nz_pattern *pattern,
+                                             nz_pattern *sorted, const nz_buffer *order);
+
+/* That plan's order, or NULL if the pattern is sorted. */
+nz_buffer *nz_sorted_order(nz_job *job, const nz_pattern *pattern);
 
 #endif

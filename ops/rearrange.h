@@ -9,8 +9,8 @@
 typedef struct nz_form {
     int64_t layout, index_dtype;
     int64_t keep_order;        /* only for CSR to COO and index casts; otherwise it is sorted */
-    int64_t perm[NZ_MAX_RANK]; /* the sparse axes are first taken in this order... */
-    int64_t rank;              /* ...and then, if this is not 0, reshaped */
+    int64_t perm[NZ_MAX_RANK]; /* the sparse axes are taken in this order, or... */
+    int64_t rank;              /* ...if this is not 0, reshaped */
     int64_t shape[NZ_MAX_RANK];
 } nz_form;
 

@@ -96,6 +96,7 @@ void nz_pattern_keep_derived(const nz_pattern *owner, nz_plan_key key, const voi
 {
     if (owner->generation == MAX_GENERATION)
         return;
-    derived->generation = owner->generation + 1;
+    if (derived->generation == 0)
+        derived->generation = owner->generation + 1;
     nz_cache_keep(nz_plans_of(owner), key, plan);
 }

@@ -32,7 +32,8 @@ nz_coords nz_pattern_coords(const nz_pattern *pattern);
 /* The rows of a CSR pattern, over all batches. */
 int64_t nz_pattern_rows(const nz_pattern *pattern);
 
-/* Caches a plan that holds `derived`, a pattern that no other thread has seen yet. */
+/* Caches a plan that holds `derived`, a pattern that no other thread has seen yet, or that
+ * another plan of this owner holds. */
 void nz_pattern_keep_derived(const nz_pattern *owner, nz_plan_key key, const void *plan,
                              nz_pattern *derived);
 

@@ -2,14 +2,12 @@
 #ifndef NZ_KERNELS_SPARSE_ARGS_H
 #define NZ_KERNELS_SPARSE_ARGS_H
 
+#include "core/sizes.h"
 #include "sparse/coords.h"
 
-#define NZ_PATTERN_KERNELS(X)                                                                      \
-    X(PORTABLE, check_coords)                                                                      \
-    X(PORTABLE, check_offsets) X(PORTABLE, check_columns) X(PORTABLE, sort_entries)                \
-        X(PORTABLE, mark_runs) X(PORTABLE, gather_coords) X(PORTABLE, reshape_coords)              \
-            X(PORTABLE, expand_rows) X(PORTABLE, count_rows) X(PORTABLE, scatter)                  \
-                X(REAL, find_cells)
+#include <nzrt/context.h>
+
+#define NZ_PATTERN_KERNELS(X) X(SIMD, check_coords) X(SIMD, check_offsets) X(SIMD, check_columns) X(SIMD, sort_entries) X(SIMD, group_entries) X(SIMD, mark_runs) X(SIMD, gather_coords) X(SIMD, weigh_coords) X(SIMD, reshape_coords) X(SIMD, expand_rows) X(SIMD, count_rows) X(SIMD, scatter) X(REAL, find_cells)
 
 /* What a check of foreign indices found. */
 typedef struct nz_findings {
@@ -48,20 +46,35 @@ typedef struct nz_sort_entries_args {
     int64_t *order;
     int64_t *workspace; /* nz_sort_workspace(count) long */
     nz_coords coords;
+    nz_coords sorted; /* unless its rank is 0, gets the coordinates in that order */
+    uint8_t *marks;   /* unless NULL, is set as mark_runs would */
 } nz_sort_entries_args;
 
-enum { NZ_SORT_BLOCKS = 32, NZ_SORT_DIGIT_BITS = 11, NZ_SORT_BLOCK_ENTRIES = 1 << 14 };
+enum { NZ_SORT_DIGIT_BITS = 11, NZ_SORT_BLOCK_ENTRIES = 1 << 12 };
 
-static inline int64_t nz_sort_blocks(int64_t count)
-{
-    int64_t blocks = count / NZ_SORT_BLOCK_ENTRIES + 1;
-    return blocks < NZ_SORT_BLOCKS ? blocks : NZ_SORT_BLOCKS;
-}
-
+/* A word for each entry, and the counts of each block's digits. */
 static inline int64_t nz_sort_workspace(int64_t count)
 {
-    return count + (nz_sort_blocks(count) << NZ_SORT_DIGIT_BITS);
+    return count + (nz_min(count / NZ_SORT_BLOCK_ENTRIES, NZ_MAX_THREADS) << NZ_SORT_DIGIT_BITS);
 }
+
+/* An array of items of 4 or 8 bytes that moves with the entries. */
+typedef struct nz_cargo {
+    nz_index_array out;
+    const void *in; /* NULL: each entry's row if there are row offsets, or else its number */
+    const int64_t *row_offsets;
+    int64_t rows;
+} nz_cargo;
+
+/* A stable counting sort of fewer than 2^32 entries, by keys below `groups`. */
+typedef struct nz_group_entries_args {
+    int64_t *offsets;  /* of the groups, as those of CSR rows */
+    uint32_t *cursors; /* workspace [blocks, groups] */
+    nz_index_array keys;
+    int64_t count, groups, blocks;
+    int cargo_count;
+    nz_cargo cargo[NZ_MAX_RANK + 1];
+} nz_group_entries_args;
 
 /* marks[i] tells whether entry order[i] differs from entry order[i - 1]. */
 typedef struct nz_mark_runs_args {
@@ -75,6 +88,13 @@ typedef struct nz_gather_coords_args {
     nz_coords out, in;
     const int64_t *order;
 } nz_gather_coords_args;
+
+/* out[i] is the sum of the coordinates of entry i, each times the weight of its axis. */
+typedef struct nz_weigh_coords_args {
+    int64_t *out;
+    nz_coords coords;
+    int64_t weights[NZ_MAX_RANK];
+} nz_weigh_coords_args;
 
 /* Each entry keeps its row-major position, from in.shape to out.shape. */
 typedef struct nz_reshape_coords_args {

@@ -6,7 +6,7 @@
 #include "sparse/coords.h"
 
 #define NZ_MERGE_KERNELS(X)                                                                        \
-    NZ_BITS_KERNELS(X) X(SIMD, merge_entries) X(PORTABLE, find_difference) X(SIMD, weigh_coords)
+    NZ_BITS_KERNELS(X) X(SIMD, merge_entries) X(PORTABLE, find_difference)
 
 /* The patterns that an entry of a union is in. */
 enum { NZ_IN_LEFT = 1, NZ_IN_RIGHT = 2 };
@@ -41,12 +41,5 @@ typedef struct nz_find_difference_args {
     const void *left, *right;
     int64_t bytes;
 } nz_find_difference_args;
-
-/* out[i] is the sum of the coordinates of entry i, each times the weight of its axis. */
-typedef struct nz_weigh_coords_args {
-    int64_t *out;
-    nz_coords coords;
-    int64_t weights[NZ_MAX_RANK];
-} nz_weigh_coords_args;
 
 #endif

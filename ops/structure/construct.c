@@ -1,5 +1,6 @@
 /* sparse_coo_tensor and sparse_csr_tensor: where foreign indices are checked, once. */
 #include "ops/entries.h"
+#include "ops/subset.h"
 
 #include <string.h>
 
@@ -7,30 +8,43 @@ enum { SHAPE };
 enum { COO_VALUES, COO_INDICES };
 enum { CSR_OFFSETS, CSR_COLUMNS, CSR_VALUES };
 
-/* Sums the repeats of an unsorted pattern, each into the place of its first entry. */
+/* The entries that start a run. `places` gets where each run's first entry is among those. */
+static nz_subset first_entries(nz_job *job, nz_runs runs, int64_t nnz, int64_t *places)
+{
+    const int64_t *heads = nz_run_heads(job, runs);
+    uint8_t *ones = nz_job_scratch(job, runs.count, 1), *marks = nz_job_scratch(job, nnz, 1);
+    NZ_LAUNCH(job, fill, ones, runs.count, 1, {.bytes = {1}});
+    NZ_LAUNCH(job, scatter, marks, ones, nz_list_coords(heads, runs.count, nnz), .split = 1,
+              .width = 1, .item_size = 1);
+    nz_subset firsts = nz_flagged_subset(job, marks, 1, nnz);
+    NZ_LAUNCH(job, rank_bounds, places, firsts.bits, heads, runs.count);
+    return firsts;
+}
+
+/* Sums the repeats of an unsorted pattern, each into the place of its first entry. Finding them
+ * takes a sort, whose result is kept. */
 static const nz_tensor *merge_repeats(nz_job *job, const nz_tensor *x)
 {
-    const nz_pattern *given = x->pattern;
-    nz_coords coords = nz_entry_coords(job, given);
-    nz_runs runs = nz_find_runs(job, coords);
-    if (runs.count == given->nnz) {
-        nz_keep_sorted_order(given, runs.order);
-        return x;
-    }
-    const int64_t *heads = nz_run_heads(job, runs);
-    const int64_t *by_place =
-        nz_buffer_data(nz_sort(job, nz_list_coords(heads, runs.count, given->nnz)));
+    int64_t nnz = x->pattern->nnz, width = nz_entry_width(x);
+    uint8_t *marks = nz_job_scratch(job, nnz, 1);
+    nz_runs runs = {0};
+    nz_pattern *sorted = nz_sort_pattern(job, x->pattern, &runs.order, marks);
+    nz_subset distinct = nz_flagged_subset(job, marks, 1, nnz);
+    if (nz_subset_is_whole(distinct))
+        return nz_keep_sorted_entries(job, x->pattern, sorted, runs.order) ? x : NULL;
+    runs.starts = nz_marked_positions(job, marks, nnz, &runs.count);
+    nz_buffer *places = nz_job_buffer(job, runs.count, sizeof(int64_t));
     nz_pattern *merged =
-        nz_pattern_from(job, given->layout, given->index_dtype, coords,
-                        nz_gather_list(job, heads, by_place, runs.count), runs.count);
-    if (!merged)
+        nz_pattern_of_entries(job, x->pattern, first_entries(job, runs, nnz, nz_buffer_data(places)));
+    nz_buffer *values = nz_job_buffer(job, runs.count, nz_entry_bytes(x));
+    if (!values)
         return NULL;
-    merged->sorted = false;
-    int64_t width = nz_entry_width(x);
+    nz_keep_sorted_entries(job, merged, nz_pattern_of_entries(job, sorted, distinct), places);
     nz_arrangement summing = {.pattern = merged, .order = runs.order, .starts = runs.starts};
     const nz_buffer *sums = nz_arrange_values(job, &summing, x->buffer, x->dtype, width);
-    nz_buffer *values = nz_gather_rows(job, nz_buffer_data(sums), width * nz_dtype_size(x->dtype),
-                                       by_place, runs.count);
+    NZ_LAUNCH(job, scatter, values->data, nz_buffer_data(sums),
+              nz_list_coords(places->data, runs.count, runs.count), .split = 1, .width = width,
+              .item_size = nz_dtype_size(x->dtype));
     return nz_job_tensor(job, x->dtype, x->rank, x->shape, values, merged);
 }
 

@@ -6,11 +6,11 @@
  * keys are then neighbours, so no branch depends on how the lists interleave. */
 #include "kernels/sparse/merge.h"
 #include "kernels/cpu/keys.h"
-#include "kernels/sparse/cpu/search.h"
+#include "kernels/sparse/cpu/indices.h"
 
 NZ_MERGE_KERNELS(NZ_DECLARE_KERNEL)
 
-enum { BLOCK_ENTRIES = 1 << 13, WINDOW = 512 };
+enum { BLOCK_ENTRIES = 1 << 13 };
 
 /* The keys of one list that are still to be merged. Those up to `readable` may be loaded. */
 typedef struct stretch {
@@ -167,31 +167,17 @@ static uint8_t *merge_by_comparing(uint8_t *sides, const nz_merge_entries_args *
     return sides;
 }
 
-static void weigh(int64_t *restrict out, const nz_coords *coords, const int64_t *weights,
-                  nz_range entries)
-{
-    int64_t count = entries.end - entries.begin;
-    for (int axis = 0; axis < coords->rank; axis++) {
-        nz_index_array indices = nz_index_from(coords->axes[axis], entries.begin);
-        int64_t weight = weights[axis];
-        for (int64_t i = 0; i < count; i++)
-            out[i] = (axis > 0 ? out[i] : 0) + nz_index_at(indices, i) * weight;
-    }
-}
-
-/* The keys are row-major positions, worked out for a window of each list at a time. */
+/* The keys are row-major positions, worked out for a chunk of each list at a time. */
 static uint8_t *merge_positions(uint8_t *sides, const nz_merge_entries_args *a, const cut *cuts)
 {
     const nz_coords *left = &a->left.coords, *right = &a->right.coords;
-    int64_t weights[NZ_MAX_RANK], x_keys[WINDOW] = {0}, y_keys[WINDOW] = {0};
-    for (int axis = 0; axis < left->rank; axis++)
-        weights[axis] = nz_product(left->rank - axis - 1, left->shape + axis + 1);
+    int64_t x_keys[NZ_CHUNK] = {0}, y_keys[NZ_CHUNK] = {0};
     int64_t i = cuts->left, j = cuts->right;
     while (i < cuts[1].left && j < cuts[1].right) {
-        stretch x = {{x_keys, true}, 0, nz_min(cuts[1].left - i, WINDOW), WINDOW};
-        stretch y = {{y_keys, true}, 0, nz_min(cuts[1].right - j, WINDOW), WINDOW};
-        weigh(x_keys, left, weights, (nz_range){i, i + x.end});
-        weigh(y_keys, right, weights, (nz_range){j, j + y.end});
+        stretch x = {{x_keys, true}, 0, nz_min(cuts[1].left - i, NZ_CHUNK), NZ_CHUNK};
+        stretch y = {{y_keys, true}, 0, nz_min(cuts[1].right - j, NZ_CHUNK), NZ_CHUNK};
+        nz_find_positions(x_keys, left, (nz_range){i, i + x.end});
+        nz_find_positions(y_keys, right, (nz_range){j, j + y.end});
         int64_t base = nz_min(x_keys[0], y_keys[0]);
         int64_t last = nz_min(x_keys[x.end - 1], y_keys[y.end - 1]);
         i += x.end = nz_keys_below(x_keys, x.end, last + 1);
@@ -290,17 +276,4 @@ void NZ_FOR_ISA(merge_entries)(const nz_stream *stream, const void *args)
     if (a->offsets)
         a->offsets[0] = 0;
     *a->count = cuts[blocks].merged;
-}
-
-static void weigh_range(const void *args, nz_range entries)
-{
-    const nz_weigh_coords_args *a = args;
-    for (int64_t i = entries.begin; i < entries.end; i += WINDOW)
-        weigh(a->out + i, &a->coords, a->weights, (nz_range){i, nz_min(i + WINDOW, entries.end)});
-}
-
-void NZ_FOR_ISA(weigh_coords)(const nz_stream *stream, const void *args)
-{
-    const nz_weigh_coords_args *a = args;
-    nz_parallel_for(stream, a->coords.count, nz_grain_of_bytes(16), weigh_range, a);
 }

@@ -51,7 +51,7 @@ static void scatter_range(const void *args, nz_range range)
     }
 }
 
-void nz_cpu_scatter(const nz_stream *stream, const void *args)
+void NZ_FOR_ISA(scatter)(const nz_stream *stream, const void *args)
 {
     const nz_scatter_args *a = args;
     int64_t row_bytes = a->width * a->item_size;

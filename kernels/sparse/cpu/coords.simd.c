@@ -1,0 +1,170 @@
+/* Kernels that turn one form of coordinates into another. */
+#include "kernels/sparse/args.h"
+#include "kernels/sparse/cpu/indices.h"
+
+NZ_PATTERN_KERNELS(NZ_DECLARE_KERNEL)
+
+static void for_entries(const nz_stream *stream, int64_t count, nz_range_body body, const void *args)
+{
+    nz_parallel_for(stream, count, nz_grain_of_bytes(8), body, args);
+}
+
+static void mark_changes(uint8_t *restrict marks, nz_index_array indices, const int64_t *order,
+                         nz_range range)
+{
+    if (!order) {
+        for (int64_t i = range.begin; i < range.end; i++)
+            marks[i] |= nz_index_at(indices, i) != nz_index_at(indices, i - 1);
+        return;
+    }
+    int64_t previous = nz_index_at(indices, order[range.begin - 1]);
+    for (int64_t i = range.begin; i < range.end; i++) {
+        int64_t index = nz_index_at(indices, order[i]);
+        marks[i] |= index != previous;
+        previous = index;
+    }
+}
+
+static void mark_runs_range(const void *args, nz_range range)
+{
+    const nz_mark_runs_args *a = args;
+    memset(a->marks + range.begin, 0, range.end - range.begin);
+    if (range.begin == 0)
+        a->marks[range.begin++] = 1;
+    for (int axis = 0; axis < a->coords.rank; axis++)
+        mark_changes(a->marks, a->coords.axes[axis], a->order, range);
+}
+
+void NZ_FOR_ISA(mark_runs)(const nz_stream *stream, const void *args)
+{
+    const nz_mark_runs_args *a = args;
+    for_entries(stream, a->coords.count, mark_runs_range, a);
+}
+
+static void gather_range(const void *args, nz_range range)
+{
+    const nz_gather_coords_args *a = args;
+    const int64_t *order = a->order;
+    for (int axis = 0; axis < a->out.rank; axis++) {
+        nz_index_array out = a->out.axes[axis], in = a->in.axes[axis];
+        if (order)
+            for (int64_t i = range.begin; i < range.end; i++)
+                nz_index_set(out, i, nz_index_at(in, order[i]));
+        else
+            for (int64_t i = range.begin; i < range.end; i++)
+                nz_index_set(out, i, nz_index_at(in, i));
+    }
+}
+
+void NZ_FOR_ISA(gather_coords)(const nz_stream *stream, const void *args)
+{
+    const nz_gather_coords_args *a = args;
+    for_entries(stream, a->out.count, gather_range, a);
+}
+
+static void weigh_range(const void *args, nz_range range)
+{
+    const nz_weigh_coords_args *a = args;
+    for (int64_t i = range.begin; i < range.end; i += NZ_CHUNK)
+        nz_weigh(a->out + i, &a->coords, a->weights, nz_chunk_from(i, range.end));
+}
+
+void NZ_FOR_ISA(weigh_coords)(const nz_stream *stream, const void *args)
+{
+    const nz_weigh_coords_args *a = args;
+    for_entries(stream, a->coords.count, weigh_range, a);
+}
+
+/* Below this, a quotient that is taken in doubles is off by one at most. */
+#define EXACT_POSITIONS (INT64_C(1) << 50)
+
+/* Divides the positions by `size`, and writes the remainders. */
+static void split_off(nz_index_array out, int64_t *restrict positions, int64_t count, int64_t size,
+                      bool by_doubles)
+{
+    double inverse = 1 / (double)size;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t quotient =
+            by_doubles ? (int64_t)((double)positions[i] * inverse) : positions[i] / size;
+        int64_t rest = positions[i] - quotient * size;
+        positions[i] = quotient + (rest >= size) - (rest < 0);
+        nz_index_set(out, i, rest < 0 ? rest + size : rest >= size ? rest - size : rest);
+    }
+}
+
+static void reshape_range(const void *args, nz_range range)
+{
+    const nz_reshape_coords_args *a = args;
+    bool by_doubles = nz_product(a->in.rank, a->in.shape) < EXACT_POSITIONS;
+    int64_t positions[NZ_CHUNK] = {0};
+    for (int64_t first = range.begin; first < range.end; first += NZ_CHUNK) {
+        int64_t count = nz_min(NZ_CHUNK, range.end - first);
+        nz_find_positions(positions, &a->in, nz_chunk_from(first, range.end));
+        for (int axis = a->out.rank - 1; axis > 0; axis--)
+            split_off(nz_index_from(a->out.axes[axis], first), positions, count, a->out.shape[axis],
+                      by_doubles);
+        nz_index_array out = nz_index_from(a->out.axes[0], first);
+        for (int64_t i = 0; i < count; i++)
+            nz_index_set(out, i, positions[i]);
+    }
+}
+
+void NZ_FOR_ISA(reshape_coords)(const nz_stream *stream, const void *args)
+{
+    const nz_reshape_coords_args *a = args;
+    for_entries(stream, a->out.count, reshape_range, a);
+}
+
+static void expand_range(const void *args, nz_range entries)
+{
+    const nz_expand_rows_args *a = args;
+    for (int axis = 0; axis < a->out.rank; axis++) {
+        nz_row_cursor cursor = nz_row_cursor_at(a->offsets, &a->out, axis, entries.begin);
+        nz_fill_rows(nz_index_from(a->out.axes[axis], entries.begin), &cursor, entries);
+    }
+}
+
+void NZ_FOR_ISA(expand_rows)(const nz_stream *stream, const void *args)
+{
+    const nz_expand_rows_args *a = args;
+    for_entries(stream, a->out.count, expand_range, a);
+}
+
+/* A chunk sets the offsets after that of the row before it, up to that of its last row. Each entry
+ * writes its number at its row, last entry first, and rows that got none take the next one's. */
+static void count_chunk(int64_t *restrict offsets, const int64_t *rows, int64_t before,
+                        nz_range entries)
+{
+    int64_t count = entries.end - entries.begin, last = rows[count - 1];
+    for (int64_t row = before + 1; row <= last; row++)
+        offsets[row] = INT64_MAX;
+    for (int64_t i = count - 1, own = nz_keys_below(rows, count, before + 1); i >= own; i--)
+        offsets[rows[i]] = entries.begin + i;
+    for (int64_t row = last, next = INT64_MAX; row > before; row--)
+        offsets[row] = next = nz_min(next, offsets[row]);
+}
+
+static int64_t row_before(const nz_coords *rows, int64_t entry)
+{
+    return entry > 0 ? nz_coords_position(rows, rows->rank, entry - 1) : -1;
+}
+
+static void count_range(const void *args, nz_range range)
+{
+    const nz_count_rows_args *a = args;
+    int64_t rows[NZ_CHUNK] = {0};
+    for (int64_t first = range.begin; first < range.end; first += NZ_CHUNK) {
+        nz_range entries = nz_chunk_from(first, range.end);
+        nz_find_positions(rows, &a->rows, entries);
+        count_chunk(a->offsets, rows, row_before(&a->rows, first), entries);
+    }
+}
+
+void NZ_FOR_ISA(count_rows)(const nz_stream *stream, const void *args)
+{
+    const nz_count_rows_args *a = args;
+    int64_t count = a->rows.count, rows = nz_product(a->rows.rank, a->rows.shape);
+    for_entries(stream, count, count_range, a);
+    for (int64_t row = row_before(&a->rows, count) + 1; row <= rows; row++)
+        a->offsets[row] = count;
+}
