@@ -1,5 +1,4 @@
-/* Lists what is in a .pdmodel file, without translating it. */
-#include "core/error.h"
+/* Lists what is in a Paddle program, without translating it. */
 #include "core/text.h"
 #include "translator/translate.h"
 
@@ -20,14 +19,14 @@ static void print_listing(FILE *out, const void *subject)
         fputs(op->supported ? "\n" : " (not supported)\n", out);
     }
     fputs("variables:\n", out);
-    for (size_t i = 0; i < l->model.main->n_variables; i++) {
-        const Nzpd__Variable *variable = l->model.main->variables[i];
+    for (int i = 0; i < l->model.variables.count; i++) {
+        const nz_variable *variable = &l->model.variables.items[i];
         nz_port port;
         fputs("  ", out);
-        nz_print_quoted(out, variable->name);
-        if (nz_model_declaration(&l->model, variable->name, &port) == NZ_OK)
+        nz_print_quoted(out, variable->port.name);
+        if (nz_model_tensor(&l->model, variable->port.name, &port) == NZ_OK)
             fprintf(out, " %s %s %s%s", nz_layout_name(port.layout), nz_dtype_name(port.dtype),
-                    NZ_SHAPE_OF(&port), variable->persistable ? " (weight)" : "");
+                    NZ_SHAPE_OF(&port), variable->weight ? " (weight)" : "");
         fputc('\n', out);
     }
 }
@@ -41,7 +40,7 @@ nz_status nz_paddle_describe(const char *path, char **out)
         return NZ_FAIL(NZ_INVALID, "the path is NULL");
     nz_status status = nz_file_map(path, false, &file);
     if (status == NZ_OK)
-        status = nz_model_open(file, &l.model);
+        status = nz_model_open(nz_has_extension(path, ".json") ? NZ_PROGRAM_PADDLE_JSON : NZ_PROGRAM_PADDLE, file, &l.model);
     if (status == NZ_OK)
         status = nz_count_ops(&l.model, &l.ops);
     if (status == NZ_OK)

@@ -11,7 +11,8 @@ static const struct front_end {
     nz_status (*read)(nz_context *ctx, nz_bytes file, nz_weights *weights, nz_graph *graph);
 } front_ends[] = {
     [NZ_PROGRAM_TEXT] = {".nz", ".safetensors", nz_parse},
-    [NZ_PROGRAM_PADDLE] = {".pdmodel", ".pdiparams", nz_translate},
+    [NZ_PROGRAM_PADDLE] = {".pdmodel", ".pdiparams", nz_translate_pdmodel},
+    [NZ_PROGRAM_PADDLE_JSON] = {".json", ".pdiparams", nz_translate_json},
 };
 
 nz_status nz_program_load_memory(nz_context *ctx, nz_program_format format, const void *data,
@@ -47,7 +48,7 @@ static nz_status load_file(nz_context *ctx, const char *path, nz_load_options op
            !nz_has_extension(path, front_ends[format].extension))
         format++;
     if (format == NZ_COUNT_OF(front_ends))
-        return NZ_FAIL(NZ_UNSUPPORTED, "a program is a .nz or .pdmodel file");
+        return NZ_FAIL(NZ_UNSUPPORTED, "a program is a .nz, .pdmodel or Paddle .json file");
     char *beside = nz_with_extension(path, front_ends[format].weights_extension);
     if (!beside)
         return NZ_OUT_OF_MEMORY;

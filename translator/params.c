@@ -2,13 +2,11 @@
  * so each is checked against what the model declares. */
 #include "translator/model.h"
 
-#include "core/error.h"
 #include "core/sizes.h"
 
+#include <paddle.pb-c.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { KIND_FEED = 9, KIND_FETCH = 10, KIND_RAW = 17 };
 
 /* Takes a little-endian unsigned field. Gives -1 if the file has ended. */
 static int64_t take_field(nz_bytes *file, int size)
@@ -70,24 +68,18 @@ static nz_status take_record(nz_context *ctx, nz_bytes *file, const nz_port *dec
 }
 
 static nz_status add_param(nz_context *ctx, const nz_model *model, const char *name, nz_bytes *file,
-                           nz_graph *graph, nz_names *values)
+                           nz_graph *graph)
 {
     nz_value value = {.kind = NZ_VALUE_PARAM, .name = nz_graph_string(graph, name, strlen(name))};
     nz_port declared;
     int index;
-    nz_status status = value.name ? nz_model_declaration(model, name, &declared) : NZ_OUT_OF_MEMORY;
+    nz_status status = value.name ? nz_model_tensor(model, name, &declared) : NZ_OUT_OF_MEMORY;
     if (status == NZ_OK)
         status = take_record(ctx, file, &declared, &value.tensor);
     if (status == NZ_OK)
         status = nz_graph_add_value(graph, value, &index);
     nz_release(value.tensor);
-    return status != NZ_OK ? status : nz_names_set(values, name, index);
-}
-
-static bool is_stored(const Nzpd__Variable *variable)
-{
-    int kind = variable->type ? variable->type->kind : KIND_RAW;
-    return variable->persistable && kind != KIND_FEED && kind != KIND_FETCH && kind != KIND_RAW;
+    return status;
 }
 
 static int compare_names(const void *left, const void *right)
@@ -96,20 +88,20 @@ static int compare_names(const void *left, const void *right)
 }
 
 nz_status nz_read_params(nz_context *ctx, const nz_model *model, nz_weights *weights,
-                         nz_graph *graph, nz_names *values)
+                         nz_graph *graph)
 {
     NZ_ARRAY(const char *) names = {0};
     nz_status status = NZ_OK;
-    for (size_t i = 0; i < model->main->n_variables && status == NZ_OK; i++)
-        if (is_stored(model->main->variables[i]))
-            status = NZ_APPEND(names, model->main->variables[i]->name);
+    for (int i = 0; i < model->variables.count && status == NZ_OK; i++)
+        if (model->variables.items[i].weight)
+            status = NZ_APPEND(names, model->variables.items[i].port.name);
     if (status == NZ_OK && names.count > 0) {
         qsort(names.items, names.count, sizeof *names.items, compare_names);
         status = nz_weights_open(weights);
     }
     nz_bytes file = weights->contents;
     for (int i = 0; i < names.count && status == NZ_OK; i++)
-        status = add_param(ctx, model, names.items[i], &file, graph, values);
+        status = add_param(ctx, model, names.items[i], &file, graph);
     if (status == NZ_OK && file.size > 0)
         status = NZ_FAIL(NZ_INVALID,
                          "these weights do not match the model: %" PRId64

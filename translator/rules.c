@@ -1,165 +1,226 @@
 #include "translator/rules.h"
 
-#include "core/error.h"
-#include "core/sizes.h"
+#include "core/text.h"
+#include "translator/draft.h"
 
 #include <string.h>
 
-static nz_attr *find_attr(nz_draft *d, const char *name)
-{
-    for (int i = 0; i < d->attr_count; i++)
-        if (strcmp(d->attrs[i].name, name) == 0)
-            return &d->attrs[i];
-    return NULL;
-}
+/* The two types and our op, where they follow from one name. */
+#define SAME(name) #name, #name, #name
+#define SPARSE(name) "sparse_" #name, #name "_sp", #name
 
-/* A bool, integer or real attribute of the legacy op. */
-static nz_status number_or(const nz_draft *d, const char *name, double absent, double *out)
-{
-    nz_attr attr;
-    nz_status status = nz_paddle_attr(d->source, name, &attr);
-    *out = !attr.name ? absent : attr.kind == NZ_ATTR_REAL ? attr.reals[0] : (double)attr.ints[0];
-    return status;
-}
-
-static nz_status declared_rank(const nz_draft *d, const char *slot, int *rank)
-{
-    const Nzpd__Slot *found = nz_find_slot(d->source->inputs, d->source->n_inputs, slot);
-    nz_port port = {0};
-    nz_status status = found ? nz_model_declaration(d->model, found->variables[0], &port)
-                             : NZ_FAIL(NZ_INVALID, "input '%s' is missing", slot);
-    *rank = port.rank;
-    return status;
-}
-
-/* Puts an op with one attribute in front of an input. */
-static nz_status insert_before(nz_draft *d, int input, const nz_op *op, nz_attr attr)
-{
-    int value = d->inputs.items[input];
-    nz_op_use use = {.op = op, .inputs = &value, .input_count = 1, .attrs = &attr, .attr_count = 1};
-    return nz_graph_add_op(d->graph, &use, &d->inputs.items[input]);
-}
-
-static nz_status pass_through(nz_draft *d)
-{
-    d->op = NULL;
-    return NZ_OK;
-}
-
-/* Paddle's saver puts a scale by 1 before each output, which would copy it for nothing. */
-static nz_status drop_identity_scale(nz_draft *d)
-{
-    double scale, bias = 0;
-    nz_status status = number_or(d, "scale", 1, &scale);
-    if (status == NZ_OK)
-        status = number_or(d, "bias", 0, &bias);
-    return status == NZ_OK && scale == 1 && bias == 0 ? pass_through(d) : status;
-}
-
-static nz_status name_dtypes(nz_draft *d)
-{
-    for (nz_attr *attr = d->attrs; attr < d->attrs + d->attr_count; attr++) {
-        int64_t code = attr->kind == NZ_ATTR_INT ? attr->ints[0] : INT64_MAX;
-        if (code != -1 && nz_dtype_of_code(code) == NZ_ANY_DTYPE)
-            return NZ_FAIL(NZ_UNSUPPORTED, "%s is not bool, an integer, float32 or float64",
-                           attr->name);
-        attr->kind = NZ_ATTR_TEXT;
-        attr->text = code == -1 ? "" : nz_dtype_name(nz_dtype_of_code(code));
-    }
-    return NZ_OK;
-}
-
-/* Paddle's defaults are for training on NCHW, and ours for inference on NHWC. */
-static nz_status default_to_paddle_norm(nz_draft *d)
-{
-    if (!find_attr(d, "data_layout"))
-        d->attrs[d->attr_count++] = (nz_attr){"data_layout", NZ_ATTR_TEXT, .text = "NCHW"};
-    if (!find_attr(d, "is_test"))
-        d->attrs[d->attr_count++] = (nz_attr){"is_test", NZ_ATTR_BOOL, .ints = {false}};
-    return NZ_OK;
-}
-
-/* Paddle lines the lower-ranked operand up at `axis`, and NumPy at the end. */
-static nz_status align_operands(nz_draft *d)
-{
-    int ranks[2] = {0};
-    double axis;
-    nz_status status = number_or(d, "axis", -1, &axis);
-    for (int i = 0; i < 2 && status == NZ_OK; i++)
-        status = declared_rank(d, i ? "Y" : "X", &ranks[i]);
-    int lower = ranks[1] <= ranks[0], gap = ranks[!lower] - ranks[lower];
-    if (status != NZ_OK || axis == -1 || gap == 0 || axis == gap)
-        return status;
-    if (!(axis >= 0 && axis < gap))
-        return NZ_FAIL(NZ_INVALID, "axis %g does not suit ranks %d and %d", axis, ranks[0],
-                       ranks[1]);
-    nz_attr shape = {.name = "shape", .kind = NZ_ATTR_INTS, .count = ranks[!lower] - (int)axis};
-    for (int i = ranks[lower]; i < shape.count; i++)
-        shape.ints[i] = 1;
-    return insert_before(d, lower, &nz_op_reshape, shape);
-}
-
-static nz_status transpose_if(nz_draft *d, int input, const char *flag)
-{
-    double wanted;
-    int rank = 0;
-    nz_status status = number_or(d, flag, 0, &wanted);
-    if (status == NZ_OK && wanted != 0)
-        status = declared_rank(d, input ? "Y" : "X", &rank);
-    if (status != NZ_OK || rank < 2)
-        return status;
-    nz_attr perm = {.name = "perm", .kind = NZ_ATTR_INTS, .count = rank};
-    for (int axis = 0; axis < rank; axis++)
-        perm.ints[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
-    return insert_before(d, input, &nz_op_transpose, perm);
-}
-
-static nz_status transpose_operands(nz_draft *d)
-{
-    nz_status status = transpose_if(d, 0, "trans_x");
-    return status != NZ_OK ? status : transpose_if(d, 1, "trans_y");
-}
+static const char *const attention_results[] = {"out", "softmax", NULL};
+static const char *const topk_results[] = {"Out", "Indices", NULL};
+static const char *const stack_results[] = {"Y", NULL};
+static const char *const norm_results[] = {"Y", "MeanOut", "VarianceOut", "SavedMean", "SavedVariance", NULL};
+static const char *const sparse_norm_results[] = {"out", "mean_out", "variance_out", "saved_mean", "saved_variance", NULL};
 
 static const nz_rule rules[] = {
-    {.type = "sparse_add", &nz_op_add},
-    {.type = "sparse_batch_norm", &nz_op_batch_norm, .adjust = default_to_paddle_norm},
-    {.type = "sparse_cast", &nz_op_cast, .adjust = name_dtypes},
-    {.type = "sparse_coalesce", &nz_op_coalesce},
-    {.type = "sparse_conv3d", &nz_op_conv3d},
-    {.type = "sparse_indices", &nz_op_indices},
-    {.type = "sparse_matmul", &nz_op_matmul},
-    {.type = "sparse_relu", &nz_op_relu},
-    {.type = "sparse_reshape", &nz_op_reshape},
-    {.type = "sparse_scale", &nz_op_scale},
-    {.type = "sparse_sparse_coo_tensor",
-     &nz_op_sparse_coo_tensor,
-     .renamed = {"shape", "dense_shape"}},
-    {.type = "sparse_to_dense", &nz_op_to_dense},
-    {.type = "sparse_to_sparse_coo", &nz_op_to_sparse_coo},
-    {.type = "sparse_to_sparse_csr", &nz_op_to_sparse_csr},
-    {.type = "sparse_transpose", &nz_op_transpose},
-    {.type = "sparse_values", &nz_op_values},
+    /* Sparse */
+    {SPARSE(abs)},
+    {SPARSE(acos)},
+    {SPARSE(acosh)},
+    {SPARSE(asin)},
+    {SPARSE(asinh)},
+    {SPARSE(atan)},
+    {SPARSE(atanh)},
+    {SPARSE(divide_scalar)},
+    {SPARSE(expm1)},
+    {SPARSE(isnan)},
+    {SPARSE(leaky_relu)},
+    {SPARSE(log1p)},
+    {SPARSE(pow)},
+    {SPARSE(relu)},
+    {SPARSE(relu6), nz_adapt_relu6},
+    {SPARSE(sin)},
+    {SPARSE(sinh)},
+    {SPARSE(sqrt)},
+    {SPARSE(square)},
+    {SPARSE(tan)},
+    {SPARSE(tanh)},
+    {SPARSE(scale), nz_adapt_scale},
+    {SPARSE(cast)},
+    {SPARSE(softmax)},
+    {SPARSE(add)},
+    {SPARSE(subtract)},
+    {SPARSE(multiply), nz_adapt_sparse_multiply},
+    {SPARSE(divide), nz_adapt_sparse_divide},
+    {SPARSE(sum), nz_adapt_sum, .operands = {"axis"}},
+    {SPARSE(reshape), .operands = {"shape"}},
+    {SPARSE(transpose)},
+    {SPARSE(slice), .operands = {"starts", "ends"}},
+    {SPARSE(full_like), .operands = {"value"}},
+    {SPARSE(matmul)},
+    {SPARSE(addmm)},
+    {SPARSE(mv)},
+    {SPARSE(masked_matmul)},
+    {SPARSE(mask_as)},
+    {SPARSE(fused_attention), .results = attention_results},
+    {SPARSE(conv3d)},
+    {"sparse_conv3d_implicit_gemm", "conv3d_implicit_gemm_sp", "conv3d"},
+    {SPARSE(maxpool)},
+    {SPARSE(batch_norm), nz_adapt_batch_norm, .aliases = {{"data_layout", "data_format"}}, .results = sparse_norm_results},
+    {"sparse_sync_batch_norm", "sync_batch_norm_sp", "batch_norm", nz_adapt_batch_norm, .aliases = {{"data_layout", "data_format"}}, .results = sparse_norm_results},
+    {SPARSE(sparse_coo_tensor), .aliases = {{"shape", "dense_shape"}}},
+    {"sparse_to_dense", "coo_to_dense_sp", "to_dense"},
+    {NULL, "csr_to_dense_sp", "to_dense"},
+    {"sparse_to_sparse_coo", "dense_to_coo_sp", "to_sparse_coo"},
+    {NULL, "csr_to_coo_sp", "to_sparse_coo"},
+    {"sparse_to_sparse_csr", "dense_to_csr_sp", "to_sparse_csr"},
+    {NULL, "coo_to_csr_sp", "to_sparse_csr"},
+    {SPARSE(values)},
+    {SPARSE(indices)},
+    {SPARSE(coalesce)},
 
-    {"assign", &nz_op_scale, {"X"}, .result = "Out", .adjust = pass_through},
-    {"batch_norm",
-     &nz_op_batch_norm,
-     {"X", "Mean", "Variance", "Scale", "Bias"},
-     .result = "Y",
-     .adjust = default_to_paddle_norm},
-    {"cast", &nz_op_cast, {"X"}, .result = "Out", {"value_dtype", "out_dtype"}, name_dtypes},
-    {"concat", &nz_op_concat, {"X"}, .result = "Out"},
-    {"elementwise_add", &nz_op_add, {"X", "Y"}, .result = "Out", .adjust = align_operands},
-    {"matmul_v2", &nz_op_matmul, {"X", "Y"}, .result = "Out", .adjust = transpose_operands},
-    {"relu", &nz_op_relu, {"X"}, .result = "Out"},
-    {"reshape2", &nz_op_reshape, {"X"}, .result = "Out"},
-    {"scale", &nz_op_scale, {"X"}, .result = "Out", .adjust = drop_identity_scale},
-    {"transpose2", &nz_op_transpose, {"X"}, .result = "Out", {"perm", "axis"}},
+    /* Dense, of one tensor */
+    {SAME(abs)},
+    {SAME(acos)},
+    {SAME(acosh)},
+    {SAME(asin)},
+    {SAME(asinh)},
+    {SAME(atan)},
+    {SAME(atanh)},
+    {SAME(conj)},
+    {SAME(cos)},
+    {SAME(elu)},
+    {SAME(exp)},
+    {SAME(expm1)},
+    {SAME(gelu)},
+    {SAME(imag)},
+    {SAME(log)},
+    {SAME(log1p)},
+    {SAME(logical_not)},
+    {SAME(real)},
+    {SAME(relu)},
+    {SAME(sigmoid)},
+    {SAME(sin)},
+    {SAME(sinh)},
+    {SAME(sqrt)},
+    {SAME(square)},
+    {SAME(tan)},
+    {SAME(tanh)},
+    {"isnan_v2", "isnan", "isnan"},
+    {SAME(leaky_relu), .aliases = {{"alpha", "negative_slope"}}},
+    {SAME(relu6), nz_adapt_relu6},
+    {SAME(clip), .operands = {"min", "max"}},
+    {SAME(pow), .aliases = {{"factor", "y"}}},
+    {SAME(scale), nz_adapt_scale, .operands = {"scale"}},
+    {SAME(cast), .aliases = {{"value_dtype", "out_dtype"}, {"value_dtype", "dtype"}}},
+    {"assign", "assign", "cast", nz_pass_on},
+    {"dropout", "dropout", "cast", nz_adapt_dropout, .aliases = {{"p", "dropout_prob"}, {"mode", "dropout_implementation"}}, .operands = {"seed", "p"}},
+
+    /* Dense, with broadcasting */
+    {"elementwise_add", "add", "add", nz_adapt_broadcast},
+    {"elementwise_sub", "subtract", "subtract", nz_adapt_broadcast},
+    {"elementwise_mul", "multiply", "multiply", nz_adapt_broadcast},
+    {"elementwise_max", "maximum", "maximum", nz_adapt_broadcast},
+    {"elementwise_min", "minimum", "minimum", nz_adapt_broadcast},
+    {"elementwise_div", "divide", "divide", nz_adapt_divide},
+    {"elementwise_pow", "elementwise_pow", "pow", nz_adapt_broadcast},
+    {SAME(equal), nz_adapt_broadcast},
+    {SAME(not_equal), nz_adapt_broadcast},
+    {SAME(less_than), nz_adapt_broadcast},
+    {SAME(less_equal), nz_adapt_broadcast},
+    {SAME(greater_than), nz_adapt_broadcast},
+    {SAME(greater_equal), nz_adapt_broadcast},
+    {SAME(logical_and)},
+    {SAME(logical_or)},
+    {SAME(logical_xor)},
+    {SAME(where)},
+
+    /* Dense reductions, products and layers */
+    {"reduce_sum", "sum", "sum", nz_adapt_sum, .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}, {"dtype", "out_dtype"}}, .operands = {"axis"}},
+    {"reduce_mean", "mean", "mean", nz_adapt_reduction, .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}}, .operands = {"axis"}},
+    {"reduce_max", "max", "max", nz_adapt_reduction, .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}}, .operands = {"axis"}},
+    {"reduce_min", "min", "min", nz_adapt_reduction, .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}}, .operands = {"axis"}},
+    {"mean", "mean_all", "mean", nz_adapt_reduction},
+    {"arg_max", "argmax", "argmax", nz_adapt_argmax, .aliases = {{"keepdim", "keepdims"}}, .operands = {"axis"}},
+    {"top_k_v2", "topk", "topk", .operands = {"k"}, .results = topk_results},
+    {SAME(softmax)},
+    {SAME(log_softmax)},
+    {SAME(matmul), nz_adapt_matmul},
+    {"matmul_v2", NULL, "matmul", nz_adapt_matmul, .aliases = {{"transpose_x", "trans_x"}, {"transpose_y", "trans_y"}}},
+    {"bmm", "bmm", "matmul"},
+    {SAME(addmm)},
+    {SAME(mv)},
+    {SAME(batch_norm), nz_adapt_batch_norm, .aliases = {{"data_layout", "data_format"}}, .results = norm_results},
+    {"sync_batch_norm", "sync_batch_norm", "batch_norm", nz_adapt_batch_norm, .aliases = {{"data_layout", "data_format"}}, .results = norm_results},
+
+    /* Dense shapes and selections */
+    {"reshape2", "reshape", "reshape", .operands = {"shape"}},
+    {"transpose2", "transpose", "transpose", .aliases = {{"perm", "axis"}}},
+    {"squeeze2", "squeeze", "reshape", nz_adapt_squeeze, .operands = {"axes"}},
+    {"unsqueeze2", "unsqueeze", "reshape", nz_adapt_unsqueeze, .operands = {"axes"}},
+    {"flatten_contiguous_range", "flatten", "reshape", nz_adapt_flatten},
+    {SAME(concat), .operands = {"axis"}},
+    {"stack", "stack", "concat", nz_adapt_stack, .results = stack_results},
+    {SAME(slice), nz_adapt_slice, .aliases = {{"x", "Input"}}, .operands = {"starts", "ends"}},
+    {SAME(gather), .operands = {"axis"}},
+    {"index_select", "index_select", "gather", .aliases = {{"axis", "dim"}}},
+    {SAME(diagonal), nz_adapt_diagonal, .aliases = {{"x", "Input"}}},
+    {"where_index", "nonzero", "nonzero", .aliases = {{"x", "Condition"}}},
+    {SAME(shape), nz_adapt_shape, .aliases = {{"x", "Input"}}},
+    {NULL, "shape64", "shape"},
+    {"size", "numel", "size", nz_adapt_size, .aliases = {{"x", "Input"}}},
+
+    /* Dense constants */
+    {"fill_constant", "full", "full", nz_adapt_full},
+    {NULL, "full_with_tensor", "full", nz_adapt_full, .operands = {"value", "shape"}},
+    {"fill_constant_batch_size_like", "full_batch_size_like", "full", nz_adapt_full_for_batch, .operands = {"input"}},
+    {"fill_any_like", "full_like", "full_like", .operands = {"value"}},
+    {NULL, "full_int_array", "full", nz_adapt_int_array},
+    {"assign_value", "assign_value", "full", nz_adapt_assign_value, .operands = {"output"}},
+    {"range", "arange", "arange", nz_adapt_dtype, .operands = {"start", "end", "step"}},
+    {SAME(eye), nz_adapt_eye, .operands = {"num_rows", "num_columns"}},
 };
 
-const nz_rule *nz_find_rule(const char *type)
+static const char *type_in(nz_program_format format, const nz_rule *rule)
 {
-    for (int i = 0; i < NZ_COUNT_OF(rules); i++)
-        if (strcmp(rules[i].type, type) == 0)
-            return &rules[i];
+    return format == NZ_PROGRAM_PADDLE_JSON ? rule->json : rule->pdmodel;
+}
+
+/* Moves past `prefix` if the text starts with it. */
+static bool skip(const char **text, const char *prefix, size_t length)
+{
+    bool starts = strncmp(*text, prefix, length) == 0;
+    *text += starts ? length : 0;
+    return starts;
+}
+
+/* A type may end in an underscore, for its in-place form. In .json, one that has several sparse
+ * kernels names their layouts before its suffix, as in add_coo_dense_sp. */
+static bool is_spelling_of(const char *type, const char *name)
+{
+    size_t length = strlen(name);
+    bool sparse = length > 3 && strcmp(name + length - 3, "_sp") == 0;
+    if (!skip(&type, name, sparse ? length - 3 : length))
+        return false;
+    for (bool more = sparse; more;)
+        more = skip(&type, "_coo", 4) || skip(&type, "_csr", 4) || skip(&type, "_dense", 6);
+    return (!sparse || skip(&type, "_sp", 3)) && (!*type || strcmp(type, "_") == 0);
+}
+
+const nz_rule *nz_find_rule(nz_program_format format, const char *type)
+{
+    for (const nz_rule *rule = rules; rule < rules + NZ_COUNT_OF(rules); rule++)
+        if (type_in(format, rule) && is_spelling_of(type, type_in(format, rule)))
+            return rule;
     return NULL;
+}
+
+static void print_types(FILE *out, const void *format)
+{
+    for (const nz_rule *rule = rules; rule < rules + NZ_COUNT_OF(rules); rule++) {
+        const char *type = type_in(*(const nz_program_format *)format, rule);
+        if (type)
+            fprintf(out, "%s\n", type);
+    }
+}
+
+nz_status nz_paddle_op_types(nz_program_format format, char **out)
+{
+    *out = NULL;
+    if (format != NZ_PROGRAM_PADDLE && format != NZ_PROGRAM_PADDLE_JSON)
+        return NZ_FAIL(NZ_INVALID, "the format is not one of Paddle's");
+    return nz_print_to_text(print_types, &format, out);
 }

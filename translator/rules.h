@@ -1,33 +1,65 @@
-/* How each legacy op type becomes one of our ops. Sparse and dense types share the table, and no
- * rule names a kernel: that follows from the layouts that the producers emit, in nz_resolve. */
+/* How each of Paddle's op types becomes ops of ours. Sparse and dense types, and both file formats,
+ * share the table. No rule names a kernel: that follows from the layouts that the producers emit,
+ * in nz_resolve. */
 #ifndef NZ_TRANSLATOR_RULES_H
 #define NZ_TRANSLATOR_RULES_H
 
 #include "translator/model.h"
 
-/* One legacy op on its way into the graph. */
-typedef struct nz_draft {
-    const nz_model *model;
-    const nz_paddle_op *source;
-    nz_graph *graph;
-    const nz_op *op; /* NULL passes the first input on */
-    NZ_ARRAY(int) inputs;
-    nz_attr attrs[NZ_MAX_ATTRS];
-    int attr_count;
-} nz_draft;
+enum { NZ_MAX_OPERANDS = 3, NZ_MAX_ALIASES = 3 };
 
+typedef struct nz_draft nz_draft;
+
+/* Emits the ops for one of Paddle's, and returns the first result. */
+typedef int (*nz_adapter)(nz_draft *draft);
+
+/* Slots and attributes go by the names that our op has for them, in any case, and the attributes
+ * that it does not have are ignored. */
 typedef struct nz_rule {
-    const char *type;
-    const nz_op *op;
-    const char *slots[NZ_MAX_INPUTS]; /* for the op's inputs; by default, their own names */
-    const char *result;               /* the output slot; by default, "out" */
+    const char *pdmodel, *json; /* the type in each format; one may be NULL */
+    const char *op;
+    nz_adapter adapt; /* for what names cannot express; may be NULL */
     struct {
         const char *ours, *theirs;
-    } renamed; /* other attributes go by our name, and those that we do not have are ignored */
-    nz_status (*adjust)(nz_draft *draft); /* for what a name cannot express; may be NULL */
+    } aliases[NZ_MAX_ALIASES];
+    const char *operands[NZ_MAX_OPERANDS]; /* .json: the slots after the op's own inputs */
+    const char *const *results; /* .pdmodel: a slot for each result, then NULL; by default, out */
 } nz_rule;
 
-/* NULL if the type is not supported. Feed and fetch have no rule. */
-const nz_rule *nz_find_rule(const char *type);
+/* NULL if the type is not supported. */
+const nz_rule *nz_find_rule(nz_program_format format, const char *type);
+
+/* adapt_values.c */
+int nz_adapt_argmax(nz_draft *d);
+int nz_adapt_batch_norm(nz_draft *d);
+int nz_adapt_broadcast(nz_draft *d);
+int nz_adapt_divide(nz_draft *d);
+int nz_adapt_dropout(nz_draft *d);
+int nz_adapt_matmul(nz_draft *d);
+int nz_adapt_reduction(nz_draft *d);
+int nz_adapt_relu6(nz_draft *d);
+int nz_adapt_scale(nz_draft *d);
+int nz_adapt_sparse_divide(nz_draft *d);
+int nz_adapt_sparse_multiply(nz_draft *d);
+int nz_adapt_sum(nz_draft *d);
+
+/* adapt_shapes.c */
+int nz_adapt_diagonal(nz_draft *d);
+int nz_adapt_flatten(nz_draft *d);
+int nz_adapt_shape(nz_draft *d);
+int nz_adapt_size(nz_draft *d);
+int nz_adapt_slice(nz_draft *d);
+int nz_adapt_squeeze(nz_draft *d);
+int nz_adapt_stack(nz_draft *d);
+int nz_adapt_unsqueeze(nz_draft *d);
+
+/* adapt_constants.c */
+int nz_adapt_assign_value(nz_draft *d);
+int nz_adapt_dtype(nz_draft *d);
+int nz_adapt_eye(nz_draft *d);
+int nz_adapt_full(nz_draft *d);
+int nz_adapt_full_for_batch(nz_draft *d);
+int nz_adapt_int_array(nz_draft *d);
+
 
 #endif

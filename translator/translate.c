@@ -1,36 +1,19 @@
 #include "translator/translate.h"
 
-#include "core/error.h"
 #include "core/text.h"
-#include "translator/rules.h"
+#include "translator/draft.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct translation {
-    nz_model model;
-    nz_graph *graph;
-    nz_names values; /* what each variable holds now, as an op may assign one again */
-} translation;
-
-static bool is_feed(const nz_paddle_op *op)
-{
-    return strcmp(op->type, "feed") == 0;
-}
-
-static bool is_fetch(const nz_paddle_op *op)
-{
-    return strcmp(op->type, "fetch") == 0 || strcmp(op->type, "fetch_v2") == 0;
-}
-
-static nz_status count_op(nz_names *seen, nz_op_counts *counts, const nz_paddle_op *op)
+static nz_status count_op(const nz_model *model, nz_names *seen, nz_op_counts *counts, const nz_paddle_op *op)
 {
     int index = nz_names_get(seen, op->type);
     if (index >= 0 && index < counts->count) {
         counts->items[index].count++;
         return NZ_OK;
     }
-    bool supported = is_feed(op) || is_fetch(op) || nz_find_rule(op->type);
+    bool supported = nz_find_rule(model->format, op->type);
     nz_status status = NZ_APPEND(*counts, (nz_op_count){op->type, 1, supported});
     return status != NZ_OK ? status : nz_names_set(seen, op->type, counts->count - 1);
 }
@@ -40,9 +23,8 @@ nz_status nz_count_ops(const nz_model *model, nz_op_counts *out)
     nz_names seen = {0};
     nz_status status = NZ_OK;
     *out = (nz_op_counts){0};
-    for (size_t b = 0; b < model->program->n_blocks; b++)
-        for (size_t i = 0; i < model->program->blocks[b]->n_ops && status == NZ_OK; i++)
-            status = count_op(&seen, out, model->program->blocks[b]->ops[i]);
+    for (int i = 0; i < model->ops.count && status == NZ_OK; i++)
+        status = count_op(model, &seen, out, &model->ops.items[i]);
     nz_names_destroy(&seen);
     return status;
 }
@@ -65,195 +47,157 @@ static nz_status check_support(const nz_model *model)
     return status;
 }
 
-static nz_status look_up(const translation *t, const char *variable, int *value)
+static const char *own_name(nz_translation *t, const char *name)
 {
-    *value = nz_names_get(&t->values, variable);
-    if (*value >= 0)
-        return NZ_OK;
-    return NZ_FAIL(NZ_UNSUPPORTED,
-                   "variable '%s' is not an input, a weight or the main result of an earlier op",
-                   variable);
+    return nz_graph_string(t->graph, name, strlen(name));
 }
 
-static nz_status only_variable(Nzpd__Slot *const *slots, size_t count, const char *slot,
-                               const char **out)
-{
-    const Nzpd__Slot *found = nz_find_slot(slots, count, slot);
-    if (!found || found->n_variables != 1)
-        return NZ_FAIL(NZ_INVALID, "slot '%s' must name one variable", slot);
-    *out = found->variables[0];
-    return NZ_OK;
-}
-
-static const char *slot_of(const nz_rule *rule, int input)
-{
-    return rule->slots[input] ? rule->slots[input] : rule->op->inputs[input].name;
-}
-
-/* A slot such as ShapeTensor overrides an attribute, so to ignore one would change the result. */
-static nz_status check_other_slots(const nz_paddle_op *op, const nz_rule *rule)
-{
-    for (size_t i = 0; i < op->n_inputs; i++) {
-        bool known = op->inputs[i]->n_variables == 0;
-        for (int input = 0; input < nz_op_input_count(rule->op); input++)
-            known |= strcmp(op->inputs[i]->name, slot_of(rule, input)) == 0;
-        if (!known)
-            return NZ_FAIL(NZ_UNSUPPORTED,
-                           "input '%s' is not supported; export the model with fixed sizes",
-                           op->inputs[i]->name);
-    }
-    return NZ_OK;
-}
-
-/* Slots are taken in the op's own order, whatever their order in the file. */
-static nz_status gather_inputs(const translation *t, const nz_rule *rule, nz_draft *d)
-{
-    nz_status status = check_other_slots(d->source, rule);
-    for (int input = 0; input < nz_op_input_count(rule->op) && status == NZ_OK; input++) {
-        const nz_input_spec *spec = &rule->op->inputs[input];
-        const Nzpd__Slot *slot =
-            nz_find_slot(d->source->inputs, d->source->n_inputs, slot_of(rule, input));
-        if (slot ? slot->n_variables > 1 && !spec->list : !spec->optional)
-            return NZ_FAIL(NZ_INVALID, "slot '%s' must name one variable", slot_of(rule, input));
-        if (!slot)
-            status = NZ_APPEND(d->inputs, NZ_ABSENT);
-        for (size_t i = 0; slot && i < slot->n_variables && status == NZ_OK; i++) {
-            int value;
-            status = look_up(t, slot->variables[i], &value);
-            if (status == NZ_OK)
-                status = NZ_APPEND(d->inputs, value);
-        }
-    }
-    return status;
-}
-
-static nz_status gather_attrs(const nz_rule *rule, nz_draft *d)
+static nz_status hold_weights(nz_translation *t)
 {
     nz_status status = NZ_OK;
-    for (int i = 0; i < nz_op_attr_count(rule->op) && status == NZ_OK; i++) {
-        const char *name = rule->op->attrs[i].value.name;
-        nz_attr *attr = &d->attrs[d->attr_count];
-        status = nz_paddle_attr(d->source, name, attr);
-        if (status == NZ_OK && !attr->name && rule->renamed.ours &&
-            strcmp(rule->renamed.ours, name) == 0)
-            status = nz_paddle_attr(d->source, rule->renamed.theirs, attr);
-        if (attr->name) {
-            attr->name = name;
-            d->attr_count++;
-        }
-    }
+    for (int i = 0; i < t->graph->values.count && status == NZ_OK; i++)
+        status = nz_hold(t, t->graph->values.items[i].name, (nz_held){i, {-1}});
     return status;
 }
 
-static nz_status emit(translation *t, const nz_draft *d, const char *variable)
+static nz_status add_feed(nz_translation *t, const nz_model_port *feed)
 {
-    if (!d->op)
-        return nz_names_set(&t->values, variable,
-                            d->inputs.count > 0 ? d->inputs.items[0] : NZ_ABSENT);
-    int value;
-    nz_op_use use = {d->op, d->inputs.items, d->inputs.count, d->attrs,
-                     .attr_count = d->attr_count};
-    const char *name = nz_graph_string(t->graph, variable, strlen(variable));
-    nz_status status = name ? nz_graph_add_op(t->graph, &use, &value) : NZ_OUT_OF_MEMORY;
-    if (status != NZ_OK)
-        return status;
-    t->graph->values.items[value].name = name;
-    return nz_names_set(&t->values, variable, value);
-}
-
-static nz_status translate_op(translation *t, const nz_paddle_op *op, const nz_rule *rule)
-{
-    nz_draft d = {.model = &t->model, .source = op, .graph = t->graph, .op = rule->op};
-    const char *variable;
-    nz_status status =
-        only_variable(op->outputs, op->n_outputs, rule->result ? rule->result : "out", &variable);
-    if (status == NZ_OK)
-        status = gather_inputs(t, rule, &d);
-    if (status == NZ_OK)
-        status = gather_attrs(rule, &d);
-    if (status == NZ_OK && rule->adjust)
-        status = rule->adjust(&d);
-    if (status == NZ_OK)
-        status = emit(t, &d, variable);
-    free(d.inputs.items);
-    return status;
-}
-
-static nz_status translate_ops(translation *t)
-{
-    for (size_t i = 0; i < t->model.main->n_ops; i++) {
-        const nz_paddle_op *op = t->model.main->ops[i];
-        const nz_rule *rule = nz_find_rule(op->type);
-        nz_status status = rule ? translate_op(t, op, rule) : NZ_OK;
-        if (status != NZ_OK) {
-            nz_error_prefix("op %zu (%s)", i, op->type);
-            return status;
-        }
-    }
-    return NZ_OK;
-}
-
-static nz_status add_port(translation *t, const nz_paddle_op *op)
-{
-    const char *variable;
     nz_port port;
     int value;
-    nz_status status = is_feed(op) ? only_variable(op->outputs, op->n_outputs, "Out", &variable)
-                                   : only_variable(op->inputs, op->n_inputs, "X", &variable);
-    if (status != NZ_OK)
-        return status;
-    const char *name = nz_graph_string(t->graph, variable, strlen(variable));
-    if (!name)
-        return NZ_OUT_OF_MEMORY;
-    if (is_fetch(op)) {
-        status = look_up(t, name, &value);
-        return status != NZ_OK ? status : nz_graph_add_output(t->graph, name, value);
-    }
-    status = nz_model_declaration(&t->model, name, &port);
+    nz_status status = nz_model_tensor(&t->model, feed->variable, &port);
+    if (status == NZ_OK && !(port.name = own_name(t, feed->name)))
+        status = NZ_OUT_OF_MEMORY;
     if (status == NZ_OK)
         status = nz_graph_add_input(t->graph, port, &value);
-    return status != NZ_OK ? status : nz_names_set(&t->values, name, value);
+    return status != NZ_OK ? status : nz_hold(t, feed->variable, (nz_held){value, {-1}});
 }
 
-static int compare_columns(const void *left, const void *right)
+static nz_status add_fetch(nz_translation *t, const nz_model_port *fetch)
 {
-    nz_attr a, b;
-    nz_paddle_attr(*(const nz_paddle_op *const *)left, "col", &a);
-    nz_paddle_attr(*(const nz_paddle_op *const *)right, "col", &b);
-    return (a.ints[0] > b.ints[0]) - (a.ints[0] < b.ints[0]);
+    nz_held held;
+    const char *name = own_name(t, fetch->name);
+    nz_status status = name ? nz_look_up(t, fetch->variable, &held) : NZ_OUT_OF_MEMORY;
+    return status != NZ_OK ? status : nz_graph_add_output(t->graph, name, held.value);
 }
 
-/* Ports go by their `col`, since Paddle saves the feeds in reverse. */
-static nz_status add_ports(translation *t, bool (*wanted)(const nz_paddle_op *op))
+/* Names what was made since `first_new` and has no name yet, for messages and program text. */
+static nz_status name_values(nz_translation *t, int first_new, int last, const char *variable)
 {
-    NZ_ARRAY(const nz_paddle_op *) ops = {0};
+    const char *name = own_name(t, variable);
+    for (int value = first_new; value <= last; value++)
+        if (!t->graph->values.items[value].name)
+            t->graph->values.items[value].name = name;
+    return name ? NZ_OK : NZ_OUT_OF_MEMORY;
+}
+
+/* The variable of an output that our op does not have is left holding nothing. */
+static nz_status hold_results(const nz_draft *d, int first_new, int result)
+{
     nz_status status = NZ_OK;
-    for (size_t i = 0; i < t->model.main->n_ops && status == NZ_OK; i++)
-        if (wanted(t->model.main->ops[i]))
-            status = NZ_APPEND(ops, t->model.main->ops[i]);
-    if (ops.count > 0)
-        qsort(ops.items, ops.count, sizeof(const nz_paddle_op *), compare_columns);
-    for (int i = 0; i < ops.count && status == NZ_OK; i++)
-        status = add_port(t, ops.items[i]);
-    free(ops.items);
+    for (const nz_slot *slot = d->source->outputs;
+         slot < d->source->outputs + d->source->output_count; slot++)
+        for (int i = 0; i < slot->count && status == NZ_OK; i++)
+            status = nz_hold(d->t, slot->variables[i], (nz_held){NZ_ABSENT});
+    for (int i = 0; i <= d->op->extra_results && status == NZ_OK; i++) {
+        const nz_slot *slot = nz_result_slot(d, i);
+        if (slot ? slot->count != 1 : i == 0)
+            return NZ_FAIL(NZ_INVALID, "the slot of result %d must name one variable", i);
+        if (slot)
+            status = name_values(d->t, first_new, result + i, slot->variables[0]);
+        if (slot && status == NZ_OK)
+            status = nz_hold(d->t, slot->variables[0], (nz_held){result + i, d->elements});
+    }
     return status;
 }
 
-nz_status nz_translate(nz_context *ctx, nz_bytes file, nz_weights *weights, nz_graph *graph)
+static nz_status translate_op(nz_translation *t, const nz_paddle_op *source)
 {
-    translation t = {.graph = graph};
-    nz_status status = nz_model_open(file, &t.model);
+    const nz_rule *rule = nz_find_rule(t->model.format, source->type);
+    nz_draft d = {t, source, rule, nz_op_find(rule->op), .elements = {-1}};
+    int first_new = t->graph->values.count, result = NZ_ABSENT;
+    if (!d.op)
+        return NZ_FAIL(NZ_UNSUPPORTED, "there is no op '%s'", rule->op);
+    nz_take_inputs(&d);
+    if (d.status == NZ_OK)
+        result = rule->adapt ? rule->adapt(&d) : nz_finish(&d);
+    nz_check_slots(&d);
+    free(d.inputs.items);
+    nz_status status = d.status != NZ_OK ? d.status : hold_results(&d, first_new, result);
+    if (status != NZ_OK)
+        nz_error_prefix("op %d (%s)", source->position, source->type);
+    return status;
+}
+
+static void mark_needed(const nz_graph *graph, bool *needed)
+{
+    for (int i = 0; i < graph->outputs.count; i++)
+        needed[graph->outputs.items[i].value] = true;
+    for (int n = graph->code.nodes.count - 1; n >= 0; n--) {
+        const nz_node *node = &graph->code.nodes.items[n];
+        const nz_operand *operands = nz_operands_of(&graph->code, node);
+        for (int i = 1; i <= node->call.op->extra_results; i++)
+            needed[node->result] |= needed[node->result + i];
+        for (int i = 0; needed[node->result] && i < node->operands; i++)
+            if (operands[i].value != NZ_ABSENT)
+                needed[operands[i].value] = true;
+    }
+}
+
+/* Drops what no output depends on: above all, the small tensors that became attributes. */
+static nz_status drop_unused(nz_graph *graph)
+{
+    bool *needed = calloc(graph->values.count + 1, sizeof *needed);
+    int kept = 0;
+    if (!needed)
+        return NZ_NO_MEMORY();
+    mark_needed(graph, needed);
+    for (int n = 0; n < graph->code.nodes.count; n++)
+        if (needed[graph->code.nodes.items[n].result])
+            graph->code.nodes.items[kept++] = graph->code.nodes.items[n];
+    graph->code.nodes.count = kept;
+    for (int i = 0; i < graph->values.count; i++) {
+        if (needed[i] || graph->values.items[i].kind != NZ_VALUE_PARAM)
+            continue;
+        nz_release(graph->values.items[i].tensor);
+        graph->values.items[i] = (nz_value){.kind = NZ_VALUE_RESULT};
+    }
+    free(needed);
+    return NZ_OK;
+}
+
+static nz_status translate(nz_context *ctx, nz_program_format format, nz_bytes file,
+                           nz_weights *weights, nz_graph *graph)
+{
+    nz_translation t = {.ctx = ctx, .graph = graph};
+    const nz_model *model = &t.model;
+    nz_status status = nz_model_open(format, file, &t.model);
     if (status == NZ_OK)
-        status = check_support(&t.model);
+        status = check_support(model);
     if (status == NZ_OK)
-        status = nz_read_params(ctx, &t.model, weights, graph, &t.values);
+        status = nz_read_params(ctx, model, weights, graph);
     if (status == NZ_OK)
-        status = add_ports(&t, is_feed);
+        status = hold_weights(&t);
+    for (int i = 0; i < model->feeds.count && status == NZ_OK; i++)
+        status = add_feed(&t, &model->feeds.items[i]);
+    for (int i = 0; i < model->ops.count && status == NZ_OK; i++)
+        if (model->ops.items[i].position >= 0)
+            status = translate_op(&t, &model->ops.items[i]);
+    for (int i = 0; i < model->fetches.count && status == NZ_OK; i++)
+        status = add_fetch(&t, &model->fetches.items[i]);
     if (status == NZ_OK)
-        status = translate_ops(&t);
-    if (status == NZ_OK)
-        status = add_ports(&t, is_fetch);
-    nz_names_destroy(&t.values);
+        status = drop_unused(graph);
+    nz_names_destroy(&t.current);
+    free(t.held.items);
     nz_model_close(&t.model);
     return status;
+}
+
+nz_status nz_translate_pdmodel(nz_context *ctx, nz_bytes file, nz_weights *weights, nz_graph *graph)
+{
+    return translate(ctx, NZ_PROGRAM_PADDLE, file, weights, graph);
+}
+
+nz_status nz_translate_json(nz_context *ctx, nz_bytes file, nz_weights *weights, nz_graph *graph)
+{
+    return translate(ctx, NZ_PROGRAM_PADDLE_JSON, file, weights, graph);
 }

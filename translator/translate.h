@@ -4,7 +4,9 @@
 
 #include "translator/model.h"
 
-nz_status nz_translate(nz_context *ctx, nz_bytes file, nz_weights *weights, nz_graph *graph);
+nz_status nz_translate_pdmodel(nz_context *ctx, nz_bytes file, nz_weights *weights,
+                               nz_graph *graph);
+nz_status nz_translate_json(nz_context *ctx, nz_bytes file, nz_weights *weights, nz_graph *graph);
 
 typedef struct nz_op_count {
     const char *type;

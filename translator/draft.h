@@ -1,0 +1,108 @@
+/* One of Paddle's ops on its way into the graph. A draft keeps its first failure, after which
+ * nothing is emitted, so adapters are straight-line code. */
+#ifndef NZ_TRANSLATOR_DRAFT_H
+#define NZ_TRANSLATOR_DRAFT_H
+
+#include "core/sizes.h"
+#include "translator/rules.h"
+
+typedef struct nz_numbers {
+    int count;
+    nz_number items[NZ_MAX_RANK];
+} nz_numbers;
+
+/* What a variable holds. Paddle passes shapes and axes as small tensors, so the elements of those
+ * are followed: they become the numbers of an attribute, and the tensor is often never made. */
+typedef struct nz_held {
+    int value;
+    nz_numbers elements; /* a count of -1 if they are not known */
+} nz_held;
+
+typedef struct nz_translation {
+    nz_context *ctx;
+    nz_model model;
+    nz_graph *graph;
+    nz_names current; /* into `held`: an op may assign a variable again */
+    NZ_ARRAY(nz_held) held;
+} nz_translation;
+
+nz_status nz_hold(nz_translation *t, const char *variable, nz_held held);
+nz_status nz_look_up(const nz_translation *t, const char *variable, nz_held *out);
+
+/* An attribute for an op of ours: a text, or numbers. Without a name it stands for none. */
+typedef struct nz_setting {
+    const char *name, *text;
+    nz_numbers numbers;
+} nz_setting;
+
+nz_setting nz_integer_setting(const char *name, int64_t integer);
+nz_setting nz_real_setting(const char *name, double real);
+
+struct nz_draft {
+    nz_translation *t;
+    const nz_paddle_op *source;
+    const nz_rule *rule;
+    const nz_op *op;
+    NZ_ARRAY(int) inputs;
+    nz_setting overrides[NZ_MAX_ATTRS]; /* in the descriptor's order */
+    nz_numbers elements;                /* of the result */
+    uint64_t taken;                     /* a bit for each input slot that has been read */
+    nz_status status;
+};
+
+/* Returns NZ_ABSENT. */
+int nz_draft_refuse(nz_draft *d, nz_status status, const char *format, ...) NZ_PRINTF(3);
+
+/* read_op.c: what Paddle's op says. Names are ours, and the rule's aliases apply. */
+
+/* NULL if the slot is not there or is empty. */
+const nz_slot *nz_take_slot(nz_draft *d, const char *name);
+
+/* The output slot of a result. NULL if it is not there or is empty. */
+const nz_slot *nz_result_slot(const nz_draft *d, int result);
+
+void nz_take_inputs(nz_draft *d);
+
+/* Refuses a slot that nothing has read, as to ignore it could change the result. */
+void nz_check_slots(nz_draft *d);
+
+/* From the tensors that stand for the attribute, if there are any. */
+nz_setting nz_take_setting(nz_draft *d, const char *name);
+
+/* One number, which may not be computed in a run. */
+nz_number nz_take_constant(nz_draft *d, const char *name, double absent);
+
+/* The attribute's dtype, or NZ_ANY_DTYPE if it is absent or left open. */
+nz_dtype nz_take_dtype(nz_draft *d, const char *name);
+
+/* Refuses an input that is not declared. */
+nz_port nz_declared_input(nz_draft *d, const char *name);
+
+/* The first result. Its rank is -1, and its dtype open, if it is not declared. */
+nz_port nz_declared_result(const nz_draft *d);
+
+/* draft.c: emitting. Each gives the first result, or NZ_ABSENT once the draft has failed. */
+
+int nz_emit(nz_draft *d, const char *op, const int *inputs, int input_count,
+            const nz_setting *settings, int setting_count);
+
+/* An op of one input, with the settings that follow. */
+#define NZ_APPLY(d, op, x, ...)                                                                    \
+    nz_emit(d, op, (int[]){x}, 1, (nz_setting[]){__VA_ARGS__},                                     \
+            NZ_COUNT_OF(((nz_setting[]){__VA_ARGS__})))
+
+int nz_emit_cast(nz_draft *d, int x, nz_dtype dtype);
+
+/* Puts a setting in the place of Paddle's attribute. */
+void nz_override(nz_draft *d, nz_setting setting);
+
+/* Emits the rule's op on the draft's inputs. This is the adapter of a rule that has none. */
+int nz_finish(nz_draft *d);
+
+/* The adapter that gives the first input. */
+int nz_pass_on(nz_draft *d);
+
+/* Before 2.5 Paddle had no scalars, and declared a shape of [1] for what is one in nzrt. */
+int nz_keep_declared_axis(nz_draft *d, int x);
+
+#endif
