@@ -48,7 +48,7 @@ static void info(nz_context *ctx, const arguments *args)
     const char *path = args->operands.items[0];
     char *text;
     nz_tensor *x;
-    if (has_extension(path, ".pdmodel")) {
+    if (has_extension(path, ".pdmodel") || has_extension(path, ".json")) {
         check(nz_paddle_describe(path, &text));
         print_and_free(text);
     } else if (has_extension(path, ".nz")) {

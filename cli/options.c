@@ -8,7 +8,7 @@
 #include <string.h>
 
 static const char help[] =
-    "usage: nz run PROGRAM [NAME=FILE]... [options]    run a .nz or .pdmodel program\n"
+    "usage: nz run PROGRAM [NAME=FILE]... [options]    run a .nz, .pdmodel or .json program\n"
     "       nz eval 'TEXT' [NAME=FILE]... [options]    run program text\n"
     "       nz translate PROGRAM [-o OUT.nz]           write a program as text\n"
     "       nz info FILE                               describe a tensor or a program\n"

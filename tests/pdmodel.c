@@ -1,11 +1,10 @@
 #include "tests/pdmodel.h"
 
-#include <paddle.pb-c.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ITEMS = 64, KIND_DENSE = 7, KIND_COO = 30, KIND_CSR = 31 };
+enum { MAX_ITEMS = 128, KIND_DENSE = 7, KIND_COO = 30, KIND_CSR = 31 };
 
 static void *copy_of(const void *item, size_t size)
 {
@@ -24,6 +23,13 @@ static char *next(char **rest, const char *separators)
 static int next_integer(char **rest)
 {
     return (int)strtol(next(rest, " "), NULL, 10);
+}
+
+const char *paddle_dtype_name(int code)
+{
+    static const char *const names[] = {
+        "bool", "int16", "int32", "int64", "float16", "float32", "float64", [20] = "uint8", "int8", "bfloat16", "complex64", "complex128", [32] = "float8_e4m3fn"};
+    return code < 0 ? "Undefined(ALL_DTYPE)" : names[code];
 }
 
 static Nzpd__Variable *pack_variable(char *rest)
@@ -56,8 +62,14 @@ static void pack_weight(char *rest, Nzpd__Variable *variable, FILE *weights)
     fwrite(versions_and_levels, sizeof versions_and_levels, 1, weights);
     fwrite(&size, sizeof size, 1, weights);
     fwrite(description, size, 1, weights);
-    for (char *value; (value = next(&rest, ","));)
-        fwrite(&(float){strtof(value, NULL)}, sizeof(float), 1, weights);
+    int code = variable->type->dense->tensor->dtype;
+    nz_dtype dtype = nz_dtype_from_name(paddle_dtype_name(code));
+    for (char *value; (value = next(&rest, ","));) {
+        nz_tensor *element;
+        assert_ok(nz_cast(ctx, dense(NZ_FLOAT64, SHAPE(1), NUMBERS(strtod(value, NULL))),
+                          NZ_ANY_DTYPE, dtype, &element));
+        fwrite(nz_tensor_data(keep(element)), nz_dtype_size(dtype), 1, weights);
+    }
 }
 
 static Nzpd__Slot *pack_slot(char *rest)
@@ -93,9 +105,13 @@ static void pack_value(Nzpd__Attr *attr, const char *kind, char *value)
     } else if (strcmp(kind, "scalar") == 0) {
         attr->kind = 16, attr->scalar = NEW(Nzpd__Scalar, NZPD__SCALAR__INIT);
         attr->scalar->has_real = true, attr->scalar->real = number;
+    } else if (strcmp(kind, "floats") == 0) {
+        attr->kind = 4, attr->floats[attr->n_floats++] = (float)number;
+    } else if (strcmp(kind, "vars") == 0) {
+        attr->kind = 14, attr->variables[attr->n_variables++] = value;
     } else {
         assert_string_equal(kind, "var");
-        attr->kind = 13;
+        attr->kind = 13, attr->variable = value;
     }
 }
 
@@ -106,7 +122,10 @@ static Nzpd__Attr *pack_attr(char *rest)
     attr->has_kind = true;
     attr->int32s = ROOM();
     attr->int64s = ROOM();
+    attr->floats = ROOM();
+    attr->variables = ROOM();
     const char *kind = next(&rest, ":");
+    attr->kind = 3; /* a list, if no value follows */
     for (char *value; (value = next(&rest, ","));)
         pack_value(attr, kind, value);
     return attr;
@@ -149,9 +168,9 @@ static void add_variable(Nzpd__Block *block, Nzpd__Variable *variable)
     block->variables[0] = variable;
 }
 
-paddle_files pack_paddle(const char *text)
+paddle_files pack_paddle(nz_program_format format, const char *text)
 {
-    paddle_files files;
+    paddle_files files = {.format = format};
     FILE *weights = open_memstream(&files.weights.data, &files.weights.size);
     Nzpd__Program program = NZPD__PROGRAM__INIT;
     program.blocks = ROOM();
@@ -169,7 +188,35 @@ paddle_files pack_paddle(const char *text)
     }
     fclose(weights);
     free_later(files.weights.data);
+    if (format == NZ_PROGRAM_PADDLE_JSON) {
+        files.model = write_paddle_json(block);
+        return files;
+    }
     files.model.data = free_later(calloc(nzpd__program__get_packed_size(&program) + 1, 1));
     files.model.size = nzpd__program__pack(&program, (uint8_t *)files.model.data);
     return files;
+}
+
+nz_status load_packed(paddle_files files, nz_program **out)
+{
+    nz_load_options options = {.params = files.weights.data, files.weights.size};
+    return nz_program_load_memory(ctx, files.format, files.model.data, files.model.size, &options, out);
+}
+
+int run_damaged(paddle_files files, file_contents target, int rounds, nz_tensor *const *inputs,
+                  int input_count)
+{
+    int ran = 0;
+    for (int round = 0; round < rounds; round++) {
+        char *byte = target.data + random_below((int64_t)target.size), before = *byte;
+        nz_program *program;
+        nz_tensor *y = NULL;
+        *byte = (char)(round % 2 ? random_below(256) : before ^ 1 << random_below(4));
+        ran += load_packed(files, &program) == NZ_OK &&
+               nz_program_run(program, inputs, input_count, &y, 1) == NZ_OK;
+        nz_tensor_release(y);
+        nz_program_release(program);
+        *byte = before;
+    }
+    return ran;
 }

@@ -1,4 +1,4 @@
-/* Paddle programs: each rule, the real exported backbone, and bad files. */
+/* .pdmodel programs: Paddle's values, the real exported backbone, and bad files. */
 #include "tests/pdmodel.h"
 
 #include <string.h>
@@ -24,11 +24,9 @@ static const char backbone_weights[] = NZ_SOURCE_DIR "/examples/lidar/backbone.p
 /* m as two sites of three channels. */
 #define SITES "sparse_to_sparse_coo x=m > out=s | sparse_dim=long:1\n"
 
-static nz_status load_packed(paddle_files files, nz_program **out)
+static paddle_files pack(const char *text)
 {
-    nz_load_options options = {.params = files.weights.data, files.weights.size};
-    return nz_program_load_memory(ctx, NZ_PROGRAM_PADDLE, files.model.data, files.model.size,
-                                  &options, out);
+    return pack_paddle(NZ_PROGRAM_PADDLE, text);
 }
 
 static nz_tensor *small_matrix(void)
@@ -40,7 +38,7 @@ static nz_tensor *small_matrix(void)
 static void check_rule(const char *ops, const char *wanted)
 {
     nz_program *program;
-    assert_ok(load_packed(pack_paddle(formatted(PRELUDE "%s" FETCH_Y, ops)), &program));
+    assert_ok(load_packed(pack(formatted(PRELUDE "%s" FETCH_Y, ops)), &program));
     nz_tensor *y = RUN(program, small_matrix());
     assert_int_equal(nz_program_output(program, 0)->layout, nz_tensor_layout(y));
     assert_ok(nz_program_save(program, "saved.nz"));
@@ -149,12 +147,59 @@ static void dense_rules_give_paddles_values(void **state)
         check_rule(cases[i][0], formatted("dense %s", cases[i][1]));
 }
 
+static void sparse_arithmetic_gives_paddles_patterns(void **state)
+{
+    static const char other[] = "var w 7 5 2,3\n weight 4,5,0,0,0,0\n sparse_to_sparse_coo x=w > out=k\n";
+    (void)state;
+    check_rule(formatted("%s sparse_multiply x=c y=k > out=p\n sparse_values x=p > out=y", other),
+               "dense float32 [4]: 4 0 -0 0");
+    check_rule(formatted("%s sparse_divide x=c y=k > out=p\n sparse_isnan x=p > out=q\n sparse_values x=q > out=y", other),
+               "dense bool [6]: 0 0 0 1 0 1");
+    check_rule("var a 7 2 4\n weight 7,-7,1,6\n var b 7 2 4\n weight 2,2,3,-2\n elementwise_div X=a Y=b > Out=y",
+               "dense int32 [4]: 3 -3 0 -3");
+}
+
+static void weights_keep_their_dtypes(void **state)
+{
+    static const int codes[] = {1, 2, 3, 4, 5, 6, 20, 21, 22, 23, 24};
+    (void)state;
+    for (int i = 0; i < COUNT_OF(codes); i++) {
+        nz_program *program;
+        const char *ops = formatted("var y 7 %d 2\n weight 3,100\n var z 7 5 1\n weight 1" FETCH_Y, codes[i]);
+        assert_ok(load_packed(pack(ops), &program));
+        nz_tensor *y = RUN(program, NULL), *wide;
+        nz_program_release(program);
+        assert_string_equal(nz_dtype_name(nz_tensor_dtype(y)), paddle_dtype_name(codes[i]));
+        assert_ok(nz_cast(ctx, y, NZ_ANY_DTYPE, NZ_FLOAT64, &wide));
+        assert_values(keep(wide), 3, 100);
+    }
+}
+
+/* The ops that Paddle 2.6 writes for x.reshape([x.shape[0] * 3, 1]).unsqueeze(0). */
+static void a_batch_read_from_a_shape_can_be_any_size(void **state)
+{
+    nz_program *program;
+    (void)state;
+    assert_ok(load_packed(pack(PRELUDE "shape Input=m > Out=s\n"
+                  "slice Input=s > Out=n | axes=ints:0 starts=ints:0 ends=ints:1 decrease_axis=ints:0\n"
+                  "scale X=n > Out=rows | scale=float:3\n"
+                  "fill_constant > Out=one | dtype=int:2 shape=longs:1 str_value=text:1\n"
+                  "reshape2 X=m ShapeTensor=rows,one > Out=t | shape=ints:-1,-1\n var t 7 5 -1,1\n"
+                  "unsqueeze2 X=t > Out=y | axes=ints:0" FETCH_Y), &program));
+    for (int64_t batch = 0; batch < 4; batch++) {
+        nz_tensor *y = RUN(program, random_floats(SHAPE(batch, 3)));
+        assert_int_equal(nz_tensor_rank(y), 3);
+        assert_memory_equal(nz_tensor_shape(y), ((int64_t[]){1, 3 * batch, 1}), 3 * sizeof batch);
+    }
+    nz_program_release(program);
+}
+
 static void ports_go_by_column_and_a_scale_by_one_is_dropped(void **state)
 {
     nz_program *program;
     char *text;
     (void)state;
-    assert_ok(load_packed(pack_paddle("var a 31 6 -1,3\n var b 7 3 2\n"
+    assert_ok(load_packed(pack("var a 31 6 -1,3\n var b 7 3 2\n"
                                       "feed X=feed > Out=b | col=int:1\n"
                                       "feed X=feed > Out=a | col=int:0\n"
                                       "scale X=a > Out=p | scale=float:1 bias=float:0\n"
@@ -172,7 +217,7 @@ static void ports_go_by_column_and_a_scale_by_one_is_dropped(void **state)
 static void check_refusal(const char *ops, nz_status status, const char *words)
 {
     nz_program *program;
-    assert_fails(load_packed(pack_paddle(formatted(PRELUDE "%s" FETCH_Y, ops)), &program), status,
+    assert_fails(load_packed(pack(formatted(PRELUDE "%s" FETCH_Y, ops)), &program), status,
                  words);
     assert_null(program);
 }
@@ -180,24 +225,26 @@ static void check_refusal(const char *ops, nz_status status, const char *words)
 static void a_failed_match_lists_layouts_and_candidates(void **state)
 {
     (void)state;
-    check_refusal("sparse_add x=c y=r > out=y", NZ_UNSUPPORTED,
-                  "making 'y': add: no kernel takes (coo, csr); the candidates are (dense, dense), "
-                  "(coo, coo), (csr, csr), (coo, dense)");
-    check_refusal("sparse_indices x=r > out=y", NZ_UNSUPPORTED, "no kernel takes (csr)");
+    check_refusal("sparse_indices x=r > out=y", NZ_UNSUPPORTED, "making 'y': indices: no kernel takes (csr); the candidates are (coo)");
 }
 
 static void what_cannot_be_translated_is_refused_at_load(void **state)
 {
     (void)state;
-    check_refusal("reshape2 X=m ShapeTensor=m > Out=y | shape=ints:6", NZ_UNSUPPORTED,
-                  "op 3 (reshape2): input 'ShapeTensor' is not supported");
-    check_refusal("concat X=m,m > Out=y | axis=var:m", NZ_UNSUPPORTED, "'axis' is not a constant");
-    check_refusal("cast X=m > Out=y | out_dtype=int:4", NZ_UNSUPPORTED, "value_dtype is not");
-    check_refusal(STATISTICS "batch_norm X=m Mean=w_1 Variance=w_10 > Y=y", NZ_UNSUPPORTED,
-                  "training mode");
-    check_refusal("transpose2 X=m > Out=t XShape=y | axis=ints:1,0", NZ_UNSUPPORTED,
-                  "variable 'y' is not an input, a weight or the main result");
-    check_refusal("var h 7 4 2\n feed X=feed > Out=h | col=int:1", NZ_UNSUPPORTED, "dtype code 4");
+    check_refusal("relu X=m Gate=m > Out=y", NZ_UNSUPPORTED, "op 3 (relu): input 'Gate' is not supported");
+    check_refusal("var i 7 3 -1\n feed X=feed > Out=i | col=int:1\n reshape2 X=m Shape=i > Out=y", NZ_UNSUPPORTED, "attribute 'shape' is variable 'i', of unknown length");
+    check_refusal("concat X=m,m > Out=y | axis=var:m", NZ_INVALID, "'axis' needs a dense integer");
+    check_refusal("concat X=m,m > Out=y | axis=float:0.5", NZ_INVALID, "'axis' must be an integer");
+    check_refusal("reshape2 X=m > Out=y | shape=ints:1,1,1,1,1,1,1,1,6", NZ_UNSUPPORTED, "'shape' has over 8 numbers");
+    check_refusal("cast X=m > Out=y | out_dtype=int:32", NZ_UNSUPPORTED, "a dtype that nzrt lacks");
+    check_refusal("var h 7 32 2\n feed X=feed > Out=h | col=int:1", NZ_UNSUPPORTED, "variable 'h' has a dtype that nzrt lacks");
+    check_refusal("dropout X=m > Out=y | dropout_prob=float:0.5", NZ_UNSUPPORTED, "after eval()");
+    check_refusal("relu X=m > Out=y\n transpose2 X=m > Out=t XShape=y | axis=ints:1,0", NZ_UNSUPPORTED,
+                  "variable 'y' is not an input, a weight or a result");
+    check_refusal("relu X=m > Y=y", NZ_INVALID, "the slot of result 0 must name one variable");
+    check_refusal("unsqueeze2 X=m > Out=y | axes=ints:3", NZ_INVALID, "no axis 3 in rank 3");
+    check_refusal("assign_value > Out=y | shape=ints:3 fp32_values=floats:1,2", NZ_INVALID, "2 values do not fill shape [3]");
+    check_refusal("cast X=m > Out=i | out_dtype=int:2\n sigmoid X=i > Out=y", NZ_INVALID, "sigmoid: input 'x' is int32");
     check_refusal("sparse_add x=c > out=y", NZ_INVALID, "slot 'y' must name one variable");
     check_refusal(STATISTICS "elementwise_add X=m Y=w_1 > Out=y | axis=int:2", NZ_INVALID,
                   "axis 2 does not suit ranks 2 and 1");
@@ -209,7 +256,7 @@ static void all_unsupported_types_are_named_and_can_be_listed(void **state)
                                         "conditional_block Cond=v > Out=y\n"
                                         "hard_voxelize POINTS=m > VOXELS=u" FETCH_Y "\n"
                                         "block\n decode_boxes X=v > Out=y";
-    file_contents model = pack_paddle(ops).model;
+    file_contents model = pack(ops).model;
     nz_program *program;
     char *listing;
     (void)state;
@@ -244,7 +291,7 @@ static void real_dense_models_name_their_unsupported_ops(void **state)
 
 static paddle_files backbone_files(void)
 {
-    return (paddle_files){read_file(backbone), read_file(backbone_weights)};
+    return (paddle_files){read_file(backbone), read_file(backbone_weights), NZ_PROGRAM_PADDLE};
 }
 
 /* A cluster, so that sites have neighbours. */
@@ -296,7 +343,7 @@ static void the_backbone_gives_zeros_for_an_empty_frame(void **state)
 
 static void files_cut_at_any_byte_are_refused(void **state)
 {
-    paddle_files whole = pack_paddle(PRELUDE STATISTICS "sparse_relu x=c > out=y" FETCH_Y);
+    paddle_files whole = pack(PRELUDE STATISTICS "sparse_relu x=c > out=y" FETCH_Y);
     nz_program *program;
     (void)state;
     for (paddle_files cut = whole; cut.model.size-- > 0;)
@@ -312,37 +359,18 @@ static void weights_of_another_model_are_refused(void **state)
         {"var w 7 2 3,1\n weight 1,2,3", "'w' should be float32 [3, 1], but is int32 [3, 1]"},
         {W W, "bytes are left after its 1 tensors"},
     };
-    paddle_files files = pack_paddle(PRELUDE W "sparse_matmul x=c y=w > out=y" FETCH_Y);
+    paddle_files files = pack(PRELUDE W "sparse_matmul x=c y=w > out=y" FETCH_Y);
     nz_program *program;
     (void)state;
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        files.weights = pack_paddle(cases[i][0]).weights;
+        files.weights = pack(cases[i][0]).weights;
         assert_fails(load_packed(files, &program), NZ_INVALID, cases[i][1]);
     }
-    assert_fails(load_packed((paddle_files){files.model}, &program), NZ_INVALID, "none were given");
-    assert_fails(load_packed((paddle_files){files.model, files.model}, &program), NZ_INVALID,
+    assert_fails(load_packed((paddle_files){files.model, .format = files.format}, &program), NZ_INVALID, "none were given");
+    assert_fails(load_packed((paddle_files){files.model, files.model, files.format}, &program), NZ_INVALID,
                  "not this model's .pdiparams");
-    assert_fails(load_packed((paddle_files){files.weights, files.weights}, &program), NZ_INVALID,
+    assert_fails(load_packed((paddle_files){files.weights, files.weights, files.format}, &program), NZ_INVALID,
                  "not a Paddle .pdmodel");
-}
-
-/* Changes one byte at a time, and runs what loads. Returns how many ran. */
-static int mutate(paddle_files files, file_contents target, int rounds, nz_tensor *const *inputs,
-                  int input_count)
-{
-    int ran = 0;
-    for (int round = 0; round < rounds; round++) {
-        char *byte = target.data + random_below((int64_t)target.size), before = *byte;
-        nz_program *program;
-        nz_tensor *y = NULL;
-        *byte = (char)(round % 2 ? random_below(256) : before ^ 1 << random_below(4));
-        ran += load_packed(files, &program) == NZ_OK &&
-               nz_program_run(program, inputs, input_count, &y, 1) == NZ_OK;
-        nz_tensor_release(y);
-        nz_program_release(program);
-        *byte = before;
-    }
-    return ran;
 }
 
 /* A change to a name that nothing uses, or to a number, leaves a program that runs. */
@@ -350,7 +378,7 @@ static void damaged_files_run_or_are_refused(void **state)
 {
     (void)state;
     use_context((nz_context_options){.max_memory = 1 << 24});
-    paddle_files small = pack_paddle(
+    paddle_files small = pack(
         PRELUDE W STATISTICS SITES
         "sparse_batch_norm x=s mean=w_1 variance=w_10 > out=n | is_test=bool:1 epsilon=float:1\n"
         "sparse_to_dense x=n > out=d\n var d 7 5 2,3\n transpose2 X=d > Out=t | axis=ints:1,0\n"
@@ -359,9 +387,9 @@ static void damaged_files_run_or_are_refused(void **state)
         "reshape2 X=q > Out=u | shape=ints:0,-1\n cast X=u > Out=y | out_dtype=int:3" FETCH_Y);
     paddle_files real = backbone_files();
     nz_tensor *m = small_matrix(), *frame[] = {random_floats(SHAPE(8, 4)), random_sites(8)};
-    assert_in_range(mutate(small, small.model, 10000, &m, 1), 100, 5000);
-    assert_in_range(mutate(small, small.weights, 1000, &m, 1), 100, 900);
-    assert_in_range(mutate(real, real.model, 300, frame, 2), 30, 290);
+    assert_in_range(run_damaged(small, small.model, 10000, &m, 1), 100, 5000);
+    assert_in_range(run_damaged(small, small.weights, 1000, &m, 1), 100, 900);
+    assert_in_range(run_damaged(real, real.model, 300, frame, 2), 30, 290);
 }
 
 int main(void)
@@ -371,6 +399,9 @@ int main(void)
         SCRATCH_TEST(coo_rules_give_paddles_values),
         SCRATCH_TEST(convolution_gives_paddles_values),
         SCRATCH_TEST(dense_rules_give_paddles_values),
+        SCRATCH_TEST(sparse_arithmetic_gives_paddles_patterns),
+ SCRATCH_TEST(weights_keep_their_dtypes),
+ SCRATCH_TEST(a_batch_read_from_a_shape_can_be_any_size),
         SCRATCH_TEST(ports_go_by_column_and_a_scale_by_one_is_dropped),
         SCRATCH_TEST(a_failed_match_lists_layouts_and_candidates),
         SCRATCH_TEST(what_cannot_be_translated_is_refused_at_load),

@@ -32,7 +32,8 @@ static nz_numbers sizes_of(nz_draft *d, int x, int rank)
     return sizes;
 }
 
-/* To reshape, a size of 0 means that axis of its input. Going by way of one axis makes it mean 0. */
+/* To reshape, a size of 0 means that axis of its input. Going by way of one axis makes it mean 0.
+ */
 static int view_as(nz_draft *d, int x, nz_numbers shape)
 {
     if (shape.count > 1)

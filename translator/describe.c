@@ -40,7 +40,9 @@ nz_status nz_paddle_describe(const char *path, char **out)
         return NZ_FAIL(NZ_INVALID, "the path is NULL");
     nz_status status = nz_file_map(path, false, &file);
     if (status == NZ_OK)
-        status = nz_model_open(nz_has_extension(path, ".json") ? NZ_PROGRAM_PADDLE_JSON : NZ_PROGRAM_PADDLE, file, &l.model);
+        status = nz_model_open(nz_has_extension(path, ".json") ? NZ_PROGRAM_PADDLE_JSON
+                                                               : NZ_PROGRAM_PADDLE,
+                               file, &l.model);
     if (status == NZ_OK)
         status = nz_count_ops(&l.model, &l.ops);
     if (status == NZ_OK)

@@ -121,10 +121,9 @@ const nz_paddle_attr *nz_paddle_attr_of(const nz_paddle_op *op, const char *name
 nz_dtype nz_dtype_of_code(int64_t code)
 {
     static const char *const names[] = {
-        [0] = "bool",        [1] = "int16",   [2] = "int32",     [3] = "int64",
-        [4] = "float16",     [5] = "float32", [6] = "float64",   [20] = "uint8",
-        [21] = "int8",       [22] = "bfloat16", [23] = "complex64", [24] = "complex128",
-        [37] = "uint32", [38] = "uint64"};
+        [0] = "bool",       [1] = "int16",       [2] = "int32",   [3] = "int64",  [4] = "float16",
+        [5] = "float32",    [6] = "float64",     [20] = "uint8",  [21] = "int8",  [22] = "bfloat16",
+        [23] = "complex64", [24] = "complex128", [37] = "uint32", [38] = "uint64"};
     const char *name = (uint64_t)code < sizeof names / sizeof *names ? names[code] : NULL;
     return name ? nz_dtype_from_name(name) : NZ_ANY_DTYPE;
 }

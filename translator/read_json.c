@@ -60,10 +60,10 @@ static json_object *list_in(reader *r, json_object *object, const char *key)
 static nz_dtype dtype_of(json_object *type)
 {
     static const char *const names[][2] = {
-        {"0.t_bool", "bool"},     {"0.t_i8", "int8"},     {"0.t_ui8", "uint8"},
-        {"0.t_i16", "int16"},     {"0.t_i32", "int32"},   {"0.t_i64", "int64"},
-        {"0.t_f16", "float16"},   {"0.t_bf16", "bfloat16"}, {"0.t_f32", "float32"},
-        {"0.t_f64", "float64"},   {"0.t_c64", "complex64"}, {"0.t_c128", "complex128"}};
+        {"0.t_bool", "bool"},   {"0.t_i8", "int8"},       {"0.t_ui8", "uint8"},
+        {"0.t_i16", "int16"},   {"0.t_i32", "int32"},     {"0.t_i64", "int64"},
+        {"0.t_f16", "float16"}, {"0.t_bf16", "bfloat16"}, {"0.t_f32", "float32"},
+        {"0.t_f64", "float64"}, {"0.t_c64", "complex64"}, {"0.t_c128", "complex128"}};
     for (int i = 0; i < NZ_COUNT_OF(names); i++)
         if (has_tag(type, names[i][0]))
             return nz_dtype_from_name(names[i][1]);

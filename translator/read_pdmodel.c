@@ -4,7 +4,14 @@
 #include <paddle.pb-c.h>
 #include <string.h>
 
-enum { KIND_DENSE = 7, KIND_FEED = 9, KIND_FETCH = 10, KIND_RAW = 17, KIND_COO = 30, KIND_CSR = 31 };
+enum {
+    KIND_DENSE = 7,
+    KIND_FEED = 9,
+    KIND_FETCH = 10,
+    KIND_RAW = 17,
+    KIND_COO = 30,
+    KIND_CSR = 31
+};
 
 enum {
     ATTR_INT = 0,
@@ -60,13 +67,20 @@ static bool read_scalar(const Nzpd__Scalar *scalar, nz_number *out)
 static size_t count_of(const Nzpd__Attr *attr)
 {
     switch (attr->kind) {
-    case ATTR_INTS: return attr->n_int32s;
-    case ATTR_FLOATS: return attr->n_floats;
-    case ATTR_BOOLEANS: return attr->n_flags;
-    case ATTR_LONGS: return attr->n_int64s;
-    case ATTR_FLOAT64S: return attr->n_doubles;
-    case ATTR_SCALARS: return attr->n_scalars;
-    default: return 1;
+    case ATTR_INTS:
+        return attr->n_int32s;
+    case ATTR_FLOATS:
+        return attr->n_floats;
+    case ATTR_BOOLEANS:
+        return attr->n_flags;
+    case ATTR_LONGS:
+        return attr->n_int64s;
+    case ATTR_FLOAT64S:
+        return attr->n_doubles;
+    case ATTR_SCALARS:
+        return attr->n_scalars;
+    default:
+        return 1;
     }
 }
 
@@ -74,19 +88,42 @@ static size_t count_of(const Nzpd__Attr *attr)
 static bool read_number(const Nzpd__Attr *attr, int i, nz_number *out)
 {
     switch (attr->kind) {
-    case ATTR_INT: *out = nz_whole_number(attr->int32_value); break;
-    case ATTR_INTS: *out = nz_whole_number(attr->int32s[i]); break;
-    case ATTR_LONG: *out = nz_whole_number(attr->int64_value); break;
-    case ATTR_LONGS: *out = nz_whole_number(attr->int64s[i]); break;
-    case ATTR_BOOLEAN: *out = nz_whole_number(attr->flag != 0); break;
-    case ATTR_BOOLEANS: *out = nz_whole_number(attr->flags[i] != 0); break;
-    case ATTR_FLOAT: *out = nz_real_number(attr->float_value); break;
-    case ATTR_FLOATS: *out = nz_real_number(attr->floats[i]); break;
-    case ATTR_FLOAT64: *out = nz_real_number(attr->double_value); break;
-    case ATTR_FLOAT64S: *out = nz_real_number(attr->doubles[i]); break;
-    case ATTR_SCALAR: return read_scalar(attr->scalar, out);
-    case ATTR_SCALARS: return read_scalar(attr->scalars[i], out);
-    default: return false;
+    case ATTR_INT:
+        *out = nz_whole_number(attr->int32_value);
+        break;
+    case ATTR_INTS:
+        *out = nz_whole_number(attr->int32s[i]);
+        break;
+    case ATTR_LONG:
+        *out = nz_whole_number(attr->int64_value);
+        break;
+    case ATTR_LONGS:
+        *out = nz_whole_number(attr->int64s[i]);
+        break;
+    case ATTR_BOOLEAN:
+        *out = nz_whole_number(attr->flag != 0);
+        break;
+    case ATTR_BOOLEANS:
+        *out = nz_whole_number(attr->flags[i] != 0);
+        break;
+    case ATTR_FLOAT:
+        *out = nz_real_number(attr->float_value);
+        break;
+    case ATTR_FLOATS:
+        *out = nz_real_number(attr->floats[i]);
+        break;
+    case ATTR_FLOAT64:
+        *out = nz_real_number(attr->double_value);
+        break;
+    case ATTR_FLOAT64S:
+        *out = nz_real_number(attr->doubles[i]);
+        break;
+    case ATTR_SCALAR:
+        return read_scalar(attr->scalar, out);
+    case ATTR_SCALARS:
+        return read_scalar(attr->scalars[i], out);
+    default:
+        return false;
     }
     return true;
 }

@@ -12,8 +12,10 @@
 static const char *const attention_results[] = {"out", "softmax", NULL};
 static const char *const topk_results[] = {"Out", "Indices", NULL};
 static const char *const stack_results[] = {"Y", NULL};
-static const char *const norm_results[] = {"Y", "MeanOut", "VarianceOut", "SavedMean", "SavedVariance", NULL};
-static const char *const sparse_norm_results[] = {"out", "mean_out", "variance_out", "saved_mean", "saved_variance", NULL};
+static const char *const norm_results[] = {"Y",         "MeanOut",       "VarianceOut",
+                                           "SavedMean", "SavedVariance", NULL};
+static const char *const sparse_norm_results[] = {"out",        "mean_out",       "variance_out",
+                                                  "saved_mean", "saved_variance", NULL};
 
 static const nz_rule rules[] = {
     /* Sparse */
@@ -59,8 +61,10 @@ static const nz_rule rules[] = {
     {SPARSE(conv3d)},
     {"sparse_conv3d_implicit_gemm", "conv3d_implicit_gemm_sp", "conv3d"},
     {SPARSE(maxpool)},
-    {SPARSE(batch_norm), nz_adapt_batch_norm, .aliases = {{"data_layout", "data_format"}}, .results = sparse_norm_results},
-    {"sparse_sync_batch_norm", "sync_batch_norm_sp", "batch_norm", nz_adapt_batch_norm, .aliases = {{"data_layout", "data_format"}}, .results = sparse_norm_results},
+    {SPARSE(batch_norm), nz_adapt_batch_norm, .aliases = {{"data_layout", "data_format"}},
+     .results = sparse_norm_results},
+    {"sparse_sync_batch_norm", "sync_batch_norm_sp", "batch_norm", nz_adapt_batch_norm,
+     .aliases = {{"data_layout", "data_format"}}, .results = sparse_norm_results},
     {SPARSE(sparse_coo_tensor), .aliases = {{"shape", "dense_shape"}}},
     {"sparse_to_dense", "coo_to_dense_sp", "to_dense"},
     {NULL, "csr_to_dense_sp", "to_dense"},
@@ -106,8 +110,10 @@ static const nz_rule rules[] = {
     {SAME(pow), .aliases = {{"factor", "y"}}},
     {SAME(scale), nz_adapt_scale, .operands = {"scale"}},
     {SAME(cast), .aliases = {{"value_dtype", "out_dtype"}, {"value_dtype", "dtype"}}},
-    {"assign", "assign", "cast", nz_pass_on},
-    {"dropout", "dropout", "cast", nz_adapt_dropout, .aliases = {{"p", "dropout_prob"}, {"mode", "dropout_implementation"}}, .operands = {"seed", "p"}},
+    {"assign", "assign", "scale", nz_pass_on},
+    {"dropout", "dropout", "scale", nz_adapt_dropout,
+     .aliases = {{"p", "dropout_prob"}, {"mode", "dropout_implementation"}},
+     .operands = {"seed", "p"}},
 
     /* Dense, with broadcasting */
     {"elementwise_add", "add", "add", nz_adapt_broadcast},
@@ -129,22 +135,31 @@ static const nz_rule rules[] = {
     {SAME(where)},
 
     /* Dense reductions, products and layers */
-    {"reduce_sum", "sum", "sum", nz_adapt_sum, .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}, {"dtype", "out_dtype"}}, .operands = {"axis"}},
-    {"reduce_mean", "mean", "mean", nz_adapt_reduction, .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}}, .operands = {"axis"}},
-    {"reduce_max", "max", "max", nz_adapt_reduction, .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}}, .operands = {"axis"}},
-    {"reduce_min", "min", "min", nz_adapt_reduction, .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}}, .operands = {"axis"}},
+    {"reduce_sum", "sum", "sum", nz_adapt_sum,
+     .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}, {"dtype", "out_dtype"}},
+     .operands = {"axis"}},
+    {"reduce_mean", "mean", "mean", nz_adapt_reduction,
+     .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}}, .operands = {"axis"}},
+    {"reduce_max", "max", "max", nz_adapt_reduction,
+     .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}}, .operands = {"axis"}},
+    {"reduce_min", "min", "min", nz_adapt_reduction,
+     .aliases = {{"axis", "dim"}, {"keepdim", "keep_dim"}}, .operands = {"axis"}},
     {"mean", "mean_all", "mean", nz_adapt_reduction},
-    {"arg_max", "argmax", "argmax", nz_adapt_argmax, .aliases = {{"keepdim", "keepdims"}}, .operands = {"axis"}},
+    {"arg_max", "argmax", "argmax", nz_adapt_argmax, .aliases = {{"keepdim", "keepdims"}},
+     .operands = {"axis"}},
     {"top_k_v2", "topk", "topk", .operands = {"k"}, .results = topk_results},
     {SAME(softmax)},
     {SAME(log_softmax)},
     {SAME(matmul), nz_adapt_matmul},
-    {"matmul_v2", NULL, "matmul", nz_adapt_matmul, .aliases = {{"transpose_x", "trans_x"}, {"transpose_y", "trans_y"}}},
+    {"matmul_v2", NULL, "matmul", nz_adapt_matmul,
+     .aliases = {{"transpose_x", "trans_x"}, {"transpose_y", "trans_y"}}},
     {"bmm", "bmm", "matmul"},
     {SAME(addmm)},
     {SAME(mv)},
-    {SAME(batch_norm), nz_adapt_batch_norm, .aliases = {{"data_layout", "data_format"}}, .results = norm_results},
-    {"sync_batch_norm", "sync_batch_norm", "batch_norm", nz_adapt_batch_norm, .aliases = {{"data_layout", "data_format"}}, .results = norm_results},
+    {SAME(batch_norm), nz_adapt_batch_norm, .aliases = {{"data_layout", "data_format"}},
+     .results = norm_results},
+    {"sync_batch_norm", "sync_batch_norm", "batch_norm", nz_adapt_batch_norm,
+     .aliases = {{"data_layout", "data_format"}}, .results = norm_results},
 
     /* Dense shapes and selections */
     {"reshape2", "reshape", "reshape", .operands = {"shape"}},
@@ -166,7 +181,8 @@ static const nz_rule rules[] = {
     /* Dense constants */
     {"fill_constant", "full", "full", nz_adapt_full},
     {NULL, "full_with_tensor", "full", nz_adapt_full, .operands = {"value", "shape"}},
-    {"fill_constant_batch_size_like", "full_batch_size_like", "full", nz_adapt_full_for_batch, .operands = {"input"}},
+    {"fill_constant_batch_size_like", "full_batch_size_like", "full", nz_adapt_full_for_batch,
+     .operands = {"input"}},
     {"fill_any_like", "full_like", "full_like", .operands = {"value"}},
     {NULL, "full_int_array", "full", nz_adapt_int_array},
     {"assign_value", "assign_value", "full", nz_adapt_assign_value, .operands = {"output"}},

@@ -61,5 +61,4 @@ int nz_adapt_full(nz_draft *d);
 int nz_adapt_full_for_batch(nz_draft *d);
 int nz_adapt_int_array(nz_draft *d);
 
-
 #endif

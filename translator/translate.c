@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static nz_status count_op(const nz_model *model, nz_names *seen, nz_op_counts *counts, const nz_paddle_op *op)
+static nz_status count_op(const nz_model *model, nz_names *seen, nz_op_counts *counts,
+                          const nz_paddle_op *op)
 {
     int index = nz_names_get(seen, op->type);
     if (index >= 0 && index < counts->count) {

@@ -1,4 +1,4 @@
-"""Export a seeded LiDAR backbone from Paddle 2.6 as .pdmodel and .pdiparams.
+"""Export a seeded LiDAR backbone: as .pdmodel from Paddle 2.6, or as .json from Paddle 3.
 
 The layers are those of Paddle3D's SparseNet3D and SparseResNet3D. Run with no arguments, this
 writes the narrow network that the demo uses.
@@ -17,6 +17,7 @@ from paddle import nn, sparse
 from paddle.base.proto.framework_pb2 import ProgramDesc
 from paddle.static import InputSpec
 
+PADDLE_3 = not paddle.__version__.startswith("2.")
 KITTI_GRID = (41, 1600, 1408)
 FULL_WIDTHS = {"plain": (16, 32, 64, 64, 128), "residual": (16, 32, 64, 128, 128)}
 DEMO_WIDTHS = (8, 16, 16, 16, 8)
@@ -110,17 +111,23 @@ def drop_call_stacks(model: Path) -> None:
     model.write_bytes(program.SerializeToString())
 
 
+def save(net: nn.Layer, inputs: Sequence[InputSpec], prefix: Path) -> Path:
+    """Write the program and PREFIX.pdiparams, and return the program's path."""
+    paddle.jit.save(net, str(prefix), input_spec=inputs)
+    if PADDLE_3:
+        return Path(f"{prefix}.json")
+    Path(f"{prefix}.pdiparams.info").unlink(missing_ok=True)
+    model = Path(f"{prefix}.pdmodel")
+    drop_call_stacks(model)
+    return model
+
+
 def export(net: Backbone, prefix: Path) -> Path:
-    """Write PREFIX.pdmodel and PREFIX.pdiparams, and return the first."""
     inputs = [
         InputSpec([None, net.input_shape[-1]], "float32", "features"),
         InputSpec([None, len(net.input_shape) - 1], "int32", "sites"),
     ]
-    paddle.jit.save(net, str(prefix), input_spec=inputs)
-    Path(f"{prefix}.pdiparams.info").unlink()
-    model = Path(f"{prefix}.pdmodel")
-    drop_call_stacks(model)
-    return model
+    return save(net, inputs, prefix)
 
 
 def run(

@@ -8,8 +8,9 @@
 typedef struct nz_program nz_program;
 
 typedef enum nz_program_format {
-    NZ_PROGRAM_TEXT,  /* .nz, with weights in .safetensors */
-    NZ_PROGRAM_PADDLE /* .pdmodel, with weights in .pdiparams */
+    NZ_PROGRAM_TEXT,       /* .nz, with weights in .safetensors */
+    NZ_PROGRAM_PADDLE,     /* .pdmodel, with weights in .pdiparams */
+    NZ_PROGRAM_PADDLE_JSON /* Paddle 3's .json, with weights in .pdiparams */
 } nz_program_format;
 
 /* A zero field takes its default. */
@@ -68,8 +69,11 @@ NZ_API nz_status nz_program_text(const nz_program *program, char **out);
 /* Writes the text to a .nz file, and the weights, if any, to the .safetensors file beside it. */
 NZ_API nz_status nz_program_save(const nz_program *program, const char *path);
 
-/* Lists the variables and op types of a .pdmodel file, even one that cannot be loaded.
+/* Lists the variables and op types of a .pdmodel or .json file, even one that cannot be loaded.
  * Free the text with free(). */
 NZ_API nz_status nz_paddle_describe(const char *path, char **out);
+
+/* The op types that load from one of Paddle's formats, one on each line. Free them with free(). */
+NZ_API nz_status nz_paddle_op_types(nz_program_format format, char **out);
 
 #endif
