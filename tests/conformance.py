@@ -1,9 +1,12 @@
-"""Exports networks from real Paddle, and compares nzrt's answers with Paddle's own."""
+"""Exports networks from real Paddle, and compares nzrt's answers with Paddle's own.
+
+Run it under Paddle 2.6 and then under Paddle 3 with one --twins folder. The second run then checks
+that each .json program gives the same bits as the .pdmodel of the same network.
+"""
 
 import argparse
 import itertools
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -54,14 +57,21 @@ def swapped_weights(net, stored, rng):
 
 def check_sensitivity(name, net, model, inputs, wanted):
     params = model.with_suffix(".pdiparams")
-    errors = []
-    for contents in swapped_weights(net, params.read_bytes(), np.random.default_rng(0)):
+    stored, errors = params.read_bytes(), []
+    for contents in swapped_weights(net, stored, np.random.default_rng(0)):
         params.write_bytes(contents)
         errors.append(relative_error(Program(model)(*inputs).numpy(), wanted))
+    params.write_bytes(stored)
     text = (
         f"{name}: {len(errors)} swaps of two kernel offsets give errors from {min(errors):.1e} up"
     )
     report(min(errors) > TOLERANCE, text)
+
+
+def check_twin(name, model, inputs):
+    twin = model.parent.with_name("pdmodel") / f"{model.stem}.pdmodel"
+    same = np.array_equal(Program(model)(*inputs).numpy(), Program(twin)(*inputs).numpy())
+    report(same, f"{name}: {model.name} and {twin.name} give the same bits")
 
 
 def check_backbone(kind, scan, inputs, folder):
@@ -69,9 +79,13 @@ def check_backbone(kind, scan, inputs, folder):
     net = export.build(kind, export.FULL_WIDTHS[kind], scan.grid, scan.columns)
     # Paddle is right only on sorted sites once layers share a key. nzrt gets them shuffled.
     order = np.lexsort(inputs[1].T[::-1])
-    model, wanted = export.export(net, folder / kind), export.run(net, *(x[order] for x in inputs))
+    wanted = export.run(net, *(x[order] for x in inputs))
+    model = export.export(net, folder / f"{kind}_{scan.name}")
     compare(name, model, inputs, wanted)
-    check_sensitivity(name, net, model, inputs, wanted)
+    if export.PADDLE_3:
+        check_twin(name, model, inputs)
+    else:
+        check_sensitivity(name, net, model, inputs, wanted)
 
 
 class Flat(nn.Layer):
@@ -104,16 +118,18 @@ def check_flat(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    parser.add_argument("--twins", type=Path, required=True, help="where the exports are kept")
     parser.add_argument(
         "--sites", type=int, default=3000, help="Paddle's time is quadratic in this"
     )
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        for scan in (lidar.SCANS[0], lidar.SCANS[2]):
-            inputs = lidar.crop(*scan.voxelize(args.data), args.sites)
-            for kind in export.FULL_WIDTHS:
-                check_backbone(kind, scan, inputs, Path(folder))
-        check_flat(Path(folder))
+    folder = args.twins / ("json" if export.PADDLE_3 else "pdmodel")
+    folder.mkdir(parents=True, exist_ok=True)
+    for scan in (lidar.SCANS[0], lidar.SCANS[2]):
+        inputs = lidar.crop(*scan.voxelize(args.data), args.sites)
+        for kind in export.FULL_WIDTHS:
+            check_backbone(kind, scan, inputs, folder)
+    check_flat(folder)
     print(f"{sum(results)} passed, {len(results) - sum(results)} failed")
     sys.exit(not all(results))
 

@@ -26,10 +26,26 @@ static int value_of(const writer *w, const char *name)
 
 static void write_type(writer *w, const Nzpd__VariableType *type)
 {
-    static const char *const tags[] = {"bool", "i16", "i32", "i64", "f16", "f32", "f64", [20] = "ui8", "i8", "bf16", "c64", "c128", [32] = "f8e4m3fn"};
-    const Nzpd__Tensor *tensor = type->dense ? type->dense->tensor : type->coo ? type->coo : type->csr;
+    static const char *const tags[] = {"bool",
+                                       "i16",
+                                       "i32",
+                                       "i64",
+                                       "f16",
+                                       "f32",
+                                       "f64",
+                                       [20] = "ui8",
+                                       "i8",
+                                       "bf16",
+                                       "c64",
+                                       "c128",
+                                       [32] = "f8e4m3fn"};
+    const Nzpd__Tensor *tensor = type->dense ? type->dense->tensor
+                                 : type->coo ? type->coo
+                                             : type->csr;
     fprintf(w->out, "{\"#\":\"%s\",\"D\":[{\"#\":\"0.t_%s\"},[",
-            type->dense ? "0.t_dtensor" : type->coo ? "1.t_sparse_coo_tensor" : "1.t_sparse_csr_tensor",
+            type->dense ? "0.t_dtensor"
+            : type->coo ? "1.t_sparse_coo_tensor"
+                        : "1.t_sparse_csr_tensor",
             tags[tensor->dtype]);
     for (size_t i = 0; i < tensor->n_sizes; i++)
         fprintf(w->out, "%s%" PRId64, i ? "," : "", tensor->sizes[i]);
@@ -56,7 +72,10 @@ static void write_real(FILE *out, double real)
     if (isfinite(real))
         fprintf(out, "{\"#\":\"0.a_f64\",\"D\":%.17e}", real);
     else
-        fprintf(out, "{\"#\":\"0.a_f64\",\"VD\":\"%s\"}", isnan(real) ? "NaN" : real > 0 ? "INF" : "-INF");
+        fprintf(out, "{\"#\":\"0.a_f64\",\"VD\":\"%s\"}",
+                isnan(real) ? "NaN"
+                : real > 0  ? "INF"
+                            : "-INF");
 }
 
 /* Ints become an array of tagged numbers, and longs an array of bare ones. */
@@ -81,7 +100,8 @@ static void write_attr(FILE *out, const Nzpd__Attr *attr)
     if (attr->has_int32_value && strstr(attr->name, "dtype"))
         fprintf(out, "{\"#\":\"1.a_dtype\",\"D\":\"%s\"}", paddle_dtype_name(attr->int32_value));
     else if (attr->has_int32_value || attr->has_int64_value)
-        fprintf(out, "{\"#\":\"0.a_i64\",\"D\":%" PRId64 "}", attr->int32_value + attr->int64_value);
+        fprintf(out, "{\"#\":\"0.a_i64\",\"D\":%" PRId64 "}",
+                attr->int32_value + attr->int64_value);
     else if (attr->has_float_value || attr->has_double_value)
         write_real(out, attr->float_value + attr->double_value);
     else if (attr->has_flag)
@@ -147,7 +167,8 @@ file_contents write_paddle_json(const Nzpd__Block *block)
     file_contents text;
     writer w = {open_memstream(&text.data, &text.size), block};
     fputs("{\"base_code\":{\"magic\":\"pir\",\"trainable\":true,\"version\":4},"
-          "\"program\":{\"regions\":[{\"#\":\"region_0\",\"blocks\":[{\"args\":[],\"ops\":[", w.out);
+          "\"program\":{\"regions\":[{\"#\":\"region_0\",\"blocks\":[{\"args\":[],\"ops\":[",
+          w.out);
     for (size_t i = 0; i < block->n_variables; i++) {
         if (!block->variables[i]->persistable)
             continue;

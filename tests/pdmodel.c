@@ -27,8 +27,19 @@ static int next_integer(char **rest)
 
 const char *paddle_dtype_name(int code)
 {
-    static const char *const names[] = {
-        "bool", "int16", "int32", "int64", "float16", "float32", "float64", [20] = "uint8", "int8", "bfloat16", "complex64", "complex128", [32] = "float8_e4m3fn"};
+    static const char *const names[] = {"bool",
+                                        "int16",
+                                        "int32",
+                                        "int64",
+                                        "float16",
+                                        "float32",
+                                        "float64",
+                                        [20] = "uint8",
+                                        "int8",
+                                        "bfloat16",
+                                        "complex64",
+                                        "complex128",
+                                        [32] = "float8_e4m3fn"};
     return code < 0 ? "Undefined(ALL_DTYPE)" : names[code];
 }
 
@@ -200,11 +211,12 @@ paddle_files pack_paddle(nz_program_format format, const char *text)
 nz_status load_packed(paddle_files files, nz_program **out)
 {
     nz_load_options options = {.params = files.weights.data, files.weights.size};
-    return nz_program_load_memory(ctx, files.format, files.model.data, files.model.size, &options, out);
+    return nz_program_load_memory(ctx, files.format, files.model.data, files.model.size, &options,
+                                  out);
 }
 
 int run_damaged(paddle_files files, file_contents target, int rounds, nz_tensor *const *inputs,
-                  int input_count)
+                int input_count)
 {
     int ran = 0;
     for (int round = 0; round < rounds; round++) {

@@ -25,7 +25,8 @@ paddle_files pack_paddle(nz_program_format format, const char *text);
 nz_status load_packed(paddle_files files, nz_program **out);
 
 /* Changes one byte of `target` at a time, and runs what loads. Returns how many ran. */
-int run_damaged(paddle_files files, file_contents target, int rounds, nz_tensor *const *inputs, int input_count);
+int run_damaged(paddle_files files, file_contents target, int rounds, nz_tensor *const *inputs,
+                int input_count);
 
 const char *paddle_dtype_name(int code);
 

@@ -149,13 +149,17 @@ static void dense_rules_give_paddles_values(void **state)
 
 static void sparse_arithmetic_gives_paddles_patterns(void **state)
 {
-    static const char other[] = "var w 7 5 2,3\n weight 4,5,0,0,0,0\n sparse_to_sparse_coo x=w > out=k\n";
+    static const char other[] =
+        "var w 7 5 2,3\n weight 4,5,0,0,0,0\n sparse_to_sparse_coo x=w > out=k\n";
     (void)state;
     check_rule(formatted("%s sparse_multiply x=c y=k > out=p\n sparse_values x=p > out=y", other),
                "dense float32 [4]: 4 0 -0 0");
-    check_rule(formatted("%s sparse_divide x=c y=k > out=p\n sparse_isnan x=p > out=q\n sparse_values x=q > out=y", other),
+    check_rule(formatted("%s sparse_divide x=c y=k > out=p\n sparse_isnan x=p > out=q\n "
+                         "sparse_values x=q > out=y",
+                         other),
                "dense bool [6]: 0 0 0 1 0 1");
-    check_rule("var a 7 2 4\n weight 7,-7,1,6\n var b 7 2 4\n weight 2,2,3,-2\n elementwise_div X=a Y=b > Out=y",
+    check_rule("var a 7 2 4\n weight 7,-7,1,6\n var b 7 2 4\n weight 2,2,3,-2\n elementwise_div "
+               "X=a Y=b > Out=y",
                "dense int32 [4]: 3 -3 0 -3");
 }
 
@@ -165,7 +169,8 @@ static void weights_keep_their_dtypes(void **state)
     (void)state;
     for (int i = 0; i < COUNT_OF(codes); i++) {
         nz_program *program;
-        const char *ops = formatted("var y 7 %d 2\n weight 3,100\n var z 7 5 1\n weight 1" FETCH_Y, codes[i]);
+        const char *ops =
+            formatted("var y 7 %d 2\n weight 3,100\n var z 7 5 1\n weight 1" FETCH_Y, codes[i]);
         assert_ok(load_packed(pack(ops), &program));
         nz_tensor *y = RUN(program, NULL), *wide;
         nz_program_release(program);
@@ -180,12 +185,15 @@ static void a_batch_read_from_a_shape_can_be_any_size(void **state)
 {
     nz_program *program;
     (void)state;
-    assert_ok(load_packed(pack(PRELUDE "shape Input=m > Out=s\n"
-                  "slice Input=s > Out=n | axes=ints:0 starts=ints:0 ends=ints:1 decrease_axis=ints:0\n"
-                  "scale X=n > Out=rows | scale=float:3\n"
-                  "fill_constant > Out=one | dtype=int:2 shape=longs:1 str_value=text:1\n"
-                  "reshape2 X=m ShapeTensor=rows,one > Out=t | shape=ints:-1,-1\n var t 7 5 -1,1\n"
-                  "unsqueeze2 X=t > Out=y | axes=ints:0" FETCH_Y), &program));
+    assert_ok(load_packed(
+        pack(PRELUDE
+             "shape Input=m > Out=s\n"
+             "slice Input=s > Out=n | axes=ints:0 starts=ints:0 ends=ints:1 decrease_axis=ints:0\n"
+             "scale X=n > Out=rows | scale=float:3\n"
+             "fill_constant > Out=one | dtype=int:2 shape=longs:1 str_value=text:1\n"
+             "reshape2 X=m ShapeTensor=rows,one > Out=t | shape=ints:-1,-1\n var t 7 5 -1,1\n"
+             "unsqueeze2 X=t > Out=y | axes=ints:0" FETCH_Y),
+        &program));
     for (int64_t batch = 0; batch < 4; batch++) {
         nz_tensor *y = RUN(program, random_floats(SHAPE(batch, 3)));
         assert_int_equal(nz_tensor_rank(y), 3);
@@ -200,11 +208,11 @@ static void ports_go_by_column_and_a_scale_by_one_is_dropped(void **state)
     char *text;
     (void)state;
     assert_ok(load_packed(pack("var a 31 6 -1,3\n var b 7 3 2\n"
-                                      "feed X=feed > Out=b | col=int:1\n"
-                                      "feed X=feed > Out=a | col=int:0\n"
-                                      "scale X=a > Out=p | scale=float:1 bias=float:0\n"
-                                      "fetch X=p > Out=fetch | col=int:1\n"
-                                      "fetch_v2 X=b > Out=fetch | col=int:0"),
+                               "feed X=feed > Out=b | col=int:1\n"
+                               "feed X=feed > Out=a | col=int:0\n"
+                               "scale X=a > Out=p | scale=float:1 bias=float:0\n"
+                               "fetch X=p > Out=fetch | col=int:1\n"
+                               "fetch_v2 X=b > Out=fetch | col=int:0"),
                           &program));
     assert_ok(nz_program_text(program, &text));
     nz_program_release(program);
@@ -217,34 +225,40 @@ static void ports_go_by_column_and_a_scale_by_one_is_dropped(void **state)
 static void check_refusal(const char *ops, nz_status status, const char *words)
 {
     nz_program *program;
-    assert_fails(load_packed(pack(formatted(PRELUDE "%s" FETCH_Y, ops)), &program), status,
-                 words);
+    assert_fails(load_packed(pack(formatted(PRELUDE "%s" FETCH_Y, ops)), &program), status, words);
     assert_null(program);
 }
 
 static void a_failed_match_lists_layouts_and_candidates(void **state)
 {
     (void)state;
-    check_refusal("sparse_indices x=r > out=y", NZ_UNSUPPORTED, "making 'y': indices: no kernel takes (csr); the candidates are (coo)");
+    check_refusal("sparse_indices x=r > out=y", NZ_UNSUPPORTED,
+                  "making 'y': indices: no kernel takes (csr); the candidates are (coo)");
 }
 
 static void what_cannot_be_translated_is_refused_at_load(void **state)
 {
     (void)state;
-    check_refusal("relu X=m Gate=m > Out=y", NZ_UNSUPPORTED, "op 3 (relu): input 'Gate' is not supported");
-    check_refusal("var i 7 3 -1\n feed X=feed > Out=i | col=int:1\n reshape2 X=m Shape=i > Out=y", NZ_UNSUPPORTED, "attribute 'shape' is variable 'i', of unknown length");
+    check_refusal("relu X=m Gate=m > Out=y", NZ_UNSUPPORTED,
+                  "op 3 (relu): input 'Gate' is not supported");
+    check_refusal("var i 7 3 -1\n feed X=feed > Out=i | col=int:1\n reshape2 X=m Shape=i > Out=y",
+                  NZ_UNSUPPORTED, "attribute 'shape' is variable 'i', of unknown length");
     check_refusal("concat X=m,m > Out=y | axis=var:m", NZ_INVALID, "'axis' needs a dense integer");
     check_refusal("concat X=m,m > Out=y | axis=float:0.5", NZ_INVALID, "'axis' must be an integer");
-    check_refusal("reshape2 X=m > Out=y | shape=ints:1,1,1,1,1,1,1,1,6", NZ_UNSUPPORTED, "'shape' has over 8 numbers");
+    check_refusal("reshape2 X=m > Out=y | shape=ints:1,1,1,1,1,1,1,1,6", NZ_UNSUPPORTED,
+                  "'shape' has over 8 numbers");
     check_refusal("cast X=m > Out=y | out_dtype=int:32", NZ_UNSUPPORTED, "a dtype that nzrt lacks");
-    check_refusal("var h 7 32 2\n feed X=feed > Out=h | col=int:1", NZ_UNSUPPORTED, "variable 'h' has a dtype that nzrt lacks");
+    check_refusal("var h 7 32 2\n feed X=feed > Out=h | col=int:1", NZ_UNSUPPORTED,
+                  "variable 'h' has a dtype that nzrt lacks");
     check_refusal("dropout X=m > Out=y | dropout_prob=float:0.5", NZ_UNSUPPORTED, "after eval()");
-    check_refusal("relu X=m > Out=y\n transpose2 X=m > Out=t XShape=y | axis=ints:1,0", NZ_UNSUPPORTED,
-                  "variable 'y' is not an input, a weight or a result");
+    check_refusal("relu X=m > Out=y\n transpose2 X=m > Out=t XShape=y | axis=ints:1,0",
+                  NZ_UNSUPPORTED, "variable 'y' is not an input, a weight or a result");
     check_refusal("relu X=m > Y=y", NZ_INVALID, "the slot of result 0 must name one variable");
     check_refusal("unsqueeze2 X=m > Out=y | axes=ints:3", NZ_INVALID, "no axis 3 in rank 3");
-    check_refusal("assign_value > Out=y | shape=ints:3 fp32_values=floats:1,2", NZ_INVALID, "2 values do not fill shape [3]");
-    check_refusal("cast X=m > Out=i | out_dtype=int:2\n sigmoid X=i > Out=y", NZ_INVALID, "sigmoid: input 'x' is int32");
+    check_refusal("assign_value > Out=y | shape=ints:3 fp32_values=floats:1,2", NZ_INVALID,
+                  "2 values do not fill shape [3]");
+    check_refusal("cast X=m > Out=i | out_dtype=int:2\n sigmoid X=i > Out=y", NZ_INVALID,
+                  "sigmoid: input 'x' is int32");
     check_refusal("sparse_add x=c > out=y", NZ_INVALID, "slot 'y' must name one variable");
     check_refusal(STATISTICS "elementwise_add X=m Y=w_1 > Out=y | axis=int:2", NZ_INVALID,
                   "axis 2 does not suit ranks 2 and 1");
@@ -366,11 +380,12 @@ static void weights_of_another_model_are_refused(void **state)
         files.weights = pack(cases[i][0]).weights;
         assert_fails(load_packed(files, &program), NZ_INVALID, cases[i][1]);
     }
-    assert_fails(load_packed((paddle_files){files.model, .format = files.format}, &program), NZ_INVALID, "none were given");
-    assert_fails(load_packed((paddle_files){files.model, files.model, files.format}, &program), NZ_INVALID,
-                 "not this model's .pdiparams");
-    assert_fails(load_packed((paddle_files){files.weights, files.weights, files.format}, &program), NZ_INVALID,
-                 "not a Paddle .pdmodel");
+    assert_fails(load_packed((paddle_files){files.model, .format = files.format}, &program),
+                 NZ_INVALID, "none were given");
+    assert_fails(load_packed((paddle_files){files.model, files.model, files.format}, &program),
+                 NZ_INVALID, "not this model's .pdiparams");
+    assert_fails(load_packed((paddle_files){files.weights, files.weights, files.format}, &program),
+                 NZ_INVALID, "not a Paddle .pdmodel");
 }
 
 /* A change to a name that nothing uses, or to a number, leaves a program that runs. */
@@ -400,8 +415,8 @@ int main(void)
         SCRATCH_TEST(convolution_gives_paddles_values),
         SCRATCH_TEST(dense_rules_give_paddles_values),
         SCRATCH_TEST(sparse_arithmetic_gives_paddles_patterns),
- SCRATCH_TEST(weights_keep_their_dtypes),
- SCRATCH_TEST(a_batch_read_from_a_shape_can_be_any_size),
+        SCRATCH_TEST(weights_keep_their_dtypes),
+        SCRATCH_TEST(a_batch_read_from_a_shape_can_be_any_size),
         SCRATCH_TEST(ports_go_by_column_and_a_scale_by_one_is_dropped),
         SCRATCH_TEST(a_failed_match_lists_layouts_and_candidates),
         SCRATCH_TEST(what_cannot_be_translated_is_refused_at_load),

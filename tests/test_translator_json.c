@@ -57,7 +57,8 @@ static nz_status load_text(const char *json, nz_program **out)
 /* A program of these ops, in which ' stands for a double quote. */
 static const char *program_of(const char *ops)
 {
-    char *json = formatted("{'base_code':{'magic':'pir'},'program':{'regions':[{'blocks':[{'ops':[%s]}]}]}}", ops);
+    char *json = formatted(
+        "{'base_code':{'magic':'pir'},'program':{'regions':[{'blocks':[{'ops':[%s]}]}]}}", ops);
     for (char *quote = json; (quote = strchr(quote, '\''));)
         *quote = '"';
     return json;
@@ -84,11 +85,14 @@ static void unsupported_types_are_named_under_control_flow_too(void **state)
 {
     nz_program *program;
     (void)state;
-    assert_fails(load_text(program_of("{'#':'3.hard_voxelize','A':[],'I':[],'O':[]},"
-                                      "{'#':'1.if','A':[],'I':[],'O':[],'regions':[{'blocks':[{'ops':"
-                                      "[{'#':'1.conv2d'},{'#':'1.relu'},{'#':'2.yield'}]}]}]},"
-                                      "{'#':'1.relu_coo_grad_sp','A':[],'I':[],'O':[]}"), &program),
-                 NZ_UNSUPPORTED, "4 op types are not supported: 3.hard_voxelize, if, conv2d, relu_coo_grad_sp");
+    assert_fails(
+        load_text(program_of("{'#':'3.hard_voxelize','A':[],'I':[],'O':[]},"
+                             "{'#':'1.if','A':[],'I':[],'O':[],'regions':[{'blocks':[{'ops':"
+                             "[{'#':'1.conv2d'},{'#':'1.relu'},{'#':'2.yield'}]}]}]},"
+                             "{'#':'1.relu_coo_grad_sp','A':[],'I':[],'O':[]}"),
+                  &program),
+        NZ_UNSUPPORTED,
+        "4 op types are not supported: 3.hard_voxelize, if, conv2d, relu_coo_grad_sp");
     assert_fails(load_packed(pack(FEED "relu x=m y=m > out=y" FETCH_Y), &program), NZ_UNSUPPORTED,
                  "op 1 (relu): input 1 is not supported");
     assert_fails(load_packed(pack("var y 7 32 2\n feed X=feed > Out=y" FETCH_Y), &program),
@@ -127,7 +131,8 @@ static int run_once(paddle_files files, json_object *root, nz_tensor *input)
     nz_program *program;
     nz_tensor *y = NULL;
     files.model.data = (char *)json_object_to_json_string_length(root, 0, &files.model.size);
-    bool ran = load_packed(files, &program) == NZ_OK && nz_program_run(program, &input, 1, &y, 1) == NZ_OK;
+    bool ran =
+        load_packed(files, &program) == NZ_OK && nz_program_run(program, &input, 1, &y, 1) == NZ_OK;
     nz_tensor_release(y);
     nz_program_release(program);
     return ran;
@@ -151,9 +156,11 @@ typedef struct damage {
 
 static void replace_parts(damage *d, json_object *owner);
 
-static void replace_part(damage *d, json_object *owner, const char *key, size_t index, json_object *part)
+static void replace_part(damage *d, json_object *owner, const char *key, size_t index,
+                         json_object *part)
 {
-    static const char *const others[] = {"null", "-1", "2", "9223372036854775807", "1e300", "\"p\"", "[]", "{}"};
+    static const char *const others[] = {"null",  "-1",    "2",  "9223372036854775807",
+                                         "1e300", "\"p\"", "[]", "{}"};
     json_object_get(part);
     for (int i = 0; i < COUNT_OF(others); i++) {
         put(owner, key, index, json_tokener_parse(others[i]));

@@ -18,12 +18,18 @@ static const struct feed {
     int rank;
     int64_t shape[5];
 } feeds[] = {
-    {"m", NZ_DENSE, 2, {4, 4}},        {"n", NZ_DENSE, 2, {4, 4}},
-    {"v", NZ_DENSE, 1, {4}},           {"u", NZ_DENSE, 1, {4}},
-    {"t", NZ_DENSE, 3, {4, 1, 4}},     {"q", NZ_DENSE, 4, {1, 1, 4, 4}},
-    {"k", NZ_DENSE, 5, {1, 3, 3, 4, 2}}, {"coo", NZ_COO, 2, {4, 4}},
-    {"coo2", NZ_COO, 2, {4, 4}},       {"csr", NZ_CSR, 2, {4, 4}},
-    {"csr2", NZ_CSR, 2, {4, 4}},       {"heads", NZ_CSR, 3, {1, 4, 4}},
+    {"m", NZ_DENSE, 2, {4, 4}},
+    {"n", NZ_DENSE, 2, {4, 4}},
+    {"v", NZ_DENSE, 1, {4}},
+    {"u", NZ_DENSE, 1, {4}},
+    {"t", NZ_DENSE, 3, {4, 1, 4}},
+    {"q", NZ_DENSE, 4, {1, 1, 4, 4}},
+    {"k", NZ_DENSE, 5, {1, 3, 3, 4, 2}},
+    {"coo", NZ_COO, 2, {4, 4}},
+    {"coo2", NZ_COO, 2, {4, 4}},
+    {"csr", NZ_CSR, 2, {4, 4}},
+    {"csr2", NZ_CSR, 2, {4, 4}},
+    {"heads", NZ_CSR, 3, {1, 4, 4}},
     {"sites", NZ_COO, 5, {1, 3, 5, 5, 4}},
 };
 
@@ -50,25 +56,77 @@ static const char *const text_weights[] = {"at", "half", "pair", "picks", "small
 #define TRAINING " | is_test=bool:0 epsilon=float:0.5 momentum=float:0.25 data_format=text:NHWC"
 #define DENSE_NORM "X=t Mean=half Variance=half Scale= Bias= > Y=y | is_test=bool:1"
 
-static const rule_case sparse_cases[] = {
-    {"sparse_divide_scalar", "divide_scalar_$_sp", "x=$ > out=y | scalar=float:3", "divide_scalar($, scalar=3)"},
-    {"sparse_leaky_relu", "leaky_relu_$_sp", "x=$ > out=y | alpha=float:0.5", "leaky_relu($, alpha=0.5)"},
+#define SPARSE(name)                                                                               \
+    {                                                                                              \
+        "sparse_" #name, #name "_$_sp", "x=$ > out=y", #name "($)"                                 \
+    }
+#define DENSE(name)                                                                                \
+    {                                                                                              \
+#name, #name, "X=m > Out=y", #name "(m)"                                                   \
+    }
+#define BROADCAST(pdmodel, json, ours)                                                             \
+    {pdmodel, json, "X=m Y=v > Out=y", ours "(m, v)"},                                             \
+    {                                                                                              \
+        pdmodel, NULL, "X=v Y=m > Out=y | axis=int:0", ours "(reshape(v, shape=[4, 1]), m)"        \
+    }
+#define REDUCTION(name)                                                                            \
+    {                                                                                              \
+        "reduce_" #name, #name, "X=m > Out=y | dim=ints:1 keep_dim=bool:1",                        \
+            #name "(m, axis=1, keepdim=True)", "x=m axis=ONE > out=y | keepdim=bool:1"             \
+    }
+
+static const rule_case cases[] = {
+    SPARSE(abs),
+    SPARSE(acos),
+    SPARSE(acosh),
+    SPARSE(asin),
+    SPARSE(asinh),
+    SPARSE(atan),
+    SPARSE(atanh),
+    SPARSE(expm1),
+    SPARSE(isnan),
+    SPARSE(log1p),
+    SPARSE(relu),
+    SPARSE(relu6),
+    SPARSE(sin),
+    SPARSE(sinh),
+    SPARSE(sqrt),
+    SPARSE(square),
+    SPARSE(tan),
+    SPARSE(tanh),
+    {"sparse_divide_scalar", "divide_scalar_$_sp", "x=$ > out=y | scalar=float:3",
+     "divide_scalar($, scalar=3)"},
+    {"sparse_leaky_relu", "leaky_relu_$_sp", "x=$ > out=y | alpha=float:0.5",
+     "leaky_relu($, alpha=0.5)"},
     {"sparse_pow", "pow_$_sp", "x=$ > out=y | factor=float:3", "pow($, factor=3)"},
-    {"sparse_scale", "scale_$_sp", "x=$ > out=y | scale=float:2 bias=float:1 bias_after_scale=bool:0", "scale($, scale=2, bias=1, bias_after_scale=False)"},
+    {"sparse_scale", "scale_$_sp",
+     "x=$ > out=y | scale=float:2 bias=float:1 bias_after_scale=bool:0",
+     "scale($, scale=2, bias=1, bias_after_scale=False)"},
     {"sparse_relu_", "relu_$_sp_", "x=$ > out=$\n assign X=$ > Out=y", "relu($)"},
-    {"sparse_cast", "cast_$_sp", "x=$ > out=y | index_dtype=int:2 value_dtype=int:22", "cast($, index_dtype='int32', value_dtype='bfloat16')"},
+    {"sparse_cast", "cast_$_sp", "x=$ > out=y | index_dtype=int:2 value_dtype=int:22",
+     "cast($, index_dtype='int32', value_dtype='bfloat16')"},
     {"sparse_softmax", "softmax_$_sp", "x=$ > out=y | axis=int:0", "softmax($, axis=0)"},
-    {"sparse_sum", "sum_$_sp", "x=$ > out=y | axis=longs:1 dtype=int:6 keepdim=bool:1", "sum($, axis=1, dtype='float64', keepdim=True)"},
-    {"sparse_sum", "sum_$_sp", "x=$ AxisTensor=ONE > out=y | axis=longs:0 dtype=int:-1", "sum($, axis=1)"},
+    {"sparse_sum", "sum_$_sp", "x=$ > out=y | axis=longs:1 dtype=int:6 keepdim=bool:1",
+     "sum($, axis=1, dtype='float64', keepdim=True)"},
+    {"sparse_sum", "sum_$_sp", "x=$ AxisTensor=ONE > out=y | axis=longs:0 dtype=int:-1",
+     "sum($, axis=1)"},
     {"sparse_sum", NULL, "AxisTensorList=ZERO,ONE x=$ > out=y | axis=longs:0", "sum($)"},
-    {"sparse_reshape", "reshape_$_sp", "x=$ ShapeTensor=pair > out=y | shape=longs:8,2", "reshape($, shape=[2, 8])"},
-    {"sparse_reshape", NULL, "x=$ ShapeTensor= ShapeTensorList=last,one > out=y", "reshape($, shape=[16, 1])"},
-    {"sparse_reshape", NULL, "x=$ ShapeTensor=pair ShapeTensorList=last,one > out=y", "reshape($, shape=[2, 8])"},
+    {"sparse_reshape", "reshape_$_sp", "x=$ ShapeTensor=pair > out=y | shape=longs:8,2",
+     "reshape($, shape=[2, 8])"},
+    {"sparse_reshape", NULL, "x=$ ShapeTensor= ShapeTensorList=last,one > out=y",
+     "reshape($, shape=[16, 1])"},
+    {"sparse_reshape", NULL, "x=$ ShapeTensor=pair ShapeTensorList=last,one > out=y",
+     "reshape($, shape=[2, 8])"},
     {"sparse_transpose", "transpose_$_sp", "x=$ > out=y | perm=ints:1,0", "transpose($)"},
-    {"sparse_slice", "slice_$_sp", "x=$ StartsTensor=one EndsTensorList=THREE > out=y | axes=longs:1", "slice($, axes=1, starts=1, ends=3)"},
-    {"sparse_slice", NULL, "x=$ AxesTensor=ZERO StartsTensorList=ONE EndsTensor=last > out=y", "slice($, axes=0, starts=1, ends=3)"},
-    {"sparse_full_like", "full_like_$_sp", "x=$ > out=y | value=scalar:2.5 dtype=int:6", "full_like($, value=2.5, dtype='float64')"},
-    {"sparse_full_like", NULL, "x=$ ValueTensor=half > out=y | dtype=int:-1", "full_like($, value=0.5)"},
+    {"sparse_slice", "slice_$_sp",
+     "x=$ StartsTensor=one EndsTensorList=THREE > out=y | axes=longs:1",
+     "slice($, axes=1, starts=1, ends=3)"},
+    {"sparse_slice", NULL, "x=$ AxesTensor=ZERO StartsTensorList=ONE EndsTensor=last > out=y",
+     "slice($, axes=0, starts=1, ends=3)"},
+    {"sparse_full_like", "full_like_$_sp", "x=$ > out=y | value=scalar:2.5 dtype=int:6",
+     "full_like($, value=2.5, dtype='float64')"},
+    {"sparse_full_like", NULL, "x=$ ValueTensor=half > out=y | dtype=int:-1",
+     "full_like($, value=0.5)"},
     {"sparse_add", "add_$_$_sp", "x=$ y=$2 > out=y", "$ + $2"},
     {"sparse_add", "add_coo_dense_sp", "x=sites y=v > out=y", "sites + v"},
     {"sparse_subtract", "subtract_$_$_sp", "x=$ y=$2 > out=y", "$ - $2"},
@@ -76,123 +134,208 @@ static const rule_case sparse_cases[] = {
     {"sparse_divide", "divide_$_$_sp", "x=$ y=$2 > out=y", "divide($, $2, pattern='full')"},
     {"sparse_matmul", "matmul_$_dense_sp", "x=$ y=m > out=y", "$ @ m"},
     {"sparse_matmul", "matmul_$_$_sp", "x=$ y=$2 > out=y", "$ @ $2"},
-    {"sparse_addmm", "addmm_$_dense_sp", "input=n x=$ y=m > out=y | beta=float:2 alpha=float:3", "addmm(n, $, m, beta=2, alpha=3)"},
-    {"sparse_addmm", "addmm_$_$_sp", "input=$2 x=$ y=$2 > out=y | beta=float:2 alpha=float:3", "addmm($2, $, $2, beta=2, alpha=3)"},
+    {"sparse_addmm", "addmm_$_dense_sp", "input=n x=$ y=m > out=y | beta=float:2 alpha=float:3",
+     "addmm(n, $, m, beta=2, alpha=3)"},
+    {"sparse_addmm", "addmm_$_$_sp", "input=$2 x=$ y=$2 > out=y | beta=float:2 alpha=float:3",
+     "addmm($2, $, $2, beta=2, alpha=3)"},
     {"sparse_mv", "mv_$_sp", "vec=v x=$ > out=y", "mv($, v)", "x=$ vec=v > out=y"},
-    {"sparse_masked_matmul", "masked_matmul_sp", "x=m y=n mask=csr > out=y", "masked_matmul(m, n, csr)"},
+    {"sparse_masked_matmul", "masked_matmul_sp", "x=m y=n mask=csr > out=y",
+     "masked_matmul(m, n, csr)"},
     {"sparse_mask_as", "mask_as_$_sp", "mask=$ x=m > out=y", "mask_as(m, $)", "x=m mask=$ > out=y"},
-    {"sparse_fused_attention", "fused_attention_sp", "query=q key=q value=q sparse_mask=heads key_padding_mask= attn_mask=m > out=y softmax=s", "fused_attention(q, q, q, heads, None, m)"},
-    {"sparse_fused_attention", "fused_attention_sp", "query=q key=q value=q sparse_mask=heads > out=o softmax=y", "o, y = fused_attention(q, q, q, heads); y"},
-    {"sparse_conv3d", "conv3d_sp", "x=sites kernel=k > out=y rulebook=r counter=c | " CONV, CONV_TEXT},
-    {"sparse_conv3d_implicit_gemm", "conv3d_implicit_gemm_sp", "x=sites kernel=k > out=y | " CONV, CONV_TEXT},
-    {"sparse_maxpool", "maxpool_sp", "x=sites > out=y rulebook=r counter=c | kernel_sizes=ints:1,3,2 paddings=ints:0,1,0 dilations=ints:1,1,2 strides=ints:1,2,1", "maxpool(sites, kernel_sizes=[1, 3, 2], paddings=[0, 1, 0], dilations=[1, 1, 2], strides=[1, 2, 1])"},
+    {"sparse_fused_attention", "fused_attention_sp",
+     "query=q key=q value=q sparse_mask=heads key_padding_mask= attn_mask=m > out=y softmax=s",
+     "fused_attention(q, q, q, heads, None, m)"},
+    {"sparse_fused_attention", "fused_attention_sp",
+     "query=q key=q value=q sparse_mask=heads > out=o softmax=y",
+     "o, y = fused_attention(q, q, q, heads); y"},
+    {"sparse_conv3d", "conv3d_sp", "x=sites kernel=k > out=y rulebook=r counter=c | " CONV,
+     CONV_TEXT},
+    {"sparse_conv3d_implicit_gemm", "conv3d_implicit_gemm_sp", "x=sites kernel=k > out=y | " CONV,
+     CONV_TEXT},
+    {"sparse_maxpool", "maxpool_sp",
+     "x=sites > out=y rulebook=r counter=c | kernel_sizes=ints:1,3,2 paddings=ints:0,1,0 "
+     "dilations=ints:1,1,2 strides=ints:1,2,1",
+     "maxpool(sites, kernel_sizes=[1, 3, 2], paddings=[0, 1, 0], dilations=[1, 1, 2], strides=[1, "
+     "2, 1])"},
     {"sparse_batch_norm", "batch_norm_sp_", NORM_IN " > out=y" TRAINING, NORM_TEXT},
     {"sparse_sync_batch_norm", "sync_batch_norm_sp_", NORM_IN " > out=y" TRAINING, NORM_TEXT},
-    {"sparse_batch_norm_", "batch_norm_sp_", NORM_IN " > out=o mean_out=v variance_out=var" TRAINING "\n concat X=v,var > Out=y", "o, a, b, c, d = " NORM_TEXT "; concat([a, b])"},
-    {"sparse_batch_norm", "batch_norm_sp_", NORM_IN " > out=o mean_out=a variance_out=b saved_mean=c saved_variance=d reserve_space=e" TRAINING "\n concat X=c,d > Out=y", "o, a, b, c, d = " NORM_TEXT "; concat([c, d])"},
-    {"sparse_sparse_coo_tensor", "sparse_coo_tensor_sp", "values=m indices=at > out=y | shape=longs:5,4", "sparse_coo_tensor(m, at, shape=[5, 4])"},
-    {"sparse_to_dense", "$_to_dense_sp", "x=$ > out=y", "to_dense($)"},
-    {"sparse_to_sparse_coo", "dense_to_coo_sp", "x=t > out=y | sparse_dim=long:2", "to_sparse_coo(t, sparse_dim=2)"},
-    {"sparse_to_sparse_coo", "csr_to_coo_sp", "x=csr > out=y | sparse_dim=long:2", "to_sparse_coo(csr)"},
+    {"sparse_batch_norm_", "batch_norm_sp_",
+     NORM_IN " > out=o mean_out=v variance_out=var" TRAINING "\n concat X=v,var > Out=y",
+     "o, a, b, c, d = " NORM_TEXT "; concat([a, b])"},
+    {"sparse_batch_norm", "batch_norm_sp_",
+     NORM_IN
+     " > out=o mean_out=a variance_out=b saved_mean=c saved_variance=d reserve_space=e" TRAINING
+     "\n concat X=c,d > Out=y",
+     "o, a, b, c, d = " NORM_TEXT "; concat([c, d])"},
+    {"sparse_sparse_coo_tensor", "sparse_coo_tensor_sp",
+     "values=m indices=at > out=y | shape=longs:5,4", "sparse_coo_tensor(m, at, shape=[5, 4])"},
+    {"sparse_to_dense", "coo_to_dense_sp", "x=coo > out=y", "to_dense(coo)"},
+    {"sparse_to_dense", "csr_to_dense_sp", "x=csr > out=y", "to_dense(csr)"},
+    {"sparse_to_sparse_coo", "dense_to_coo_sp", "x=t > out=y | sparse_dim=long:2",
+     "to_sparse_coo(t, sparse_dim=2)"},
+    {"sparse_to_sparse_coo", "csr_to_coo_sp", "x=csr > out=y | sparse_dim=long:2",
+     "to_sparse_coo(csr)"},
     {"sparse_to_sparse_csr", "dense_to_csr_sp", "x=m > out=y", "to_sparse_csr(m)"},
     {"sparse_to_sparse_csr", "coo_to_csr_sp", "x=coo > out=y", "to_sparse_csr(coo)"},
     {"sparse_values", "values_$_sp", "x=$ > out=y", "values($)"},
     {"sparse_indices", "indices_sp", "x=coo > out=y", "indices(coo)"},
     {"sparse_coalesce", "coalesce_sp", "x=coo > out=y", "coalesce(coo)"},
-};
 
-static const rule_case dense_cases[] = {
+    DENSE(abs),
+    DENSE(acos),
+    DENSE(acosh),
+    DENSE(asin),
+    DENSE(asinh),
+    DENSE(atan),
+    DENSE(atanh),
+    DENSE(conj),
+    DENSE(cos),
+    DENSE(exp),
+    DENSE(expm1),
+    DENSE(log),
+    DENSE(log1p),
+    DENSE(logical_not),
+    DENSE(relu),
+    DENSE(relu6),
+    DENSE(sigmoid),
+    DENSE(sin),
+    DENSE(sinh),
+    DENSE(sqrt),
+    DENSE(square),
+    DENSE(tan),
+    DENSE(tanh),
+    BROADCAST("elementwise_add", "add", "add"),
+    BROADCAST("elementwise_sub", "subtract", "subtract"),
+    BROADCAST("elementwise_mul", "multiply", "multiply"),
+    BROADCAST("elementwise_div", "divide", "divide"),
+    BROADCAST("elementwise_max", "maximum", "maximum"),
+    BROADCAST("elementwise_min", "minimum", "minimum"),
+    BROADCAST("elementwise_pow", "elementwise_pow", "pow"),
+    BROADCAST("equal", "equal", "equal"),
+    BROADCAST("not_equal", "not_equal", "not_equal"),
+    BROADCAST("less_than", "less_than", "less_than"),
+    BROADCAST("less_equal", "less_equal", "less_equal"),
+    BROADCAST("greater_than", "greater_than", "greater_than"),
+    BROADCAST("greater_equal", "greater_equal", "greater_equal"),
+    REDUCTION(sum),
+    REDUCTION(mean),
+    REDUCTION(max),
+    REDUCTION(min),
     {"isnan_v2", "isnan", "X=m > Out=y", "isnan(m)"},
     {"real", "real", "X=z > Out=y", "m"},
     {"imag", "imag", "X=z > Out=y", "imag(z)"},
     {"elu", "elu", "X=m > Out=y | alpha=float:0.5", "elu(m, alpha=0.5)"},
     {"gelu", "gelu", "X=m > Out=y | approximate=bool:1", "gelu(m, approximate=True)"},
-    {"leaky_relu", "leaky_relu", "X=m > Out=y | alpha=float:0.5", "leaky_relu(m, alpha=0.5)", "x=m > out=y | negative_slope=double:0.5"},
+    {"leaky_relu", "leaky_relu", "X=m > Out=y | alpha=float:0.5", "leaky_relu(m, alpha=0.5)",
+     "x=m > out=y | negative_slope=double:0.5"},
     {"relu6", NULL, "X=m > Out=y | threshold=float:0.5", "clip(m, min=0, max=0.5)"},
     {"clip", "clip", "X=m Min= Max=half > Out=y | min=float:-inf max=float:9", "clip(m, max=0.5)"},
     {"clip", "clip", "X=m Min=HALF Max=one > Out=y", "clip(m, min=0.5, max=1)"},
     {"pow", "pow", "X=m FactorTensor=three > Out=y", "pow(m, factor=3)", "x=m > out=y | y=float:3"},
     {"scale", "scale", "X=m ScaleTensor=half > Out=y | bias=float:0", "scale(m, scale=0.5)"},
     {"scale", "scale", "X=small > Out=y | scale=float:2.5\n var y 7 21 4", "scale(small, scale=2)"},
-    {"cast", "cast", "X=m > Out=y | in_dtype=int:5 out_dtype=int:4", "cast(m, value_dtype='float16')", "x=m > out=y | dtype=int:4"},
+    {"cast", "cast", "X=m > Out=y | in_dtype=int:5 out_dtype=int:4",
+     "cast(m, value_dtype='float16')", "x=m > out=y | dtype=int:4"},
     {"assign", "assign", "X=m > Out=y", "m"},
-    {"dropout", "dropout", "X=m > Out=y Mask=k | is_test=bool:1 dropout_prob=float:0.25", "scale(m, scale=0.75)", "x=m seed= p=HALF > out=h mask=k | is_test=bool:1 mode=text:downgrade_in_infer\n scale x=h > out=y | scale=float:1.5"},
-    {"dropout", "dropout", "X=m > Out=y | is_test=bool:1 dropout_implementation=text:upscale_in_train", "m", "x=m seed= p=HALF > out=y | is_test=bool:1 mode=text:upscale_in_train"},
+    {"dropout", "dropout", "X=m > Out=y Mask=d | is_test=bool:1 dropout_prob=float:1",
+     "scale(m, scale=0)",
+     "x=m seed= p=ONE > out=y mask=d | is_test=bool:1 mode=text:downgrade_in_infer"},
+    {"dropout", "dropout",
+     "X=m > Out=y | is_test=bool:1 dropout_implementation=text:upscale_in_train", "m",
+     "x=m seed= p=HALF > out=y | is_test=bool:1 mode=text:upscale_in_train"},
     {"elementwise_div", "divide", "X=small Y=small > Out=y", "full_like(small, value=1)"},
     {"logical_and", "logical_and", "X=m Y=v > Out=y", "logical_and(m, v)"},
     {"logical_or", "logical_or", "X=m Y=v > Out=y", "logical_or(m, v)"},
     {"logical_xor", "logical_xor", "X=m Y=v > Out=y", "logical_xor(m, v)"},
     {"where", "where", "Condition=less X=m Y=v > Out=y", "where(less, m, v)"},
 
-    {"reduce_sum", "sum", "X=small > Out=y | dim=ints: out_dtype=int:-1\n var y 7 21", "sum(small, dtype='int8')"},
-    {"reduce_sum", NULL, "X=m > Out=y | dim=ints:0 reduce_all=bool:1 out_dtype=int:6\n var y 7 6 1", "reshape(sum(m, dtype='float64'), shape=1)"},
+    {"reduce_sum", "sum", "X=small > Out=y | dim=ints: out_dtype=int:-1\n var y 7 21",
+     "sum(small, dtype='int8')"},
+    {"reduce_sum", NULL, "X=m > Out=y | dim=ints:0 reduce_all=bool:1 out_dtype=int:6\n var y 7 6 1",
+     "reshape(sum(m, dtype='float64'), shape=1)"},
     {"reduce_sum", NULL, "X=t > Out=y | dim=vars:ONE,ZERO", "sum(t, axis=[0, 1])"},
     {"mean", "mean_all", "X=m > Out=y", "mean(m)"},
-    {"arg_max", "argmax", "X=m > Out=y | axis=var:ONE keepdims=bool:1 dtype=int:2", "argmax(m, axis=1, keepdim=True, dtype='int32')", "x=m axis=ONE > out=y | keepdims=bool:1 dtype=int:2"},
+    {"arg_max", "argmax", "X=m > Out=y | axis=var:ONE keepdims=bool:1 dtype=int:2",
+     "argmax(m, axis=1, keepdim=True, dtype='int32')",
+     "x=m axis=ONE > out=y | keepdims=bool:1 dtype=int:2"},
     {"arg_max", "argmax", "X=m > Out=y | axis=long:0 flatten=bool:1 dtype=int:-1", "argmax(m)"},
-    {"top_k_v2", "topk", "X=m K=three > Out=y Indices=i | axis=int:0 largest=bool:0", "topk(m, k=3, axis=0, largest=False)"},
+    {"top_k_v2", "topk", "X=m K=three > Out=y Indices=i | axis=int:0 largest=bool:0",
+     "topk(m, k=3, axis=0, largest=False)"},
     {"top_k_v2", "topk", "X=m > Out=o Indices=y | k=int:2", "o, y = topk(m, k=2); y"},
     {"softmax", "softmax", "X=m > Out=y | axis=int:0", "softmax(m, axis=0)"},
     {"log_softmax", "log_softmax", "X=m > Out=y | axis=int:0", "log_softmax(m, axis=0)"},
-    {"matmul", NULL, "X=m Y=n > Out=y | transpose_X=bool:1 alpha=float:2", "scale(matmul(m, n, transpose_x=True), scale=2)"},
-    {"matmul_v2", "matmul", "X=v Y=n > Out=y | trans_x=bool:1 trans_y=bool:1", "matmul(v, n, transpose_y=True)", "x=v y=n > out=y | transpose_x=bool:1 transpose_y=bool:1"},
+    {"matmul", NULL, "X=m Y=n > Out=y | transpose_X=bool:1 alpha=float:2",
+     "scale(matmul(m, n, transpose_x=True), scale=2)"},
+    {"matmul_v2", "matmul", "X=v Y=n > Out=y | trans_x=bool:1 trans_y=bool:1",
+     "matmul(v, n, transpose_y=True)", "x=v y=n > out=y | transpose_x=bool:1 transpose_y=bool:1"},
     {"bmm", "bmm", "X=q Y=q > Out=y", "q @ q"},
-    {"addmm", "addmm", "Input=v X=m Y=n > Out=y | Beta=float:2 Alpha=float:3", "addmm(v, m, n, beta=2, alpha=3)"},
+    {"addmm", "addmm", "Input=v X=m Y=n > Out=y | Beta=float:2 Alpha=float:3",
+     "addmm(v, m, n, beta=2, alpha=3)"},
     {"mv", "mv", "X=m Vec=v > Out=y", "mv(m, v)"},
     {"batch_norm", "batch_norm_", DENSE_NORM, "batch_norm(t, half, half, data_layout='NCHW')"},
-    {"sync_batch_norm", "sync_batch_norm_", DENSE_NORM, "batch_norm(t, half, half, data_layout='NCHW')"},
+    {"sync_batch_norm", "sync_batch_norm_", DENSE_NORM,
+     "batch_norm(t, half, half, data_layout='NCHW')"},
 
     {"reshape2", "reshape", "X=m Shape=pair > Out=y XShape=s", "reshape(m, shape=[2, 8])"},
     {"reshape2", NULL, "X=m Shape=pair ShapeTensor=ONE,last > Out=y", "reshape(m, shape=[1, 16])"},
-    {"transpose2", "transpose", "X=t > Out=y | axis=ints:1,2,0", "transpose(t, perm=[1, 2, 0])", "x=t > out=y | perm=ints:1,2,0"},
+    {"transpose2", "transpose", "X=t > Out=y | axis=ints:1,2,0", "transpose(t, perm=[1, 2, 0])",
+     "x=t > out=y | perm=ints:1,2,0"},
     {"squeeze2", "squeeze", "X=q > Out=y | axes=ints:", "reshape(q, shape=[4, 4])"},
-    {"squeeze2", "squeeze", "X=q > Out=y | axes=ints:1,-1", "reshape(q, shape=[1, 4, 4])", "x=q axes=ONE > out=y"},
+    {"squeeze2", "squeeze", "X=q > Out=y | axes=ints:1,-1", "reshape(q, shape=[1, 4, 4])",
+     "x=q axes=ONE > out=y"},
     {"unsqueeze2", "unsqueeze", "X=m > Out=y | axes=ints:0,-1", "reshape(m, shape=[1, 4, 4, 1])"},
     {"unsqueeze2", "unsqueeze", "X=m AxesTensor=ONE > Out=y", "reshape(m, shape=[4, 1, 4])"},
-    {"flatten_contiguous_range", "flatten", "X=k > Out=y | start_axis=int:1 stop_axis=int:-2", "reshape(k, shape=[1, 36, 2])"},
+    {"flatten_contiguous_range", "flatten", "X=k > Out=y | start_axis=int:1 stop_axis=int:-2",
+     "reshape(k, shape=[1, 36, 2])"},
     {"concat", "concat", "X=m,n AxisTensor=one > Out=y", "concat([m, n], axis=1)"},
-    {"stack", "stack", "X=v,u > Y=y | axis=int:-1", "transpose(reshape(concat([v, u]), shape=[2, 4]))"},
-    {"slice", "slice", "Input=m StartsTensor=ONE EndsTensor=three > Out=y | axes=ints:1", "slice(m, axes=1, starts=1, ends=3)"},
-    {"slice", "slice", "Input=m StartsTensorList=last EndsTensorList=zero > Out=y | axes=ints:1 decrease_axis=ints:1", "slice(m, axes=1, starts=3, ends=4, decrease_axis=1)"},
-    {"slice", NULL, "Input=m > Out=y | axes=ints:0 starts=ints:-1 ends=ints:0 decrease_axis=ints:0", "slice(m, axes=0, starts=3, ends=4, decrease_axis=0)"},
+    {"stack", "stack", "X=v,u > Y=y | axis=int:-1",
+     "transpose(reshape(concat([v, u]), shape=[2, 4]))"},
+    {"slice", "slice", "Input=m StartsTensor=ONE EndsTensor=three > Out=y | axes=ints:1",
+     "slice(m, axes=1, starts=1, ends=3)"},
+    {"slice", "slice",
+     "Input=m StartsTensorList=last EndsTensorList=zero > Out=y | axes=ints:1 decrease_axis=ints:1",
+     "slice(m, axes=1, starts=3, ends=4, decrease_axis=1)"},
+    {"slice", NULL, "Input=m > Out=y | axes=ints:0 starts=ints:-1 ends=ints:0 decrease_axis=ints:0",
+     "slice(m, axes=0, starts=3, ends=4, decrease_axis=0)"},
     {"gather", "gather", "X=m Index=picks Axis=ONE > Out=y", "gather(m, picks, axis=1)"},
-    {"index_select", "index_select", "X=m Index=picks > Out=y | dim=int:1", "gather(m, picks, axis=1)", "x=m index=picks > out=y | axis=int:1"},
-    {"diagonal", "diagonal", "Input=k > Out=y | offset=int:1 axis1=int:3 axis2=int:1", "diagonal(transpose(k, perm=[0, 2, 4, 3, 1]), offset=1)"},
+    {"index_select", "index_select", "X=m Index=picks > Out=y | dim=int:1",
+     "gather(m, picks, axis=1)", "x=m index=picks > out=y | axis=int:1"},
+    {"diagonal", "diagonal", "Input=k > Out=y | offset=int:1 axis1=int:3 axis2=int:1",
+     "diagonal(transpose(k, perm=[0, 2, 4, 3, 1]), offset=1)"},
     {"where_index", "nonzero", "Condition=less > Out=y", "nonzero(less)"},
     {"shape", "shape", "Input=t > Out=y", "cast(shape(t), value_dtype='int32')"},
     {NULL, "shape64", "x=t > out=y", "shape(t)"},
     {"size", "numel", "Input=k > Out=y", "size(k)"},
 
-    {"fill_constant", "full", "> Out=y | shape=longs:2,3 value=float:-inf dtype=int:6", "full(shape=[2, 3], value=-float('inf'), dtype='float64')"},
-    {"fill_constant", NULL, "> Out=y | shape=longs:2 value=float:0.1 str_value=text:0.1 dtype=int:6", "full(shape=2, value=0.1, dtype='float64')"},
-    {"fill_constant", "full", "> Out=y | shape=longs:1,1 value=float:2.5 dtype=int:2", "full(shape=[1, 1], value=2, dtype='int32')"},
-    {"fill_constant", "full_with_tensor", "ValueTensor=half ShapeTensor=pair > Out=y | str_value=text:3 dtype=int:5", "full(shape=[2, 8], value=0.5, dtype='float32')"},
-    {"fill_constant_batch_size_like", "full_batch_size_like", "Input=k > Out=y | shape=ints:2,-1 input_dim_idx=int:2 output_dim_idx=int:1 value=float:7", "full(shape=[2, 3], value=7, dtype='float32')"},
-    {"fill_any_like", "full_like", "X=m > Out=y | value=float:3 dtype=int:3", "full_like(m, value=3, dtype='int64')", "x=m value=THREE > out=y | dtype=int:3"},
+    {"fill_constant", "full", "> Out=y | shape=longs:2,3 value=float:-inf dtype=int:6",
+     "full(shape=[2, 3], value=-float('inf'), dtype='float64')"},
+    {"fill_constant", NULL,
+     "> Out=y | shape=longs:2 value=float:0.1 str_value=text:0.1 dtype=int:6",
+     "full(shape=2, value=0.1, dtype='float64')"},
+    {"fill_constant", "full", "> Out=y | shape=longs:1,1 value=float:2.5 dtype=int:2",
+     "full(shape=[1, 1], value=2, dtype='int32')"},
+    {"fill_constant", "full_with_tensor",
+     "ValueTensor=half ShapeTensor=pair > Out=y | str_value=text:3 dtype=int:5",
+     "full(shape=[2, 8], value=0.5, dtype='float32')"},
+    {"fill_constant_batch_size_like", "full_batch_size_like",
+     "Input=k > Out=y | shape=ints:2,-1 input_dim_idx=int:2 output_dim_idx=int:1 value=float:7",
+     "full(shape=[2, 3], value=7, dtype='float32')"},
+    {"fill_any_like", "full_like", "X=m > Out=y | value=float:3 dtype=int:3",
+     "full_like(m, value=3, dtype='int64')", "x=m value=THREE > out=y | dtype=int:3"},
     {NULL, "full_int_array", "> out=y | value=ints:3,0,3 dtype=int:3", "picks"},
-    {"assign_value", "assign_value_", "> Out=y | shape=ints:4 dtype=int:5 int32_values=ints: fp32_values=floats:1,2,3,4", "var", "output=v > out=y | shape=ints:4 dtype=int:5 values=floats:1,2,3,4"},
-    {"range", "arange", "Start=ONE End=three Step=half > Out=y\n var y 7 6 4", "arange(start=1, end=3, step=0.5, dtype='float64')"},
-    {"eye", "eye", "> Out=y | num_rows=var:three num_columns=long:-1 dtype=int:2", "to_dense(eye(num_rows=3, dtype='int32'))", "rows=three columns=THREE > out=y | dtype=int:2"},
+    {"assign_value", "assign_value_",
+     "> Out=y | shape=ints:4 dtype=int:5 int32_values=ints: fp32_values=floats:1,2,3,4", "var",
+     "output=v > out=y | shape=ints:4 dtype=int:5 values=floats:1,2,3,4"},
+    {"range", "arange", "Start=ONE End=three Step=half > Out=y\n var y 7 6 4",
+     "arange(start=1, end=3, step=0.5, dtype='float64')"},
+    {"eye", "eye", "> Out=y | num_rows=var:three num_columns=long:-1 dtype=int:2",
+     "to_dense(eye(num_rows=3, dtype='int32'))", "rows=three columns=THREE > out=y | dtype=int:2"},
 };
-
-/* Those of one tensor whose names are ours, and which need no attribute. */
-static const char *const sparse_functions[] = {"abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "expm1", "isnan", "log1p", "relu", "relu6", "sin", "sinh", "sqrt", "square", "tan", "tanh"};
-static const char *const dense_functions[] = {"abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "conj", "cos", "exp", "expm1", "log", "log1p", "logical_not", "relu", "relu6", "sigmoid", "sin", "sinh", "sqrt", "square", "tan", "tanh"};
-
-/* The type in .pdmodel, and the one in .json, which is our name too unless a third follows. */
-static const char *const broadcasts[][3] = {
-    {"elementwise_add", "add"}, {"elementwise_sub", "subtract"}, {"elementwise_mul", "multiply"},
-    {"elementwise_div", "divide"}, {"elementwise_max", "maximum"}, {"elementwise_min", "minimum"},
-    {"elementwise_pow", "elementwise_pow", "pow"}, {"equal", "equal"}, {"not_equal", "not_equal"},
-    {"less_than", "less_than"}, {"less_equal", "less_equal"}, {"greater_than", "greater_than"},
-    {"greater_equal", "greater_equal"}};
-static const char *const reductions[] = {"sum", "mean", "max", "min"};
 
 /* What all cases share. */
 typedef struct suite {
     nz_tensor *inputs[COUNT_OF(feeds) + 1];
     const char *ops, *text;
-    const char *tested[2]; /* the types of each format, each between newlines */
 } suite;
 
 /* About half of the elements are zero, or of the sites for the one tensor with channels. */
@@ -222,14 +365,18 @@ static void add_feed(suite *s, int column)
         sizes = formatted("%s%d,", sizes, (int)feed->shape[axis]);
     s->inputs[column] = random_input(feed);
     s->ops = formatted("%svar %s %d 5 %s\n feed X=feed > Out=%s | col=int:%d\n", s->ops, feed->name,
-                       feed->layout == NZ_DENSE ? 7 : feed->layout == NZ_COO ? 30 : 31, sizes, feed->name, column);
-    s->text = formatted("%s%s = input('%s', layout='%s')\n", s->text, feed->name, feed->name, nz_layout_name(feed->layout));
+                       feed->layout == NZ_DENSE ? 7
+                       : feed->layout == NZ_COO ? 30
+                                                : 31,
+                       sizes, feed->name, column);
+    s->text = formatted("%s%s = input('%s', layout='%s')\n", s->text, feed->name, feed->name,
+                        nz_layout_name(feed->layout));
 }
 
 /* Saves the weights for the program text, by way of a program that fetches them all. */
 static suite start_suite(void)
 {
-    suite s = {.ops = "", .text = "", .tested = {"\n", "\n"}};
+    suite s = {.ops = "", .text = ""};
     const char *fetches = "";
     nz_program *program;
     for (int i = 0; i < COUNT_OF(feeds); i++)
@@ -240,7 +387,8 @@ static suite start_suite(void)
         fetches = formatted("%sfetch X=%s > Out=fetch\n", fetches, text_weights[i]);
         s.text = formatted("%s%s = param('%s')\n", s.text, text_weights[i], text_weights[i]);
     }
-    assert_ok(load_packed(pack_paddle(NZ_PROGRAM_PADDLE, formatted("%s%s", s.ops, fetches)), &program));
+    assert_ok(
+        load_packed(pack_paddle(NZ_PROGRAM_PADDLE, formatted("%s%s", s.ops, fetches)), &program));
     assert_ok(nz_program_save(program, "weights.nz"));
     nz_program_release(program);
     return s;
@@ -253,7 +401,8 @@ static const char *in_layout(const char *text, const char *layout)
     return text;
 }
 
-static nz_tensor *run_and_release(const suite *s, nz_status loading, nz_program **program, const char *what)
+static nz_tensor *run_and_release(const suite *s, nz_status loading, nz_program **program,
+                                  const char *what)
 {
     nz_tensor *y;
     if (loading != NZ_OK || nz_program_run(*program, s->inputs, COUNT_OF(feeds), &y, 1) != NZ_OK)
@@ -263,13 +412,16 @@ static nz_tensor *run_and_release(const suite *s, nz_status loading, nz_program 
 }
 
 /* Also after a trip through program text. */
-static void check_op(const suite *s, nz_program_format format, const char *op, const char *equivalent)
+static void check_op(const suite *s, nz_program_format format, const char *op,
+                     const char *equivalent)
 {
     const char *text = formatted("%s%s", s->text, equivalent);
     nz_load_options options = {.params_path = "weights.safetensors"};
     paddle_files files = pack_paddle(format, formatted("%s%s\n fetch X=y > Out=fetch", s->ops, op));
     nz_program *p;
-    nz_tensor *wanted = run_and_release(s, nz_program_load_memory(ctx, NZ_PROGRAM_TEXT, text, strlen(text), &options, &p), &p, equivalent);
+    nz_tensor *wanted = run_and_release(
+        s, nz_program_load_memory(ctx, NZ_PROGRAM_TEXT, text, strlen(text), &options, &p), &p,
+        equivalent);
     nz_status status = load_packed(files, &p);
     if (status == NZ_OK)
         assert_ok(nz_program_save(p, "saved.nz"));
@@ -278,66 +430,47 @@ static void check_op(const suite *s, nz_program_format format, const char *op, c
         fail_msg("%s\ngives %s\nnot   %s", op, tensor_as_text(got), tensor_as_text(wanted));
     assert_identical(got, wanted);
     assert_int_equal(nz_tensor_index_dtype(got), nz_tensor_index_dtype(wanted));
-    assert_identical(run_and_release(s, nz_program_load(ctx, "saved.nz", NULL, &p), &p, op), wanted);
+    assert_identical(run_and_release(s, nz_program_load(ctx, "saved.nz", NULL, &p), &p, op),
+                     wanted);
 }
 
-/* As nz_paddle_op_types lists it: without the layouts of a kernel, or the mark of an in-place op. */
-static const char *listed_as(const char *type, const char *layout)
+static void gives_what_its_program_text_gives(void **state)
 {
-    const char *layouts = strstr(type, "_$");
-    char *listed = layouts ? formatted("%.*s_sp", (int)(layouts - type), type) : formatted("%s", in_layout(type, layout));
-    if (listed[strlen(listed) - 1] == '_')
-        listed[strlen(listed) - 1] = 0;
-    return listed;
-}
-
-static void check_case(suite *s, rule_case c)
-{
-    for (int csr = 0; csr <= (strchr(c.arguments, '$') != NULL); csr++)
+    const rule_case *c = *state;
+    suite s = start_suite();
+    for (int csr = 0; csr <= (strchr(c->arguments, '$') != NULL); csr++)
         for (int json = 0; json < 2; json++) {
-            const char *layout = csr ? "csr" : "coo", *type = json ? c.json : c.pdmodel;
-            if (!type)
-                continue;
-            const char *op = formatted("%s %s", type, json && c.json_arguments ? c.json_arguments : c.arguments);
-            check_op(s, json ? NZ_PROGRAM_PADDLE_JSON : NZ_PROGRAM_PADDLE, in_layout(op, layout), in_layout(c.equivalent, layout));
-            s->tested[json] = formatted("%s%s\n", s->tested[json], listed_as(type, layout));
+            const char *layout = csr ? "csr" : "coo", *type = json ? c->json : c->pdmodel;
+            const char *arguments = json && c->json_arguments ? c->json_arguments : c->arguments;
+            if (type)
+                check_op(&s, json ? NZ_PROGRAM_PADDLE_JSON : NZ_PROGRAM_PADDLE,
+                         in_layout(formatted("%s %s", type, arguments), layout),
+                         in_layout(c->equivalent, layout));
         }
 }
 
-static void check_families(suite *s)
+/* Types are listed without the layouts of a kernel, and without the mark of an in-place op. */
+static const char *listed_as(const char *type)
 {
-    for (int i = 0; i < COUNT_OF(sparse_functions); i++) {
-        const char *name = sparse_functions[i];
-        check_case(s, (rule_case){formatted("sparse_%s", name), formatted("%s_$_sp", name), "x=$ > out=y", formatted("%s($)", name)});
-    }
-    for (int i = 0; i < COUNT_OF(dense_functions); i++) {
-        const char *name = dense_functions[i];
-        check_case(s, (rule_case){name, name, "X=m > Out=y", formatted("%s(m)", name)});
-    }
-    for (int i = 0; i < COUNT_OF(broadcasts); i++) {
-        const char *const *names = broadcasts[i], *ours = names[2] ? names[2] : names[1];
-        check_case(s, (rule_case){names[0], names[1], "X=m Y=v > Out=y", formatted("%s(m, v)", ours)});
-        check_case(s, (rule_case){names[0], NULL, "X=v Y=m > Out=y | axis=int:0", formatted("%s(reshape(v, shape=[4, 1]), m)", ours)});
-    }
-    for (int i = 0; i < COUNT_OF(reductions); i++)
-        check_case(s, (rule_case){formatted("reduce_%s", reductions[i]), reductions[i], "X=m > Out=y | dim=ints:1 keep_dim=bool:1",
-                                  formatted("%s(m, axis=1, keepdim=True)", reductions[i]), "x=m axis=ONE > out=y | keepdim=bool:1"});
+    const char *layouts = strstr(type, "_$");
+    size_t length = strlen(type);
+    if (layouts)
+        return formatted("%.*s_sp", (int)(layouts - type), type);
+    return formatted("%.*s", (int)(length - (type[length - 1] == '_')), type);
 }
 
-static void every_type_gives_what_its_program_text_gives(void **state)
+static void every_type_has_a_case(void **state)
 {
-    suite s = start_suite();
     char *types;
     (void)state;
-    check_families(&s);
-    for (int i = 0; i < COUNT_OF(sparse_cases); i++)
-        check_case(&s, sparse_cases[i]);
-    for (int i = 0; i < COUNT_OF(dense_cases); i++)
-        check_case(&s, dense_cases[i]);
     for (int json = 0; json < 2; json++) {
+        const char *tested = "\n";
+        for (const rule_case *c = cases; c < cases + COUNT_OF(cases); c++)
+            if (json ? c->json : c->pdmodel)
+                tested = formatted("%s%s\n", tested, listed_as(json ? c->json : c->pdmodel));
         assert_ok(nz_paddle_op_types(json ? NZ_PROGRAM_PADDLE_JSON : NZ_PROGRAM_PADDLE, &types));
         for (char *rest = free_later(types), *type; (type = strtok_r(NULL, "\n", &rest));)
-            if (!strstr(s.tested[json], formatted("\n%s\n", type)))
+            if (!strstr(tested, formatted("\n%s\n", type)))
                 fail_msg("type %s of %s has no case", type, json ? ".json" : ".pdmodel");
     }
     assert_fails(nz_paddle_op_types(NZ_PROGRAM_TEXT, &types), NZ_INVALID, "not one of Paddle's");
@@ -345,6 +478,11 @@ static void every_type_gives_what_its_program_text_gives(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {SCRATCH_TEST(every_type_gives_what_its_program_text_gives)};
+    struct CMUnitTest tests[1 + COUNT_OF(cases)] = {SCRATCH_TEST(every_type_has_a_case)};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        tests[1 + i] = (struct CMUnitTest)SCRATCH_TEST(gives_what_its_program_text_gives);
+        tests[1 + i].name = cases[i].pdmodel ? cases[i].pdmodel : cases[i].json;
+        tests[1 + i].initial_state = (void *)&cases[i];
+    }
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
