@@ -153,6 +153,6 @@ def difference(got: Value, wanted: Value, roundings: float) -> str:
     if isinstance(got, Sparse) and isinstance(wanted, Sparse):
         if not np.array_equal(got.coords, wanted.coords):
             return f"the coordinates, {got.coords.shape} against {wanted.coords.shape}"
-        got, wanted = got.values, wanted.values
+        return difference(got.values, wanted.values, roundings)
     with np.errstate(all="ignore"):
         return values_differ(np.asarray(got).ravel(), np.asarray(wanted).ravel(), roundings)

@@ -22,7 +22,7 @@ from arrays import HALVES, Sparse, Value, describe
 from cases.draw import SIZES, Draw
 from cases.table import Case, Job, Way, answers, disagreement
 from library import OpCall, op_names
-from paddle_defects import DEFECTS
+from paddle_defects import defect_in
 from peers import PADDLE, PEERS, lacks_kernel
 from timing import time_once, time_round
 
@@ -52,12 +52,9 @@ def start_peers(
 ) -> list[tuple[Way, Callable[[], Any]]]:
     """The calls of those peers that can do the job, once each has given our answer."""
     started = []
-    for way in job.ways:
+    for way in job.usable(g, wanted):
         widened = way.peer.widens_halves and g.dtype in HALVES
-        able = g.dtype in way.dtypes and g.dtype in way.peer.dtypes and not widened
-        if not (able and way.timed and way.peer.name.lower() in wanted):
-            continue
-        if way.peer is PADDLE and any(defect.covers(g) for defect in DEFECTS):
+        if not way.timed or widened or (way.peer is PADDLE and defect_in(g)):
             continue
         try:
             run = job.start(way)

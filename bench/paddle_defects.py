@@ -11,29 +11,42 @@ from cases.draw import Draw
 
 @dataclass(frozen=True)
 class Defect:
-    ops: str
+    op: str
     form: str  # a pattern
     what: str
     dtypes: tuple[str, ...] = ALL
     index_dtypes: tuple[str, ...] = ("int32", "int64")
 
-    def covers(self, g: Draw) -> bool:
-        types = g.dtype in self.dtypes and g.index_dtype in self.index_dtypes
-        return types and g.op in self.ops.split() and bool(re.search(self.form, " ".join(g.form)))
 
-
-NARROW = ("int32",)
-DEFECTS = [
+DEFECTS = (
+    Defect("add", "unsorted", "unsorted entries are not matched up"),
+    Defect("batch_norm", "single", "in training, a single row is returned unchanged"),
+    Defect("conv3d", "subm dilated", "an even or dilated submanifold kernel changes the shape"),
     Defect("exp", "dense", "complex128 has only the precision of complex64", ("complex128",)),
+    Defect("slice", "coo heads", "dense axes are lost from the values"),
+    Defect("softmax", "csr last empty", "a CSR with no entries crashes it"),
     Defect("sum", "dense", "halves are added up in their own precision", HALVES),
-    Defect("sum", "", "int8 and int16 are not widened, so they wrap", ("int8", "int16")),
+    Defect(
+        "sum", "^(?!.*dtype)", "int8 and int16 are not widened, so they wrap", ("int8", "int16")
+    ),
+    Defect("sum", "csr", "a CSR with int32 indices is refused", index_dtypes=("int32",)),
     Defect("sum", "csr batched last", "a 3-D CSR is read out of bounds"),
-    Defect("sum", "csr", "a CSR with int32 indices is refused", index_dtypes=NARROW),
+    Defect("sum", "(coo|csr) last dtype", "a sparse sum casts after adding", ("float32",)),
     Defect(
         "sum",
-        "(csr|coo|coo batched|coo heads) (first|second|last)",
+        "(csr|coo|coo batched) (first|second|last)(?! dtype)|coo heads first",
         "along a sparse axis, bool and int32 give an int64 tensor that holds int32 values",
         ("bool", "int32"),
     ),
-    Defect("transpose", "csr|coo", "int32 indices are refused", index_dtypes=NARROW),
-]
+    Defect("to_sparse_csr", "coo unsorted", "unsorted entries land in the wrong rows"),
+    Defect("to_sparse_csr", "coo empty", "with no entries, the row offsets are not set"),
+    Defect("transpose", "csr|coo", "int32 indices are refused", index_dtypes=("int32",)),
+)
+
+
+def defect_in(g: Draw) -> Defect | None:
+    for defect in DEFECTS:
+        types = g.dtype in defect.dtypes and g.index_dtype in defect.index_dtypes
+        if g.op == defect.op and types and re.search(defect.form, " ".join(g.form)):
+            return defect
+    return None

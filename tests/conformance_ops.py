@@ -22,8 +22,8 @@ from arrays import Value
 from cases.draw import Draw
 from cases.table import Case, Job, Way, answers, disagreement
 from library import OpCall, op_names
-from paddle_defects import DEFECTS, Defect
-from peers import MKL, PADDLE, PEERS, lacks_kernel
+from paddle_defects import DEFECTS, Defect, defect_in
+from peers import PADDLE, PEERS, lacks_kernel
 
 ROUNDINGS = 64
 
@@ -48,7 +48,8 @@ def goes_wrong(g: Draw, job: Job, way: Way, ours: list[Value]) -> bool:
     """Tries a known defect in a child process, since some of them damage memory."""
 
     def attempt() -> None:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         sys.exit(bool(compare(g, job, way, ours)))
 
     child = multiprocessing.get_context("fork").Process(target=attempt)
@@ -56,14 +57,6 @@ def goes_wrong(g: Draw, job: Job, way: Way, ours: list[Value]) -> bool:
     child.join(10)
     child.kill()
     return child.exitcode != 0
-
-
-def usable(g: Draw, job: Job, wanted: list[str]) -> Iterator[Way]:
-    for way in job.ways:
-        able = g.dtype in way.dtypes and g.dtype in way.peer.dtypes
-        narrow = way.peer is not MKL or g.index_dtype == "int32"
-        if able and narrow and way.checked and way.peer.name.lower() in wanted:
-            yield way
 
 
 def check(case: Case, g: Draw, wanted: list[str], tally: Tally) -> None:
@@ -75,8 +68,8 @@ def check(case: Case, g: Draw, wanted: list[str], tally: Tally) -> None:
         tally.failures.append(f"{label} is refused: {error}")
         return
     ours, compared = call.values(), 0
-    defect = next((defect for defect in DEFECTS if defect.covers(g)), None)
-    for way in usable(g, job, wanted):
+    defect = defect_in(g)
+    for way in (way for way in job.usable(g, wanted) if way.checked):
         if defect and way.peer is PADDLE:
             if defect not in tally.defects and goes_wrong(g, job, way, ours):
                 tally.defects.add(defect)
@@ -120,9 +113,9 @@ def main() -> None:
         total.agreed += tally.agreed
         total.failures += tally.failures
     for defect in DEFECTS:
-        if any(case.op in defect.ops.split() for case in chosen):
+        if any(case.op == defect.op for case in chosen):
             seen = "seen" if defect in total.defects else "not seen in this run"
-            print(f"Paddle defect ({seen}) in {defect.ops}: {defect.what}")
+            print(f"Paddle defect ({seen}) in {defect.op}: {defect.what}")
     print(f"{total.agreed.total()} comparisons agree, {len(total.failures)} failed")
     sys.exit(bool(total.failures))
 

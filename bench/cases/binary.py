@@ -132,7 +132,7 @@ def both_sparse(g: Draw) -> Job:
         "full": lambda: np.ones_like(stored(x)),
     }
     ways = [by_dense(FUNCTIONS[g.op][0], patterns[pattern])]
-    if len(x.shape) == 2 and pattern == default:
+    if len(x.shape) == 2 and pattern == default and "unsorted" not in g.form:
         ways += library_merges(g)
         if g.op == "divide":
             ways.append(by_scipy(divide_on_union, dtypes=FLOATS))
@@ -186,6 +186,9 @@ for op, (*_, dtypes) in FUNCTIONS.items():
     if op in COMPARISONS.split():
         case(op, dtypes, "csr dense scalar", "coo dense row, dense csr column")(sparse_and_dense)
 
+case("add", ALL, untimed="coo coo unsorted, csr csr unsorted, coo coo empty, csr csr empty")(
+    both_sparse
+)
 case("multiply", ALL, untimed="csr csr union, coo coo union, csr csr batched union")(both_sparse)
 case("divide", NUMBERS, untimed="csr csr full, coo coo full, csr csr batched full")(both_sparse)
 case(

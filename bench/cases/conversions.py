@@ -56,15 +56,9 @@ def cast_indices(g: Draw) -> Job:
     return Job([x], ways, {"index_dtype": to})
 
 
-def shuffled(g: Draw, x: Sparse) -> Sparse:
-    """CSR entries stay in their rows."""
-    x = x.entries(g.rng.permutation(x.nnz))
-    return x.entries(np.argsort(x.coords[0], kind="stable")) if x.layout == "csr" else x
-
-
-@case("coalesce", ALL, "coo, csr", "coo heads")
+@case("coalesce", ALL, "coo unsorted, csr unsorted", "coo heads unsorted, coo empty")
 def coalesce(g: Draw) -> Job:
-    x = shuffled(g, g.matrix())
+    x = g.matrix()
     ways = [by_numpy(Sparse.sorted, timed=False)]
     if is_matrix(x):
         ways.append(
@@ -86,7 +80,12 @@ def convertible(g: Draw) -> Value:
     return dense(x) if g.layout == "dense" else x
 
 
-@case("to_dense", ALL, "csr, coo", "csr batched, coo batched, coo heads")
+@case(
+    "to_dense",
+    ALL,
+    "csr, coo",
+    "csr batched, coo batched, coo heads, coo unsorted, coo empty, csr empty",
+)
 def to_dense(g: Draw) -> Job:
     x = convertible(g)
     ways = [by_numpy(dense), by_paddle(lambda x: x.to_dense())]
@@ -95,8 +94,13 @@ def to_dense(g: Draw) -> Job:
     return Job([x], ways)
 
 
-@case("to_sparse_coo", ALL, "dense, csr", "dense heads, dense batched, csr batched")
-@case("to_sparse_csr", ALL, "dense, coo, coo unsorted", "dense batched, coo batched")
+@case(
+    "to_sparse_coo",
+    ALL,
+    "dense, csr",
+    "dense heads, dense batched, csr batched, csr empty, dense empty",
+)
+@case("to_sparse_csr", ALL, "dense, coo, coo unsorted", "dense batched, coo batched, coo empty")
 def to_sparse(g: Draw) -> Job:
     x, layout = convertible(g) if g.layout == "dense" else g.operand(), g.op[-3:]
     rank = len(x.shape) - ("heads" in g.form)
@@ -107,18 +111,13 @@ def to_sparse(g: Draw) -> Job:
         return sample(x, (x != 0).any(-1) if "heads" in g.form else x != 0)
 
     ways = [by_numpy(in_numpy, timed=g.form == ["dense"] and layout == "coo")]
-    if isinstance(x, Sparse) and "unsorted" in g.form:  # which Paddle does not take
-        x = shuffled(g, x)
-    else:
-        ways.append(
-            by_paddle(
-                lambda x: (
-                    paddle_ops.sparse_to_sparse_coo(x, rank)
-                    if layout == "coo"
-                    else x.to_sparse_csr()
-                )
+    ways.append(
+        by_paddle(
+            lambda x: (
+                paddle_ops.sparse_to_sparse_coo(x, rank) if layout == "coo" else x.to_sparse_csr()
             )
         )
+    )
     if len(x.shape) == 2:
         ways.append(by_scipy(lambda a: getattr(sp, f"{layout}_array")(a)))
         ways.append(
@@ -149,6 +148,23 @@ def coo_tensor(g: Draw) -> Job:
     ]
     if is_matrix(x):
         ways.append(by_scipy(lambda v, at: sp.coo_array((v, tuple(at)), shape)))
+    return Job([x.values, x.coords], ways, {"shape": shape})
+
+
+@case("sparse_coo_tensor", ALL, "dense repeats")
+def coo_tensor_with_repeats(g: Draw) -> Job:
+    """Each repeat follows its first, so that the order that we keep is the peers' sorted one."""
+    x = g.matrix("coo")
+    x = x.entries(np.arange(x.nnz).repeat(1 + g.dense(x.nnz, high=0.7, dtype="bool")))
+    x, shape = x.holding(g.dense(x.nnz)), list(x.shape)
+    wide = [x.values, x.coords.astype(np.int64)]
+    ways = [
+        by_scipy(lambda v, at: sp.csr_array((v, tuple(at)), shape).tocoo(False)),
+        by_torch(lambda v, at: torch.sparse_coo_tensor(at, v, shape).coalesce(), wide),
+        by_paddle(
+            lambda v, at: paddle_ops.sparse_sparse_coo_tensor(v, at, shape).coalesce(), timed=False
+        ),
+    ]
     return Job([x.values, x.coords], ways, {"shape": shape})
 
 

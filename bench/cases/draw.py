@@ -98,7 +98,18 @@ class Draw:
         shape = shape or self.sparse_shape
         coords = two_patterns(shape, degree or self.size.degree, self.seed)[which]
         data = self.dense(coords.shape[1], *trailing, **values)
-        return Sparse(layout, shape + trailing, coords.astype(self.index_dtype), data)
+        return self.arranged(
+            Sparse(layout, shape + trailing, coords.astype(self.index_dtype), data)
+        )
+
+    def arranged(self, x: Sparse) -> Sparse:
+        """The form may say "empty" or "unsorted". Unsorted CSR entries stay in their rows."""
+        if "empty" in self.form:
+            return x.entries(np.arange(0))
+        if "unsorted" in self.form:
+            x = x.entries(self.rng.permutation(x.nnz))
+            return x.entries(np.lexsort(x.coords[-2::-1])) if x.layout == "csr" else x
+        return x
 
     def operand(self, layout: str = "", which: int = 0, **values: Any) -> Value:
         """A matrix, with an axis in front if the form says "batched", or behind for "heads"."""
@@ -126,4 +137,6 @@ class Draw:
         shape = (2, 11, side, side + 3) if rank == 3 else (2, side, side + 3)
         coords = np.stack(np.unravel_index(np.unique(np.ravel_multi_index(axes, shape)), shape))
         values = self.dense(coords.shape[1], channels)
-        return Sparse("coo", (*shape, channels), coords.astype(self.index_dtype), values)
+        return self.arranged(
+            Sparse("coo", (*shape, channels), coords.astype(self.index_dtype), values)
+        )

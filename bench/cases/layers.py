@@ -102,9 +102,10 @@ def attention_as_paddle_has_it(g: Draw) -> Job:
     return Job(inputs, [by_numpy(dense_attention, timed=False)], results=2)
 
 
-@case("batch_norm", FLOATS, "coo, coo training", "dense, dense training")
+@case("batch_norm", FLOATS, "coo, coo training", "dense, dense training, coo training single")
 def batch_norm(g: Draw) -> Job:
     sites, training = g.voxels(g.width), "training" in g.form
+    sites = sites.entries(np.arange(1)) if "single" in g.form else sites
     x = sites if g.layout == "coo" else sites.values
     mean, scale, bias = (g.dense(g.width) for _ in range(3))
     weights = [mean, g.dense(g.width, low=0.5), scale, bias]
@@ -117,7 +118,7 @@ def batch_norm(g: Draw) -> Job:
             momentum * old + (1 - momentum) * new
             for old, new in ((mean, centre), (variance, spread))
         )
-        return x * gain + (bias - centre * gain), *(running if training else ())
+        return (x - centre) * gain + bias, *(running if training else ())
 
     def in_torch(x: Any, mean: Any, variance: Any, scale: Any, bias: Any) -> Any:
         running = (None, None) if training else (mean, variance)
@@ -133,6 +134,8 @@ def batch_norm(g: Draw) -> Job:
     bare: dict[str, Any] = {"inputs": [sites.values, *weights]}
     if g.layout == "coo":
         bare["answer"] = lambda v, *rest: (sites.holding(v), *rest)
-    ways = [by_numpy(in_numpy, **bare), by_torch(in_torch, **bare), by_paddle(in_paddle)]
+    ways = [by_numpy(in_numpy, **bare), by_paddle(in_paddle)]
+    if "single" not in g.form:  # which PyTorch refuses
+        ways.append(by_torch(in_torch, **bare))
     attrs = {"is_test": not training, "momentum": momentum, "epsilon": epsilon}
     return Job([x, *weights], ways, attrs, 5 if training else 3 if g.tiny else 1)

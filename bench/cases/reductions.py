@@ -141,7 +141,8 @@ def matrix_sums(g: Draw, x: Sparse, axes: list[int], shape: tuple[int, ...]) -> 
     "csr all, csr first, csr last, coo first, coo last",
     """coo all, coo all keepdim, coo last keepdim, coo batched second, coo batched outer,
     coo heads last, coo heads first, coo heads all, csr batched last, csr batched last keepdim,
-    csr batched all, csr batched all keepdim, csr batched first, csr batched second""",
+    csr batched all, csr batched all keepdim, csr batched first, csr batched second,
+    coo last unsorted, coo first empty, csr last empty""",
 )
 def sum_sparse(g: Draw) -> Job:
     x, axes, keep = g.matrix(low=0.1), axes_of(g), "keepdim" in g.form
@@ -158,6 +159,26 @@ def sum_sparse(g: Draw) -> Job:
             )
         )
     return Job([x], ways, {"axis": axes, "keepdim": keep})
+
+
+@case(
+    "sum",
+    ("float32", "int32", "int8", "bool"),
+    untimed="dense last dtype, coo last dtype, csr last dtype",
+)
+def sum_in_dtype(g: Draw) -> Job:
+    x = g.operand()
+    if isinstance(x, Sparse):
+        ways = [
+            by_numpy(lambda x: summed(x.astype(np.float64), (1,), False)),
+            by_paddle(lambda x: paddle.sparse.sum(x, -1, "float64")),
+        ]
+    else:
+        ways = [
+            by_numpy(lambda x: x.sum(-1, np.float64)),
+            by_paddle(lambda x: x.sum(-1, "float64")),
+        ]
+    return Job([x], ways, {"axis": [-1], "dtype": "float64"})
 
 
 @case("softmax log_softmax", FLOATS, "dense last, dense first", "dense batched second")
@@ -198,7 +219,8 @@ def segment_softmax(v: Array, offsets: Array, log: bool = False) -> Any:
     "softmax log_softmax",
     FLOATS,
     "csr last, coo last, csr first, coo heads second",
-    "coo first, csr batched last, csr batched first, coo batched second, coo heads last",
+    """coo first, csr batched last, csr batched first, coo batched second, coo heads last,
+    coo last unsorted, csr last empty""",
 )
 def softmax_sparse(g: Draw) -> Job:
     x, axis, log = g.matrix(), axes_of(g)[0], g.op == "log_softmax"
@@ -217,7 +239,7 @@ def softmax_sparse(g: Draw) -> Job:
                 SINGLE_DOUBLE,
             )
         )
-        if along == 1:
+        if along == 1 and "unsorted" not in g.form:
             ways.append(
                 by_numpy(
                     lambda v, at: segment_softmax(v, at, log), [x.values, x.offsets()], x.holding

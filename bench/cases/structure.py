@@ -55,7 +55,12 @@ def axis_of(g: Draw) -> int:
     return 1 if "columns" in g.form else 0
 
 
-@case("transpose", ALL, "dense, dense batched, csr, coo", "csr batched, coo batched, coo heads")
+@case(
+    "transpose",
+    ALL,
+    "dense, dense batched, csr, coo",
+    "csr batched, coo batched, coo heads, csr empty, coo empty",
+)
 def transpose(g: Draw) -> Job:
     x = g.operand()
     perm = [2, 0, 1] if "batched" in g.form else [1, 0, 2] if "heads" in g.form else [1, 0]
@@ -97,7 +102,7 @@ def reshape(g: Draw) -> Job:
     "slice",
     ALL,
     "dense columns, csr, csr columns, coo",
-    "dense, coo columns, csr batched columns, coo batched columns",
+    "dense, coo columns, csr batched columns, coo batched columns, coo heads, coo empty",
 )
 def cut(g: Draw) -> Job:
     x, axis = g.operand(), axis_of(g)
@@ -251,6 +256,8 @@ def set_diagonal(g: Draw) -> Job:
         ]
     else:
         ways = [by_dense(assigned, lambda: assigned(stored(x), True))]
+    if g.form == ["dense"]:
+        ways.append(by_paddle(lambda x, v: x.fill_diagonal_tensor(v)))
     if is_matrix(x):
         ways.append(by_scipy(by_sum, dtypes=FLOATS, prunes=True))
     return Job([x, g.dense(len(rows))], ways, {"offset": offset})

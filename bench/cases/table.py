@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -59,6 +59,19 @@ class Job:
     ways: list[Way]
     attrs: Mapping[str, Any] = field(default_factory=dict)
     results: int = 1
+
+    def usable(self, g: Draw, wanted: Collection[str]) -> Iterator[Way]:
+        """The ways of the wanted peers that take this input."""
+        # Our MKL has int32 indices, and fails or hangs on a matrix with no entries.
+        suits_mkl = g.index_dtype == "int32" and "empty" not in g.form
+        for way in self.ways:
+            able = g.dtype in way.dtypes and g.dtype in way.peer.dtypes
+            if (
+                able
+                and (suits_mkl or way.peer is not peers.MKL)
+                and way.peer.name.lower() in wanted
+            ):
+                yield way
 
     def start(self, way: Way) -> Callable[[], Any]:
         """Converts the inputs, and returns the peer's call."""

@@ -106,9 +106,11 @@ def apply(g: Draw) -> Job:
 
 
 for name, function in FUNCTIONS.items():
-    case(name, function.dtypes, "dense, csr", "coo, coo heads, csr batched")(apply)
+    case(name, function.dtypes, "dense, csr", "coo unsorted, coo heads, csr batched")(apply)
     if real := tuple(dtype for dtype in function.dtypes if dtype in FLOATS):
         case(name, real, untimed="dense nan")(apply)
+
+case("relu sin", FLOATS, untimed="coo empty, csr empty")(apply)
 
 
 @case("gelu", FLOATS, "dense approximate")

@@ -30,6 +30,8 @@ class Window:
 
 def window_of(g: Draw) -> Window:
     rank, subm = 2 if "2-D" in g.form else 3, "subm" in g.form
+    if subm and "dilated" in g.form:
+        return Window([3, 2, 3], [2, 1, 3], [2, 1, 3], [1, 1, 1], True)
     if "dilated" in g.form:
         return Window([3, 2, 3][:rank], [2, 0, 1][:rank], [2, 1, 3][:rank], [1, 2, 1][:rank], False)
     return Window([3] * rank, [1] * rank, [1] * rank, [1 if subm else 2] * rank, subm)
@@ -43,6 +45,8 @@ def neighbours(x: Sparse, window: Window) -> tuple[Sparse, list[tuple[Array, Arr
     lengths = (
         np.array(x.shape[1:-1])[:, None] + 2 * pad - dilation * (sizes - 1) - 1
     ) // stride + 1
+    if window.subm:
+        lengths = np.array(x.shape[1:-1])[:, None]
     shape = (x.shape[0], *map(int, lengths[:, 0]))
     rows, targets = [], []
     for tap in itertools.product(*map(range, window.sizes)):
@@ -104,7 +108,7 @@ def by_layer(x: Sparse, layer: Callable[..., Any], *weights: Array) -> Way:
     "conv3d",
     FLOATS,
     "coo subm, coo strided, coo subm groups",
-    "coo dilated, coo 2-D subm, coo 2-D dilated, coo strided groups",
+    "coo dilated, coo 2-D subm, coo 2-D dilated, coo strided groups, coo subm dilated, coo strided unsorted, coo strided empty",
 )
 def conv3d(g: Draw) -> Job:
     window, groups = window_of(g), 4 if "groups" in g.form else 1
@@ -142,7 +146,12 @@ def conv3d(g: Draw) -> Job:
     return Job([x, kernel], ways, {**window.attrs(), "groups": groups, "subm": window.subm})
 
 
-@case("maxpool", FLOATS, "coo strided", "coo dilated, coo 2-D")
+@case(
+    "maxpool",
+    FLOATS,
+    "coo strided",
+    "coo dilated, coo 2-D, coo strided unsorted, coo strided empty",
+)
 def maxpool(g: Draw) -> Job:
     window = window_of(g)
     x = g.voxels(g.width, len(window.sizes))
