@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 
 from library import nz
+
+# On import, PyG 2.8 passes two pooling classes to torch.jit.script, which PyTorch 2.16 lacks.
+vars(torch.jit).setdefault("script", lambda code: code)
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 
 HEADS = 8
 

@@ -20,6 +20,7 @@ class Defect:
 
 DEFECTS = (
     Defect("add", "unsorted", "unsorted entries are not matched up"),
+    Defect("add", "csr csr empty", "with no entries, the row offsets are not set"),
     Defect("batch_norm", "single", "in training, a single row is returned unchanged"),
     Defect("conv3d", "subm dilated", "an even or dilated submanifold kernel changes the shape"),
     Defect("exp", "dense", "complex128 has only the precision of complex64", ("complex128",)),
@@ -31,7 +32,7 @@ DEFECTS = (
     ),
     Defect("sum", "csr", "a CSR with int32 indices is refused", index_dtypes=("int32",)),
     Defect("sum", "csr batched last", "a 3-D CSR is read out of bounds"),
-    Defect("sum", "(coo|csr) last dtype", "a sparse sum casts after adding", ("float32",)),
+    Defect("sum", "(coo|csr) last dtype", "a sparse sum casts after adding", ("float32", "bool")),
     Defect(
         "sum",
         "(csr|coo|coo batched) (first|second|last)(?! dtype)|coo heads first",

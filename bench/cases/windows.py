@@ -108,7 +108,8 @@ def by_layer(x: Sparse, layer: Callable[..., Any], *weights: Array) -> Way:
     "conv3d",
     FLOATS,
     "coo subm, coo strided, coo subm groups",
-    "coo dilated, coo 2-D subm, coo 2-D dilated, coo strided groups, coo subm dilated, coo strided unsorted, coo strided empty",
+    """coo dilated, coo 2-D subm, coo 2-D dilated, coo strided groups, coo subm dilated,
+    coo strided unsorted, coo strided empty""",
 )
 def conv3d(g: Draw) -> Job:
     window, groups = window_of(g), 4 if "groups" in g.form else 1
