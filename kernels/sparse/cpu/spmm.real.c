@@ -54,6 +54,7 @@ static nz_panel panel_of(const product *t, int64_t index, int64_t batch)
         first,
         width,
         width - last_bytes / size,
+        width - last_bytes / size,
         last_bytes,
         a->width < NZ_LANES ? 0 : (int)count,
         .streaming = !a->out_turned && row_bytes % NZ_ALIGNMENT == 0 &&
@@ -141,31 +142,38 @@ static void multiply_in_place(const void *args, nz_range work)
     nz_finish_streaming();
 }
 
-/* The panel once it has been packed. */
+/* The panel once it has been packed. Rows of up to a cache line are left without gaps. */
 static nz_panel packed_at(nz_panel p, const nz_real *packed)
 {
-    bool whole_lines = p.args->width * sizeof(nz_real) > NZ_ALIGNMENT;
     p.dense = packed;
-    p.dense_stride = whole_lines ? p.size * NZ_LANES : p.width;
+    if (p.args->width * sizeof(nz_real) > NZ_ALIGNMENT) {
+        p.dense_stride = p.size * NZ_LANES;
+        p.dense_last = p.dense_stride - NZ_LANES;
+    }
     return p;
 }
 
 /* Only the `used` rows are copied, but each keeps its number. */
 static void pack(const nz_panel *p, nz_range used, nz_real *packed)
 {
-    int64_t stride = packed_at(*p, packed).dense_stride;
+    nz_panel to = packed_at(*p, packed);
+    int64_t stride = to.dense_stride, inner = p->args->inner, last_lanes = p->width - p->last;
     if (p->args->dense_turned) {
-        turn(packed + used.begin * stride, stride, p->dense + used.begin, p->args->inner, p->width,
-             used.end - used.begin);
+        nz_real *out = packed + used.begin * stride;
+        const nz_real *in = p->dense + used.begin;
+        bool moves_last = to.dense_last != p->last;
+        turn(out, stride, in, inner, moves_last ? to.dense_last : p->width, used.end - used.begin);
+        if (moves_last)
+            turn(out + to.dense_last, stride, in + p->last * inner, inner, last_lanes,
+                 used.end - used.begin);
         return;
     }
-    int64_t last = (p->size - 1) * NZ_LANES;
     for (int64_t row = used.begin; row < used.end; row++) {
-        const nz_real *from = p->dense + row * p->dense_stride;
-        nz_real *to = packed + row * stride;
-        for (int64_t at = 0; at < last; at += NZ_LANES)
-            nz_store(to + at, nz_load(from + at));
-        nz_store(to + last, nz_load_first(from + last, (int)(p->width - last)));
+        const nz_real *in = p->dense + row * p->dense_stride;
+        nz_real *out = packed + row * stride;
+        for (int64_t at = 0; at < to.dense_last; at += NZ_LANES)
+            nz_store(out + at, nz_load(in + at));
+        nz_store(out + to.dense_last, nz_load_first(in + p->last, (int)last_lanes));
     }
 }
 

@@ -18,7 +18,7 @@ typedef struct nz_panel {
     int64_t first, width; /* its columns */
     /* Where the last vector starts. It ends with the row, so it may repeat columns of the one
      * before, and they come out the same. That is faster than a masked load and store. */
-    int64_t last;
+    int64_t last, dense_last; /* the second differs in a packed panel, which aligns it */
     int last_bytes; /* a whole vector, or for a plain sum 16 or 32 */
     int size;       /* in vectors; 0 stands for part of one */
     bool streaming, long_rows;
@@ -32,15 +32,15 @@ typedef struct nz_panel_shape {
     bool narrow;
 } nz_panel_shape;
 
-NZ_INLINE int64_t nz_panel_column(const nz_panel *p, nz_panel_shape s, int i)
+NZ_INLINE int64_t nz_panel_column(nz_panel_shape s, int i, int64_t last)
 {
-    return i > 0 && i == s.vectors - 1 ? p->last : i * NZ_LANES;
+    return i > 0 && i == s.vectors - 1 ? last : i * NZ_LANES;
 }
 
 /* Vector i of a row of the dense operand. */
 NZ_INLINE nz_vector nz_panel_load(const nz_panel *p, nz_panel_shape s, const nz_real *row, int i)
 {
-    const nz_real *at = row + nz_panel_column(p, s, i);
+    const nz_real *at = row + nz_panel_column(s, i, p->dense_last);
     return s.narrow ? nz_load_first(at, (int)p->width)
                     : nz_load_bytes(at, i == s.vectors - 1 ? s.last_bytes : NZ_VECTOR_BYTES);
 }
@@ -58,7 +58,7 @@ NZ_INLINE void nz_panel_store(const nz_panel *p, nz_panel_shape s, bool may_stre
 {
 #pragma GCC unroll 16
     for (int i = 0; i < s.vectors; i++) {
-        nz_real *at = p->out + row * p->out_stride + nz_panel_column(p, s, i);
+        nz_real *at = p->out + row * p->out_stride + nz_panel_column(s, i, p->last);
         if (s.narrow)
             nz_store_first(at, results[i], (int)p->width);
         else if (may_stream && s.last_bytes == NZ_VECTOR_BYTES && p->streaming)

@@ -25,7 +25,7 @@ static spread spread_of(const nz_panel *p, nz_panel_shape shape)
     spread s = {p->args->heads};
     int64_t channels = p->args->width / s.heads;
     for (int i = 0; i < shape.vectors; i++) {
-        int64_t column = p->first + nz_panel_column(p, shape, i);
+        int64_t column = p->first + nz_panel_column(shape, i, p->last);
         int64_t head = column / channels, channel = column % channels;
         s.first[i] = s.heads <= NZ_LANES ? 0 : head;
         s.count[i] = (int)nz_min(s.heads - s.first[i], NZ_LANES);
