@@ -20,4 +20,8 @@ NZ_API nz_status nz_matmul_with(nz_context *ctx, const nz_tensor *x, const nz_te
 
 NZ_API nz_status nz_mv(nz_context *ctx, const nz_tensor *x, const nz_tensor *vec, nz_tensor **out);
 
+/* beta * input + alpha * matmul(x, y) */
+NZ_API nz_status nz_addmm(nz_context *ctx, const nz_tensor *input, const nz_tensor *x,
+                          const nz_tensor *y, double beta, double alpha, nz_tensor **out);
+
 #endif
