@@ -28,6 +28,7 @@ static klu_l_common settings(void)
 {
     klu_l_common common;
     klu_l_defaults(&common);
+    common.tol = 1; /* partial pivoting: the default accepts pivots small enough to lose 3 digits */
     return common;
 }
 
