@@ -36,6 +36,11 @@ char nz_dtype_kind(nz_dtype dtype)
     return facts_of(dtype)->kind;
 }
 
+int nz_dtype_alignment(nz_dtype dtype)
+{
+    return nz_dtype_size(dtype) / (nz_dtype_kind(dtype) == 'c' ? 2 : 1);
+}
+
 nz_dtype nz_working_dtype(nz_dtype dtype)
 {
     if (dtype == NZ_UINT64 || dtype == NZ_FLOAT64)

@@ -22,7 +22,7 @@
     X(NZ_FLOAT16, "float16", uint16_t, 'f')                                                        \
     X(NZ_BFLOAT16, "bfloat16", uint16_t, 'f')                                                      \
     X(NZ_COMPLEX64, "complex64", float _Complex, 'c')                                              \
-        X(NZ_COMPLEX128, "complex128", double _Complex, 'c')
+    X(NZ_COMPLEX128, "complex128", double _Complex, 'c')
 
 enum { NZ_DTYPE_END = NZ_COMPLEX128 + 1 };
 
@@ -53,6 +53,9 @@ nz_dtype nz_working_dtype(nz_dtype dtype);
 /* Whether `number` is a value of an integer or bool dtype, and small enough that a double cannot
  * have rounded it. An inexact dtype holds any number. */
 bool nz_dtype_holds(nz_dtype dtype, double number);
+
+/* What an array's address must be a multiple of. */
+int nz_dtype_alignment(nz_dtype dtype);
 
 /* NumPy's kind: 'b', 'i', 'u', 'f' or 'c'. */
 char nz_dtype_kind(nz_dtype dtype);

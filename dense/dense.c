@@ -53,7 +53,7 @@ nz_status nz_dense_wrap(nz_context *ctx, nz_dtype dtype, int rank, const int64_t
     nz_status status = check_array(ctx, dtype, rank, shape, data);
     if (status != NZ_OK)
         return status;
-    if ((uintptr_t)data % nz_dtype_size(dtype) != 0)
+    if ((uintptr_t)data % nz_dtype_alignment(dtype) != 0)
         return NZ_FAIL(NZ_INVALID, "the data is not aligned for %s", nz_dtype_name(dtype));
     nz_buffer *buffer = nz_buffer_borrow(ctx->stream.device, data ? data : &nothing);
     nz_tensor *x = nz_dense_over(buffer, dtype, rank, shape);

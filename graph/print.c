@@ -17,6 +17,7 @@ typedef char variable[STEM_SIZE + 16];
 typedef struct printing {
     const nz_graph *graph;
     variable *variables; /* of each value */
+    bool *read;          /* whether a node or an output names it */
 } printing;
 
 static bool is_identifier(const char *name)
@@ -103,7 +104,10 @@ static void print_node(FILE *out, const printing *p, const nz_node *node)
 {
     const nz_op *op = node->call.op;
     int last = nz_op_input_count(op) - 1;
-    for (int i = 0; i <= op->extra_results; i++)
+    int results = 1 + op->extra_results;
+    while (results > 1 && !p->read[node->result + results - 1])
+        results--;
+    for (int i = 0; i < results; i++)
         fprintf(out, "%s%s", i ? ", " : "", p->variables[node->result + i]);
     fprintf(out, " = %s(", op->name);
     for (int i = 0; i < node->slots; i++) {
@@ -146,11 +150,23 @@ static void print_graph(FILE *out, const void *subject)
         print_output(out, p, &graph->outputs.items[i]);
 }
 
+static void mark_read(const nz_graph *graph, bool *read)
+{
+    for (int i = 0; i < graph->code.operands.count; i++)
+        if (graph->code.operands.items[i].value != NZ_ABSENT)
+            read[graph->code.operands.items[i].value] = true;
+    for (int i = 0; i < graph->outputs.count; i++)
+        read[graph->outputs.items[i].value] = true;
+}
+
 nz_status nz_graph_text(const nz_graph *graph, char **out)
 {
     nz_names taken = {0};
-    printing p = {graph, calloc(graph->values.count, sizeof(variable))};
-    nz_status status = p.variables ? NZ_OK : NZ_NO_MEMORY();
+    printing p = {graph, calloc(graph->values.count, sizeof(variable)),
+                  calloc(graph->values.count, sizeof(bool))};
+    nz_status status = p.variables && p.read ? NZ_OK : NZ_NO_MEMORY();
+    if (status == NZ_OK)
+        mark_read(graph, p.read);
     *out = NULL;
     for (int i = 0; i < graph->values.count && status == NZ_OK; i++)
         status = choose_variable(&taken, graph->values.items[i].name, i, p.variables[i]);
@@ -158,5 +174,6 @@ nz_status nz_graph_text(const nz_graph *graph, char **out)
         status = nz_print_to_text(print_graph, &p, out);
     nz_names_destroy(&taken);
     free(p.variables);
+    free(p.read);
     return status;
 }

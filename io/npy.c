@@ -98,8 +98,7 @@ nz_status nz_npy_tensor(nz_context *ctx, const nz_npy *array, nz_tensor **out)
         shape[axis] = array->shape[array->fortran_order ? array->rank - 1 - axis : axis];
     nz_status status = nz_dense_copy(ctx, dtype, array->rank, shape, array->data.data, out);
     if (status == NZ_OK && array->order == '>')
-        swap_bytes((*out)->buffer->data, array->data.size,
-                   array->item_size / (array->kind == 'c' ? 2 : 1));
+        swap_bytes((*out)->buffer->data, array->data.size, nz_dtype_alignment(dtype));
     if (status == NZ_OK && array->fortran_order) {
         nz_tensor *reversed = *out;
         status = nz_transpose(ctx, reversed, NULL, out);

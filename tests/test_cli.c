@@ -186,13 +186,13 @@ static void ops_and_info_describe(void **state)
     (void)state;
     write_inputs();
     const char *ops = NZ_OUTPUT("ops", "--json");
-    assert_string_equal(json_at(ops, "/0/name"), "\"add\"");
-    assert_contains(json_at(ops, "/0/inputs"), "\"y\"");
-    assert_string_equal(json_at(ops, "/0/attrs"), "[]");
-    assert_string_equal(json_at(ops, "/0/has_grad"), "false");
-    assert_string_equal(json_at(ops, "/0/kernels/1/device"), "\"cpu\"");
-    assert_string_equal(json_at(ops, "/0/kernels/1/layouts"), "[\"coo\",\"coo\"]");
-    assert_contains(json_at(ops, "/0/kernels/1/dtypes"), "\"float32\",\"float64\"");
+    assert_string_equal(json_at(ops, "/2/name"), "\"concat\"");
+    assert_string_equal(json_at(ops, "/2/inputs"), "[\"x\"]");
+    assert_string_equal(json_at(ops, "/2/attrs"), "[\"axis\"]");
+    assert_string_equal(json_at(ops, "/2/has_grad"), "false");
+    assert_string_equal(json_at(ops, "/2/kernels/1/device"), "\"cpu\"");
+    assert_string_equal(json_at(ops, "/2/kernels/2/layouts"), "[\"csr\"]");
+    assert_contains(json_at(ops, "/2/kernels/1/dtypes"), "\"float32\",\"float64\"");
     assert_contains(NZ_OUTPUT("ops"), "\nvoxelize(points, ");
     assert_string_equal(NZ_OUTPUT("info", "a.mtx"),
                         "a.mtx: coo float64 [2, 2], 3 entries\n  values 1 -2 3\n");

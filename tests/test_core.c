@@ -235,8 +235,8 @@ static void messages_name_the_op_the_operands_and_the_cure(void **state)
     nz_tensor *reals = REALS(1), *floats = vector_of(NZ_FLOAT32, NUMBERS(1)), *y;
     assert_refused(NZ_INVALID, "add: input 'x' is float64 but 'y' is float32; use cast", nz_add,
                    reals, floats);
-    assert_refused(NZ_INVALID, "relu: input 'x' is int64, but must be one of float32, float64",
-                   nz_relu, INTEGERS(1));
+    assert_refused(NZ_INVALID, "exp: input 'x' is int64, but must be one of float32, float64",
+                   nz_exp, INTEGERS(1));
     assert_refused(NZ_INVALID, "'indices' is float64, but must be one of int32, int64",
                    nz_sparse_coo_tensor, reals, reals, SHAPE(1));
     assert_refused(NZ_UNSUPPORTED,

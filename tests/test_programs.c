@@ -46,6 +46,15 @@ static const char *const examples[][2] = {
      "dense float32 [2, 2]: -3.5 -6.5 -4.5 -1.5"},
     {"cast(x, value_dtype='float64') + 16777217",
      "dense float64 [2, 2]: 16777218 16777215 16777217 16777220"},
+    {"(x - 1) * x / 2 + x ** 2 + 2 ** x", "dense float32 [2, 2]: 3 7.25 1 20"},
+    {"where(x > 0, x, -1)", "dense float32 [2, 2]: 1 -1 -1 3"},
+    {"to_sparse_coo(x) + eye(size(x, axis=0))", "coo float32 [2, 2]: 2 -2 0 4"},
+    {"x * full([2], 0.5)", "dense float32 [2, 2]: 0.5 -1 0 1.5"},
+    {"arange(size(x) - 1) + arange(1, 7, 2)", "dense int64 [3]: 1 4 7"},
+    {"gather(x, -1)", "dense float32 [2]: 0 3"},
+    {"best, at = topk(x, k=1); best + gather(topk(x, k=2), 1, axis=1)",
+     "dense float32 [2, 2]: -1 1 1 3"},
+    {"a, at = topk(x, k=1); at", "dense int64 [2, 1]: 0 1"},
     {"x = relu(x); x = x + x\n\nx;", "dense float32 [2, 2]: 2 0 0 6"},
     {"scale(relu(x) + 1, scale=float('-inf'), bias=None)",
      "dense float32 [2, 2]: -inf -inf -inf -inf"},
@@ -124,7 +133,10 @@ static void bad_text_names_the_place_and_the_cause(void **state)
         {"output(y=x); output(y=x)", "column 14: there is already an output 'y'"},
         {"output(y=1)", "output 'y' must be one tensor"},
         {"param('w')", "weights: none were given"},
-        {"x = input('x', layout='dense', dtype='int32', shape=[2])\nrelu(x)", "line 2: relu"},
+        {"x = input('x', layout='dense', dtype='int32', shape=[2])\nexp(x)", "line 2: exp"},
+        {"eye(1, 2, 'bool', 'int32', 5)", "eye takes at most 4 arguments"},
+        {"arange(3, dtype='uint8') + 256", "256 cannot stand for a tensor of dtype uint8"},
+        {"arange(3) + 2 ** 53", "cannot stand for a tensor of dtype int64"},
     };
     char deep[10000] = "";
     (void)state;

@@ -8,9 +8,10 @@
     X(PORTABLE, prefix_sum)                                                                        \
     X(PORTABLE, wrap_indices)                                                                      \
     X(PORTABLE, take_rows)                                                                         \
-    X(PORTABLE, list_coords) X(SIMD, mark_inside) X(PORTABLE, slice_rows) X(PORTABLE, look_up)     \
-        X(PORTABLE, list_pairs) X(PORTABLE, claim_rows) X(SIMD, move_runs)                         \
-            X(PORTABLE, make_diagonal) X(PORTABLE, read_diagonal) X(NUMBER, sequence)
+    X(SIMD, mark_inside)                                                                           \
+    X(PORTABLE, slice_rows)                                                                        \
+    X(PORTABLE, look_up) X(PORTABLE, list_pairs) X(PORTABLE, claim_rows) X(SIMD, move_runs)        \
+        X(PORTABLE, make_diagonal) X(PORTABLE, read_diagonal) X(NUMBER, sequence)
 
 /* Turns `count` lengths into count + 1 offsets, in place. */
 typedef struct nz_prefix_sum_args {
@@ -34,16 +35,6 @@ typedef struct nz_take_rows_args {
     const int64_t *index;
     int64_t outer, size, count, row_bytes;
 } nz_take_rows_args;
-
-/* Writes [count, rank] coordinates, from rising positions among a tensor's stored values. */
-typedef struct nz_list_coords_args {
-    int64_t *out;
-    const int64_t *positions;
-    int64_t count;
-    nz_coords entries; /* of rank 0 for a dense tensor */
-    int rank;
-    int64_t shape[NZ_MAX_RANK];
-} nz_list_coords_args;
 
 typedef struct nz_box {
     int64_t first[NZ_MAX_RANK], shape[NZ_MAX_RANK];

@@ -1,4 +1,5 @@
-#include "ops/entries.h"
+#include "ops/binary/match.h"
+#include "ops/rearrange.h"
 #include "ops/structure/pieces.h"
 
 #include <string.h>
@@ -11,16 +12,14 @@ static int joined_shape(nz_job *job, int64_t *shape)
     memcpy(shape, first->shape, sizeof first->shape);
     for (int i = 1; i < job->slots && axis >= 0; i++) {
         const nz_tensor *part = job->in[i];
-        bool fits = part->rank == first->rank &&
-                    nz_tensor_sparse_rank(part) == nz_tensor_sparse_rank(first);
+        bool alike = nz_tensor_sparse_rank(part) == nz_tensor_sparse_rank(first);
+        bool fits = alike && part->rank == first->rank;
         for (int other = 0; fits && other < first->rank; other++)
             fits = other == axis || part->shape[other] == first->shape[other];
         shape[axis] = nz_plus(shape[axis], part->shape[axis]);
         if (!fits || shape[axis] == NZ_TOO_LARGE)
-            nz_job_refuse(
-                job, "shapes %s and %s, with %d and %d sparse axes, cannot be joined on axis %d",
-                NZ_SHAPE_OF(first), NZ_SHAPE_OF(part), nz_tensor_sparse_rank(first),
-                nz_tensor_sparse_rank(part), axis);
+            nz_job_refuse(job, "shapes %s and %s cannot be joined on axis %d%s", NZ_SHAPE_OF(first),
+                          NZ_SHAPE_OF(part), axis, alike ? "" : ", as their sparse axes differ");
     }
     return job->status == NZ_OK ? axis : -1;
 }
@@ -108,17 +107,45 @@ static const nz_tensor *join_rows(nz_job *job, const nz_tensor *out, int axis)
     NZ_LAUNCH(job, fill, offsets, rows, sizeof *offsets, {0});
     claim_rows(job, out, axis, offsets, false);
     NZ_LAUNCH(job, prefix_sum, offsets, rows);
-    nz_copy_offsets(job, cursors, offsets, rows);
+    nz_copy_integers(job, cursors, offsets, rows);
     claim_rows(job, out, axis, cursors, true);
     return out;
 }
 
-/* On a dense axis, each part is first spread over the entries of them all. */
-static const nz_tensor *join_values(nz_job *job, int axis, const int64_t *shape)
+static bool share_a_pattern(const nz_job *job)
 {
-    (void)axis;
-    (void)shape;
-    return nz_job_refuse(job, "LATER");
+    int same = 1;
+    while (same < job->slots && job->in[same]->pattern == job->in[0]->pattern)
+        same++;
+    return same == job->slots;
+}
+
+/* The values of `part` in the order of `model`, which is sorted or has the same pattern. */
+static const nz_tensor *values_at(nz_job *job, const nz_tensor *part, const nz_tensor *model)
+{
+    int64_t most = nz_max(part->pattern->nnz, model->pattern->nnz);
+    if (nz_intersect(job, &model, &part) && part->pattern->nnz < most)
+        return nz_job_refuse(job,
+                             "parts that are joined on a dense axis must have the same entries");
+    return job->status == NZ_OK ? nz_values_of(job, part) : NULL;
+}
+
+static const nz_tensor *join_values(nz_job *job, int axis, int64_t *shape)
+{
+    nz_form form = nz_sorted_form(job->in[0]);
+    form.index_dtype = job->type->index_dtype;
+    form.keep_order = share_a_pattern(job);
+    const nz_tensor *model = nz_rearrange(job, job->in[0], &form);
+    if (!model)
+        return NULL;
+    int entry_axis = model->pattern->rank - 1;
+    shape[entry_axis] = model->pattern->nnz;
+    const nz_tensor *values =
+        nz_job_dense(job, model->dtype, model->rank - entry_axis, shape + entry_axis);
+    for (int64_t i = 0, before = 0; values && i < job->slots; before += job->in[i++]->shape[axis])
+        place_dense(job, values, values_at(job, i == 0 ? model : job->in[i], model),
+                    axis - entry_axis, before);
+    return nz_from_parts(job, model->pattern, values);
 }
 
 static const nz_tensor *concat_sparse(nz_job *job)

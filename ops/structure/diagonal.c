@@ -1,4 +1,5 @@
 /* eye, diagonal and set_diagonal. */
+#include "ops/binary/match.h"
 #include "ops/structure/pieces.h"
 
 #include <string.h>
@@ -174,7 +175,19 @@ static const nz_tensor *set_dense(nz_job *job)
 
 static const nz_tensor *set_sparse(nz_job *job)
 {
-    return nz_job_refuse(job, "LATER");
+    const nz_tensor *x = job->in[0];
+    diagonal d = diagonal_of(job);
+    nz_plan_key key = {"diagonal", &d.line, sizeof d.line};
+    /* Keeping the diagonal's pattern lets its union with x be kept too. */
+    nz_pattern *pattern = nz_job_find(job, nz_plans_of(x->pattern), key);
+    if (!pattern && (pattern = diagonal_pattern(job, x->rank, x->shape, d.line)))
+        nz_pattern_keep_derived(x->pattern, key, pattern, pattern);
+    const nz_tensor *values = nz_job_dense(job, x->dtype, d.rank, d.shape);
+    if (!values)
+        return NULL;
+    spread_values(job, &d, nz_data(values), values->strides);
+    return nz_overlay(job, x,
+                      nz_job_tensor(job, x->dtype, x->rank, x->shape, values->buffer, pattern));
 }
 
 const nz_op nz_op_set_diagonal = {

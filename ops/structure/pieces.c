@@ -66,7 +66,7 @@ void nz_total_runs(nz_job *job, nz_entry_runs *runs)
         runs->total = nz_job_count(job, runs->offsets + runs->count);
 }
 
-void nz_copy_offsets(nz_job *job, int64_t *out, const int64_t *in, int64_t count)
+void nz_copy_integers(nz_job *job, int64_t *out, const int64_t *in, int64_t count)
 {
     int64_t step = 1;
     NZ_LAUNCH(job, copy, out, in, nz_walk_of(1, &count, &step, &step), sizeof *out);
@@ -79,7 +79,7 @@ const nz_tensor *nz_rows_from_runs(nz_job *job, const nz_tensor *x, const int64_
     const nz_tensor *out = nz_new_entries(job, x, x->pattern->index_dtype, shape, runs.total);
     if (!out)
         return NULL;
-    nz_copy_offsets(job, out->pattern->offsets->data, runs.offsets, runs.count + 1);
+    nz_copy_integers(job, out->pattern->offsets->data, runs.offsets, runs.count + 1);
     NZ_LAUNCH(job, move_runs, nz_pattern_coords(out->pattern), nz_pattern_coords(x->pattern),
               nz_data(out), nz_data(x), nz_entry_bytes(x), runs, .shift = {shift});
     out->pattern->sorted = x->pattern->sorted;

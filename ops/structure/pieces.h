@@ -30,8 +30,7 @@ void nz_total_runs(nz_job *job, nz_entry_runs *runs);
 const nz_tensor *nz_rows_from_runs(nz_job *job, const nz_tensor *x, const int64_t *shape,
                                    nz_entry_runs runs, int64_t shift);
 
-/* Copies `count` offsets. */
-void nz_copy_offsets(nz_job *job, int64_t *out, const int64_t *in, int64_t count);
+void nz_copy_integers(nz_job *job, int64_t *out, const int64_t *in, int64_t count);
 
 /* Sets every stored value of `out` to the one element of `item`, which has its dtype. */
 const nz_tensor *nz_fill_with(nz_job *job, const nz_tensor *out, const nz_tensor *item);

@@ -155,6 +155,9 @@ static void concat(trial *t)
         shuffle(part->order, one_in(2) ? entry_count(part) : 0);
     }
     model *y = result(t, t->layouts[0], t->dtype, with_axis(f, axis, total));
+    /* A lone part shares its pattern with itself, so that pattern is kept. */
+    if (count == 1 && y->layout != NZ_DENSE && axis >= f.sparse_rank)
+        y->order = t->in[0]->order;
     for (int i = 0; i < count; offset += t->in[i++]->form.sizes[axis])
         place_part(t->in[i], axis, offset, y);
 }

@@ -1,4 +1,4 @@
-/* Kernels that go between elements and lists of where they are. */
+/* Checks an index, and takes the rows that it lists. */
 #include "kernels/cpu/entries.h"
 #include "kernels/sparse/pick.h"
 
@@ -47,40 +47,4 @@ void nz_cpu_take_rows(const nz_stream *stream, const void *args)
     const nz_take_rows_args *a = args;
     nz_parallel_for(stream, a->outer * a->count, nz_grain_of_bytes(a->row_bytes + 8), take_range,
                     a);
-}
-
-static void locate(const nz_list_coords_args *a, int64_t position, int64_t *coords)
-{
-    for (int axis = a->rank - 1; axis >= a->entries.rank; axis--) {
-        coords[axis] = position % a->shape[axis];
-        position /= a->shape[axis];
-    }
-    for (int axis = 0; axis < a->entries.rank; axis++)
-        coords[axis] = nz_index_at(a->entries.axes[axis], position);
-}
-
-/* Divides only on reaching another line of the last axis. */
-static void list_range(const void *args, nz_range range)
-{
-    const nz_list_coords_args *a = args;
-    int rank = a->rank, last = rank - 1;
-    int64_t line_start = 0, line_end = 0;
-    for (int64_t i = range.begin; i < range.end; i++) {
-        int64_t *coords = a->out + i * rank, position = a->positions[i];
-        if (position >= line_end) {
-            locate(a, position, coords);
-            line_start = position - coords[last];
-            line_end = a->entries.rank < rank ? line_start + a->shape[last] : 0;
-            continue;
-        }
-        for (int axis = 0; axis < rank; axis++)
-            coords[axis] = axis < last ? coords[axis - rank] : position - line_start;
-    }
-}
-
-void nz_cpu_list_coords(const nz_stream *stream, const void *args)
-{
-    const nz_list_coords_args *a = args;
-    if (a->rank > 0)
-        nz_parallel_for(stream, a->count, nz_grain_of_bytes(8L * (a->rank + 1)), list_range, a);
 }
