@@ -14,7 +14,7 @@ from library import nz
 
 # On import, PyG 2.8 passes two pooling classes to torch.jit.script, which PyTorch 2.16 lacks.
 vars(torch.jit).setdefault("script", lambda code: code)
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv  # noqa: E402
 
 HEADS = 8
 

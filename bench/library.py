@@ -21,12 +21,14 @@ BOOL, INT, REAL, TEXT, INTS, REALS = range(6)
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 BUILD = Path(os.environ.get("NZ_BUILD", Path(__file__).parent.parent / "build" / "release"))
-lib = c.CDLL(str(BUILD / "lib" / "libnzrt.so"))
+# A PyDLL keeps the interpreter's lock, which makes each call cheaper.
+lib = c.PyDLL(str(BUILD / "lib" / "libnzrt.so"))
 lib.nz_last_error.restype = lib.nz_dtype_name.restype = lib.nz_layout_name.restype = c.c_char_p
 lib.nz_tensor_shape.restype = c.POINTER(c.c_int64)
 lib.nz_tensor_data.restype = lib.nz_tensor_indices.restype = c.c_void_p
 lib.nz_tensor_offsets.restype = c.c_void_p
 lib.nz_tensor_nnz.restype = c.c_int64
+release = lib.nz_tensor_release
 
 
 def check(status: int) -> None:
@@ -46,7 +48,7 @@ class Tensor:
         self.borrowed = borrowed
 
     def __del__(self) -> None:
-        lib.nz_tensor_release(self.handle)
+        release(self.handle)
 
     def value(self) -> Value:
         return value_of(self.handle)
@@ -154,28 +156,30 @@ class OpCall:
         self.makers = [None if x is None else maker(x) for x in inputs]
         self.handles = (c.c_void_p * len(inputs))()
         self.attrs = [attr(*item) for item in attrs.items()]
-        settings = (Attr * len(attrs))(*self.attrs), len(attrs)
-        operands = op.encode(), self.handles, len(inputs)
+        settings = (Attr * len(attrs))(*self.attrs)
+        arguments: list[object] = [c.c_char_p.from_param(op.encode())]
+        for array in (self.handles, settings, self.outputs):
+            arguments += c.byref(array), c.c_int.from_param(len(array))
         self.call = functools.partial(
-            lib.nz_op_call, context, *operands, *settings, self.outputs, results
+            lib.nz_op_call, c.c_void_p.from_param(context.value), *arguments
         )
         self.renew()
 
     def __del__(self) -> None:
         for result in self.results:
-            lib.nz_tensor_release(result)
+            release(result)
 
     def renew(self) -> None:
         """Builds the inputs again, so that the next run finds no plan."""
         for result in self.results:
-            lib.nz_tensor_release(result)
+            release(result)
             result.value = None
         self.inputs = [make() if make else None for make in self.makers]
         self.handles[:] = [x.handle if x else None for x in self.inputs]
 
     def run(self) -> None:
         for result in self.results:
-            lib.nz_tensor_release(result)
+            release(result)
         if status := self.call():
             check(status)
 
