@@ -4,7 +4,7 @@
  * `test_walk NAME...` runs only those ops, on the same numbers. With NZ_WALK_TRACE set, each trial
  * is printed before it runs. NZ_WALK_SEED=N draws other trials. */
 #include "tests/walk/checks.h"
-#include "tests/walk/tensors.h"
+#include "tests/walk/text.h"
 
 #include <json.h>
 #include <stdio.h>
@@ -12,11 +12,6 @@
 #include <string.h>
 
 enum { MAX_REPORTS = 4, MAX_TRIES = 20 };
-
-static const char *const edge_names[EDGES] = {
-    "plain",        "no entries", "empty rows",     "huge row",      "unsorted and repeated",
-    "stored zeros", "not finite", "extreme values", "vector widths", "zero length",
-    "strided",      "long axes",  "threaded",       "lopsided"};
 
 /* The walk through one op. */
 typedef struct walk {
@@ -54,37 +49,6 @@ static const op_case *find_case(const char *name)
             if (strcmp(c->op, name) == 0)
                 return c;
     return NULL;
-}
-
-static void print_attr(const nz_attr *attr)
-{
-    bool is_list = attr->kind == NZ_ATTR_INTS || attr->kind == NZ_ATTR_REALS;
-    bool is_real = attr->kind == NZ_ATTR_REAL || attr->kind == NZ_ATTR_REALS;
-    print_error(" %s=%s", attr->name, attr->kind == NZ_ATTR_TEXT ? attr->text : is_list ? "[" : "");
-    for (int i = 0; i < attr->count && attr->kind != NZ_ATTR_TEXT; i++)
-        print_error("%s%.12g", i ? ", " : "", is_real ? attr->reals[i] : (double)attr->ints[i]);
-    print_error("%s", is_list ? "]" : "");
-}
-
-static void print_trial(const trial *t)
-{
-    print_error("%s, %s, edge: %s;", t->of->op, nz_dtype_name(t->dtype), edge_names[t->edge]);
-    for (int i = 0; i < t->attr_count; i++)
-        print_attr(&t->attrs[i]);
-    for (int i = 0; i < t->input_count; i++) {
-        const model *x = t->in[i];
-        print_error("\n    input %d: %s", i, x ? nz_layout_name(x->layout) : "absent");
-        if (x)
-            print_error(" %s %s", nz_dtype_name(x->dtype),
-                        list_of(x->form.rank, x->form.sizes).text);
-        if (x && x->stretch > 1)
-            print_error(" stretched by %ld", (long)x->stretch);
-        if (x && x->layout != NZ_DENSE)
-            print_error(", %d sparse axes, %ld entries, %s indices%s", x->form.sparse_rank,
-                        (long)entry_count(x), nz_dtype_name(x->index_dtype),
-                        x->shares_pattern ? ", the pattern of input 0" : "");
-    }
-    print_error("\n");
 }
 
 /* A trial's numbers depend on nothing but its op, layouts, dtype, edge, round and seed. */
@@ -143,9 +107,11 @@ static const char *check_trial(walk *w, int round, int64_t *compared)
     if (fault || t->refusal)
         return fault;
     note_attrs(w);
-    if (t->edge == PLAIN && round == 0)
-        return check_each_input_is_checked(t, &w->inputs);
-    return t->edge == UNSORTED_AND_REPEATED && round % 2 ? check_out_of_memory(t) : NULL;
+    if (t->edge == PLAIN)
+        return round == 0 ? check_each_input_is_checked(t, &w->inputs) : check_in_program(t);
+    if (t->edge == UNSORTED_AND_REPEATED)
+        return round % 2 ? check_out_of_memory(t) : check_in_program(t);
+    return NULL;
 }
 
 /* Stops at the first fault. */

@@ -1,10 +1,12 @@
 #include "tests/walk/checks.h"
 
 #include "tests/walk/tensors.h"
+#include "tests/walk/text.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Ample, unless an op's memory grows with the length of a sparse axis. */
@@ -38,13 +40,14 @@ int close_contexts(void **state)
     return 0;
 }
 
+/* A program has up to four outputs for each result. */
 typedef struct tensors {
-    nz_tensor *items[MAX_INPUTS];
+    nz_tensor *items[4 * MAX_RESULTS];
 } tensors;
 
 static void release(tensors *list)
 {
-    for (int i = 0; i < MAX_INPUTS; i++)
+    for (int i = 0; i < COUNT_OF(list->items); i++)
         nz_tensor_release(list->items[i]);
     *list = (tensors){0};
 }
@@ -164,6 +167,30 @@ const char *check_results(const trial *t, int64_t *compared)
         fault = fault ? fault : leak_in(threaded[isa]);
     }
     return fault;
+}
+
+const char *check_in_program(const trial *t)
+{
+    tensors in = inputs_of(serial[0], t), present = {0}, out = {0};
+    int count = 0;
+    for (int i = 0; i < t->input_count; i++)
+        if (in.items[i])
+            present.items[count++] = in.items[i];
+    char *text = program_of(t);
+    nz_program *program;
+    nz_status status =
+        nz_program_load_memory(serial[0], NZ_PROGRAM_TEXT, text, strlen(text), NULL, &program);
+    if (status == NZ_OK)
+        status = nz_program_run(program, present.items, count, out.items,
+                                nz_program_output_count(program));
+    int64_t compared = 0;
+    const char *fault = status == NZ_OK ? against_reference(t, &out, &compared) : nz_last_error();
+    fault = fault ? words("%s, in the program\n%s", fault, text) : NULL;
+    nz_program_release(program);
+    free(text);
+    release(&in);
+    release(&out);
+    return fault ? fault : leak_in(serial[0]);
 }
 
 static const char *name_of(const input_names *names, int position)

@@ -12,6 +12,9 @@ int close_contexts(void **state);
  * repeated with its plans cached and fewer results wanted, and, if it is large, on 3 threads. */
 const char *check_results(const trial *t, int64_t *compared);
 
+/* The call gives the same results as a line of a program, where types are inferred ahead. */
+const char *check_in_program(const trial *t);
+
 /* The op's inputs, by name. The last name serves the rest of a list. */
 typedef struct input_names {
     const char *items[MAX_INPUTS];

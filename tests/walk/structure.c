@@ -142,6 +142,7 @@ static void concat(trial *t)
     int axis = draw_axis(t, 0, f.rank), count = (int)random_in(1, is_large(t) ? 2 : 4);
     bool mixed = (f.rank == 2 || f.rank == 3) && f.sparse_rank == f.rank;
     int64_t total = 0, offset = 0;
+    t->takes_list = true;
     for (int i = 0; i < count; i++) {
         if (i > 0)
             t->layouts[i] = mixed && one_in(4) ? NZ_COO + NZ_CSR - t->layouts[0] : t->layouts[0];

@@ -56,10 +56,11 @@ struct trial {
     nz_dtype dtype, index_dtype;
     edge edge;
 
-    /* A case may set these before it draws inputs. */
+    /* A case may set these; the first two before it draws inputs. */
     bool whole_range; /* EXTREME_VALUES may span the dtype's range, since nothing is summed */
     bool only_finite;
-    bool stretches; /* if all inputs are COO, spreading their coordinates spreads the result's */
+    bool takes_list; /* the inputs are one list */
+    bool stretches;  /* if all inputs are COO, spreading their coordinates spreads the result's */
 
     model *in[MAX_INPUTS], *out[MAX_RESULTS];
     nz_attr attrs[MAX_ATTRS];
