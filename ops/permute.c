@@ -23,16 +23,11 @@ static nz_coords permuted(nz_coords source, const nz_form *form)
     return coords;
 }
 
-/* The axes by which entries are counted. For CSR, the counts are then those of the rows. */
-static int key_axes(const nz_pattern *from, const nz_form *form)
-{
-    return form->layout == NZ_CSR ? from->rank - 1 : nz_axes_to_sort(form, from->rank);
-}
-
+/* Entries are counted by every axis but the last. For CSR, the groups are then the rows. */
 static int64_t group_count(const nz_pattern *from, const nz_form *form)
 {
     int64_t groups = 1;
-    for (int axis = 0; axis < key_axes(from, form); axis++)
+    for (int axis = 0; axis < from->rank - 1; axis++)
         groups = nz_times(groups, from->shape[form->perm[axis]]);
     return groups;
 }
@@ -40,11 +35,12 @@ static int64_t group_count(const nz_pattern *from, const nz_form *form)
 bool nz_permutes_by_counting(const nz_pattern *from, const nz_form *form)
 {
     int last = from->rank - 1;
+    int64_t groups = group_count(from, form);
     /* Only the columns of CSR can be out of order, which does not matter if they are keys. */
-    bool ordered = from->sorted || (from->layout == NZ_CSR && form->perm[last] != last &&
-                                    key_axes(from, form) == last);
-    return ordered && nz_axes_to_sort(form, from->rank) > 0 && from->nnz <= UINT32_MAX &&
-           (form->layout == NZ_CSR || group_count(from, form) <= COUNTERS_PER_ENTRY * from->nnz);
+    bool ordered = from->sorted || (from->layout == NZ_CSR && form->perm[last] != last);
+    return ordered && nz_axes_to_sort(form, from->rank) > 0 &&
+           nz_max(from->nnz, groups) <= UINT32_MAX &&
+           (form->layout == NZ_CSR || groups <= COUNTERS_PER_ENTRY * from->nnz);
 }
 
 static nz_index_array keys_of(nz_job *job, nz_coords coords, int rank)
@@ -68,32 +64,30 @@ static nz_cargo cargo_of(nz_job *job, nz_index_array out, nz_coords axis)
 }
 
 void nz_permute_by_counting(nz_job *job, const nz_pattern *to, const nz_pattern *from,
-                            const nz_form *form, nz_cargo cargo)
+                            const nz_form *form, nz_cargo items)
 {
-    int keys = key_axes(from, form);
-    bool is_csr_matrix = from->layout == NZ_CSR && from->rank == 2;
-    nz_coords coords =
-        is_csr_matrix ? nz_pattern_coords(from) : permuted(nz_entry_coords(job, from), form);
-    nz_group_entries_args a = {.keys = keys_of(job, coords, keys),
-                               .count = from->nnz,
+    int last = from->rank - 1;
+    nz_coords stored = nz_pattern_coords(to);
+    nz_group_entries_args a = {.count = from->nnz,
                                .groups = group_count(from, form),
-                               .cargo_count = 1,
-                               .cargo = {cargo}};
+                               .indices = {stored.axes[stored.rank - 1]},
+                               .items = items};
+    if (from->layout == NZ_CSR && from->rank == 2) {
+        a.keys = nz_pattern_coords(from).axes[0];
+        a.row_offsets = from->offsets->data;
+        a.rows = from->shape[0];
+    } else {
+        nz_coords coords = permuted(nz_entry_coords(job, from), form);
+        a.keys = keys_of(job, coords, last);
+        a.indices = cargo_of(job, a.indices.out, nz_axis_of(coords, last));
+    }
     a.blocks = nz_min(a.count / BLOCK_ENTRIES, COUNTERS_PER_ENTRY * a.count / nz_max(a.groups, 1));
     a.blocks = nz_max(nz_min(a.blocks, job->stream->threads), 1);
-    a.cursors = nz_job_scratch(job, a.groups, a.blocks * (int64_t)sizeof *a.cursors);
-    a.offsets = to && to->offsets ? to->offsets->data
-                                  : nz_job_scratch(job, nz_plus(a.groups, 1), sizeof *a.offsets);
-    nz_coords stored = to ? nz_pattern_coords(to) : (nz_coords){0};
-    for (int axis = keys; to && axis < from->rank; axis++) {
-        nz_index_array out = stored.axes[to->offsets ? 0 : axis];
-        a.cargo[a.cargo_count++] = is_csr_matrix
-                                       ? (nz_cargo){out, NULL, from->offsets->data, from->shape[0]}
-                                       : cargo_of(job, out, nz_axis_of(coords, axis));
-    }
+    a.cursors = nz_job_scratch(job, a.groups * a.blocks, sizeof *a.cursors);
+    a.offsets = to->offsets ? to->offsets->data : nz_job_scratch(job, a.groups + 1, sizeof *a.offsets);
     nz_job_launch(job, job->stream->device->kernels->group_entries, &a, sizeof a);
-    stored.rank = keys;
-    if (to && to->layout == NZ_COO)
+    stored.rank = last;
+    if (to->layout == NZ_COO)
         NZ_LAUNCH(job, expand_rows, stored, a.offsets);
 }
 

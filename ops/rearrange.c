@@ -84,19 +84,20 @@ static nz_plan_key unordered_key(const nz_form *form)
 
 static const nz_arrangement *plan_permuted(nz_job *job, const nz_pattern *from, const nz_form *form)
 {
-    const nz_arrangement *known = nz_job_find(job, nz_plans_of(from), unordered_key(form));
-    nz_pattern *to = known ? known->pattern : new_pattern(job, from, form);
+    nz_pattern *to = new_pattern(job, from, form);
     if (!to)
         return NULL;
     nz_buffer *order = NULL;
     if (nz_permutes_by_counting(from, form)) {
         order = nz_job_buffer(job, from->nnz, sizeof(int64_t));
-        nz_permute_by_counting(job, known ? NULL : to, from, form,
+        nz_permute_by_counting(job, to, from, form,
                                (nz_cargo){{nz_buffer_data(order), true}});
     } else {
         order = nz_permute_by_sorting(job, to, from, form);
     }
-    return nz_keep_arrangement(job, from, form_key(form), to, order, NULL);
+    /* The pattern that a first call gave may have plans of its own by now. */
+    const nz_arrangement *first = nz_job_find(job, nz_plans_of(from), unordered_key(form));
+    return nz_keep_arrangement(job, from, form_key(form), first ? first->pattern : to, order, NULL);
 }
 
 static const nz_arrangement *plan_for(nz_job *job, const nz_pattern *from, nz_form form)

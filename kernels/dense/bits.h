@@ -2,12 +2,13 @@
 #ifndef NZ_KERNELS_DENSE_BITS_H
 #define NZ_KERNELS_DENSE_BITS_H
 
+#include "kernels/dense/functions.h"
 #include "sparse/coords.h"
 
 #define NZ_BITS_KERNELS(X)                                                                         \
     X(SIMD, test_items)                                                                            \
     X(SIMD, compact)                                                                               \
-    X(SIMD, spread) X(SIMD, rank_items) X(SIMD, rank_bounds) X(SIMD, locate_members)
+    X(SIMD, spread) X(SIMD, map_layers) X(SIMD, rank_items) X(SIMD, rank_bounds) X(SIMD, locate_members)
 
 enum { NZ_WORD_BITS = 64 };
 
@@ -54,6 +55,14 @@ typedef struct nz_spread_args {
     nz_layer top, under;
     int64_t item_size;
 } nz_spread_args;
+
+/* out = function(each layer, spread), in one pass. */
+typedef struct nz_map_layers_args {
+    void *out;
+    nz_function function;
+    nz_dtype dtype;
+    nz_layer layers[2];
+} nz_map_layers_args;
 
 /* out[i] is the rank of i if that is a member, and otherwise -1. */
 typedef struct nz_rank_items_args {

@@ -61,19 +61,19 @@ static inline int64_t nz_sort_workspace(int64_t count)
 /* An array of items of 4 or 8 bytes that moves with the entries. */
 typedef struct nz_cargo {
     nz_index_array out;
-    const void *in; /* NULL: each entry's row if there are row offsets, or else its number */
-    const int64_t *row_offsets;
-    int64_t rows;
+    const void *in;
 } nz_cargo;
 
-/* A stable counting sort of fewer than 2^32 entries, by keys below `groups`. */
+/* A stable counting sort of entries by keys below `groups`. Both counts are below 2^32. */
 typedef struct nz_group_entries_args {
     int64_t *offsets;  /* of the groups, as those of CSR rows */
     uint32_t *cursors; /* workspace [blocks, groups] */
     nz_index_array keys;
     int64_t count, groups, blocks;
-    int cargo_count;
-    nz_cargo cargo[NZ_MAX_RANK + 1];
+    nz_cargo indices; /* without `in`, the row of each entry */
+    nz_cargo items;   /* without `in`, the number of each entry, as int64 */
+    const int64_t *row_offsets;
+    int64_t rows;
 } nz_group_entries_args;
 
 /* marks[i] tells whether entry order[i] differs from entry order[i - 1]. */

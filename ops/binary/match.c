@@ -171,20 +171,15 @@ static pair pair_up(nz_job *job, nz_overlap overlap, const nz_tensor *x, const n
         {x, y}, {plan->sides[LEFT], plan->sides[RIGHT]}, plan->pattern ? plan->pattern : whole};
 }
 
-/* The rows of x that the result's entries take. Single values are moved into line, which is quicker
- * than picking them. */
+/* The rows of x that the result's entries take. Single values are compacted by whole vectors, which
+ * is quicker than picking them from a list. */
 static nz_picked rows_for(nz_job *job, nz_overlap overlap, const nz_tensor *x, nz_subset side)
 {
-    int64_t count = overlap == NZ_UNION ? side.bits.count : side.size, size = nz_entry_bytes(x);
+    int64_t count = overlap == NZ_UNION ? side.bits.count : side.size;
     if (nz_subset_is_whole(side))
         return (nz_picked){nz_data(x)};
     if (nz_entry_width(x) == 1 && overlap == NZ_INTERSECTION)
-        return (nz_picked){nz_buffer_data(nz_compact(job, x->buffer, size, side))};
-    if (nz_entry_width(x) == 1) {
-        void *values = nz_job_scratch(job, count, size);
-        NZ_LAUNCH(job, spread, values, {nz_data(x), side.bits}, .item_size = size);
-        return (nz_picked){values};
-    }
+        return (nz_picked){nz_buffer_data(nz_compact(job, x->buffer, nz_entry_bytes(x), side))};
     int64_t *picks = nz_job_scratch(job, count, sizeof *picks);
     if (overlap == NZ_UNION)
         NZ_LAUNCH(job, rank_items, picks, side.bits);
@@ -202,6 +197,11 @@ const nz_tensor *nz_combine_sparse(nz_job *job, nz_function function, nz_overlap
     nz_dtype dtype = nz_function_result(function, x->dtype);
     int64_t nnz = p.pattern->nnz, width = nz_entry_width(x);
     nz_buffer *values = nz_job_buffer(job, nz_times(nnz, width), nz_dtype_size(dtype));
+    if (overlap == NZ_UNION && width == 1 && p.sides[LEFT].buffer)
+        NZ_LAUNCH(job, map_layers, nz_buffer_data(values), function, x->dtype,
+                  {{nz_data(p.operands[LEFT]), p.sides[LEFT].bits},
+                   {nz_data(p.operands[RIGHT]), p.sides[RIGHT].bits}});
+    else
     nz_map_rows(job, function, x->dtype, nz_buffer_data(values),
                 rows_for(job, overlap, p.operands[LEFT], p.sides[LEFT]),
                 rows_for(job, overlap, p.operands[RIGHT], p.sides[RIGHT]), nnz, width);

@@ -2,14 +2,16 @@
  * members and the arrays have room for that, and otherwise one member after another. */
 #include "kernels/dense/bits.h"
 #include "kernels/cpu/keys.h"
+#include "kernels/dense/map.h"
 
 NZ_BITS_KERNELS(NZ_DECLARE_KERNEL)
+NZ_MAP_KERNELS(NZ_DECLARE_KERNEL)
 
 /* As NZ_WITH_ITEM_SIZE, with single bytes too. */
 #define WITH_SIZE(size, body, ...)                                                                 \
     ((size) == 1 ? body(__VA_ARGS__, 1) : NZ_WITH_ITEM_SIZE(size, body, __VA_ARGS__))
 
-enum { FEW_MEMBERS = 3 };
+enum { FEW_MEMBERS = 3, TILE_BYTES = 8192 };
 
 static void for_words(const nz_stream *stream, nz_bits bits, int64_t item_bytes, nz_range_body body,
                       const void *args)
@@ -174,10 +176,10 @@ NZ_INLINE void lay_members(char *out, nz_layer layer, int64_t w, int64_t size)
         memcpy(out + __builtin_ctzll(word) * size, in, size);
 }
 
-NZ_INLINE void spread_sized(nz_spread_args a, nz_range words, int64_t size)
+NZ_INLINE void spread_sized(char *first, nz_spread_args a, nz_range words, int64_t size)
 {
     for (int64_t w = words.begin; w < words.end; w++) {
-        char *out = (char *)a.out + w * NZ_WORD_BITS * size;
+        char *out = first + (w - words.begin) * NZ_WORD_BITS * size;
 #ifdef NZ_KEY_LANES
         if (HAS_VECTORS(size) && has_slack(a.top, w) && (!a.under.items || has_slack(a.under, w))) {
             spread_vectors(&a, out, w, size);
@@ -191,16 +193,59 @@ NZ_INLINE void spread_sized(nz_spread_args a, nz_range words, int64_t size)
     }
 }
 
+static void spread_words(char *out, const nz_spread_args *args, nz_range words)
+{
+    WITH_SIZE(args->item_size, spread_sized, out, *args, words);
+}
+
 static void spread_range(const void *args, nz_range words)
 {
     const nz_spread_args *a = args;
-    WITH_SIZE(a->item_size, spread_sized, *a, words);
+    spread_words((char *)a->out + words.begin * NZ_WORD_BITS * a->item_size, a, words);
 }
 
 void NZ_FOR_ISA(spread)(const nz_stream *stream, const void *args)
 {
     const nz_spread_args *a = args;
     for_words(stream, a->top.bits, a->item_size, spread_range, a);
+}
+
+typedef struct mapping {
+    const nz_map_layers_args *args;
+    nz_stream one_thread;
+    int64_t count, tile; /* in items; a tile is whole words */
+} mapping;
+
+static void map_tiles(const void *args, nz_range tiles)
+{
+    const mapping *m = args;
+    const nz_map_layers_args *a = m->args;
+    _Alignas(NZ_VECTOR_BYTES) char spread[2][TILE_BYTES];
+    nz_map_args map = {a->function, .out_dtype = nz_function_result(a->function, a->dtype),
+                       .dtype = a->dtype, .rank = 1};
+    int size = nz_dtype_size(a->dtype), out_size = nz_dtype_size(map.out_dtype);
+    for (int64_t first = tiles.begin * m->tile; first < tiles.end * m->tile; first += m->tile) {
+        map.out = (char *)a->out + first * out_size;
+        map.shape[0] = nz_min(m->tile, m->count - first);
+        nz_range words = {first / NZ_WORD_BITS, nz_divide_up(first + map.shape[0], NZ_WORD_BITS)};
+        for (int i = 0; i < 2; i++) {
+            nz_layer layer = a->layers[i];
+            int64_t rank = layer.bits.ranks[words.begin];
+            bool whole = layer.bits.ranks[words.end] - rank == map.shape[0];
+            if (!whole)
+                spread_words(spread[i], &(nz_spread_args){.top = layer, .item_size = size}, words);
+            map.operands[i].values = whole ? (const char *)layer.items + rank * size : spread[i];
+            map.operands[i].strides[0] = 1;
+        }
+        NZ_FOR_ISA(map)(&m->one_thread, &map);
+    }
+}
+
+void NZ_FOR_ISA(map_layers)(const nz_stream *stream, const void *args)
+{
+    const nz_map_layers_args *a = args;
+    mapping m = {a, {stream->device, 1}, a->layers[0].bits.count, TILE_BYTES / nz_dtype_size(a->dtype)};
+    nz_parallel_for(stream, nz_divide_up(m.count, m.tile), nz_grain_of_bytes(TILE_BYTES), map_tiles, &m);
 }
 
 static void rank_items_range(const void *args, nz_range words)

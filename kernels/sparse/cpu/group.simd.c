@@ -5,7 +5,10 @@
 
 NZ_PATTERN_KERNELS(NZ_DECLARE_KERNEL)
 
-enum { MAX_PARTS = 64, PART_CURSORS = 1 << 13, CHUNK = 256, AHEAD = 32 };
+enum { MAX_PARTS = 64, PART_CURSORS = 1 << 13, CHUNK = 256 };
+
+/* A block of so many entries writes more than the cache holds, and looks ahead if they scatter. */
+enum { LARGE_BLOCK = 1 << 17, AHEAD = 24 };
 
 typedef struct grouping {
     const nz_group_entries_args *args;
@@ -67,58 +70,87 @@ static void set_cursors(const void *args, nz_range parts)
     }
 }
 
-NZ_INLINE void claim_places(uint32_t *restrict places, uint32_t *restrict cursors,
-                            nz_index_array keys, int64_t count)
-{
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i++)
-        places[i] = cursors[nz_index_at(keys, i)]++;
-}
+/* A chunk of entries, with keys of 32 bits. */
+typedef struct chunk {
+    const uint32_t *keys;
+    const char *indices, *items;
+    int64_t count;
+} chunk;
 
-/* Fetching ahead overlaps the misses, which stores alone would wait for one by one. */
-NZ_INLINE void move_items(char *restrict out, const char *in, const uint32_t *places, int64_t count,
-                          int64_t size)
+NZ_INLINE void move_sized(const nz_group_entries_args *a, uint32_t *restrict cursors, chunk c,
+                          bool looks_ahead, int64_t index_size, int64_t item_size)
 {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i++) {
-        __builtin_prefetch(out + places[i + AHEAD] * size, 1);
-        memcpy(out + places[i] * size, in + i * size, size);
+    char *restrict indices = a->indices.out.data, *restrict items = a->items.out.data;
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < c.count; i++) {
+        if (looks_ahead) {
+            uint32_t later = cursors[c.keys[i + AHEAD]];
+            __builtin_prefetch(indices + later * index_size, 1);
+            __builtin_prefetch(items + later * item_size, 1);
+        }
+        uint32_t place = cursors[c.keys[i]]++;
+        memcpy(indices + place * index_size, c.indices + i * index_size, index_size);
+        memcpy(items + place * item_size, c.items + i * item_size, item_size);
     }
 }
 
-static void move_cargo(const nz_cargo *cargo, nz_row_cursor *rows, const uint32_t *places,
-                       nz_range entries)
+NZ_INLINE void move_chunk(const nz_group_entries_args *a, uint32_t *cursors, chunk c, bool looks_ahead)
 {
-    int64_t count = entries.end - entries.begin, room[CHUNK];
-    nz_index_array items = {room, cargo->out.wide};
-    if (cargo->in)
-        items = nz_index_from((nz_index_array){(void *)cargo->in, items.wide}, entries.begin);
-    else if (cargo->row_offsets)
-        nz_fill_rows(items, rows, entries);
+    if (a->indices.out.wide && a->items.out.wide)
+        move_sized(a, cursors, c, looks_ahead, 8, 8);
+    else if (a->indices.out.wide)
+        move_sized(a, cursors, c, looks_ahead, 8, 4);
+    else if (a->items.out.wide)
+        move_sized(a, cursors, c, looks_ahead, 4, 8);
     else
-        for (int64_t i = 0; i < count; i++)
-            nz_index_set(items, i, entries.begin + i);
-    if (items.wide)
-        move_items(cargo->out.data, items.data, places, count, 8);
-    else
-        move_items(cargo->out.data, items.data, places, count, 4);
+        move_sized(a, cursors, c, looks_ahead, 4, 4);
+}
+
+/* Whether neighbouring entries go far apart, as in a graph and unlike in a mesh. It counts the
+ * different stretches of keys in a sample from the middle. */
+static bool scatters(nz_index_array keys, nz_range entries)
+{
+    enum { SAMPLE = 1024, STRETCH = 16 };
+    bool seen[2 * SAMPLE] = {false};
+    int64_t different = 0, middle = entries.begin + (entries.end - entries.begin) / 2;
+    for (int64_t i = middle; i < middle + SAMPLE; i++) {
+        bool *mark = &seen[nz_index_at(keys, i) / STRETCH % NZ_COUNT_OF(seen)];
+        different += !*mark;
+        *mark = true;
+    }
+    return different > SAMPLE / 8;
+}
+
+static const char *cargo_from(nz_cargo cargo, int64_t first, const void *otherwise)
+{
+    return cargo.in ? (const char *)cargo.in + first * (cargo.out.wide ? 8 : 4) : otherwise;
 }
 
 static void move_block(const nz_group_entries_args *a, int64_t block)
 {
     nz_range range = nz_part_of(a->count, a->blocks, block);
-    uint32_t places[CHUNK + AHEAD] = {0};
-    nz_row_cursor rows = {0};
-    for (int i = 0; i < a->cargo_count && range.begin < range.end; i++)
-        if (a->cargo[i].row_offsets)
-            rows = nz_row_cursor_at(a->cargo[i].row_offsets,
-                                    &(nz_coords){1, a->count, {a->cargo[i].rows}}, 0, range.begin);
+    uint32_t *cursors = a->cursors + block * a->groups, keys[CHUNK + AHEAD] = {0};
+    int64_t rows[CHUNK], numbers[CHUNK];
+    bool looks_ahead = range.end - range.begin >= LARGE_BLOCK && scatters(a->keys, range);
+    nz_row_cursor row = {0};
+    if (!a->indices.in && range.begin < range.end)
+        row = nz_row_cursor_at(a->row_offsets, &(nz_coords){1, 0, {a->rows}}, 0, range.begin);
     for (int64_t first = range.begin; first < range.end; first += CHUNK) {
-        nz_range entries = {first, nz_min(first + CHUNK, range.end)};
-        claim_places(places, a->cursors + block * a->groups, nz_index_from(a->keys, first),
-                     entries.end - first);
-        for (int i = 0; i < a->cargo_count; i++)
-            move_cargo(&a->cargo[i], &rows, places, entries);
+        nz_index_array from = nz_index_from(a->keys, first);
+        chunk c = {from.wide ? keys : from.data, cargo_from(a->indices, first, rows),
+                   cargo_from(a->items, first, numbers), nz_min(CHUNK, range.end - first)};
+        int64_t readable = nz_min(CHUNK + AHEAD, range.end - first);
+        for (int64_t i = 0; from.wide && i < readable; i++)
+            keys[i] = nz_index_at(from, i);
+        if (!a->indices.in)
+            nz_fill_rows((nz_index_array){rows, a->indices.out.wide}, &row,
+                         (nz_range){first, first + c.count});
+        for (int64_t i = 0; !a->items.in && i < c.count; i++)
+            numbers[i] = first + i;
+        if (looks_ahead && readable == CHUNK + AHEAD)
+            move_chunk(a, cursors, c, true);
+        else
+            move_chunk(a, cursors, c, false);
     }
 }
 

@@ -97,7 +97,13 @@ NZ_INLINE uint8_t *merge_near_keys(uint8_t *sides, stretch x, stretch y, int64_t
         y.at += from_y;
     }
     int64_t rest = x.end - x.at + y.end - y.at;
-    return rest ? merge_step(sides, load_marked(x, base, 0), load_marked(y, base, 1), rest) : sides;
+    if (rest == 0)
+        return sides;
+    nz_keys a = load_marked(x, base, 0), b = load_marked(y, base, 1);
+    if (rest > LANES)
+        return merge_step(sides, a, b, rest);
+    nz_keys all = nz_sort_bitonic(nz_least_keys(a, nz_reverse_keys(b)));
+    return write_sides(sides, all, ~(nz_keys){0}, (1U << rest) - 1, &(unsigned){0});
 }
 
 #else
