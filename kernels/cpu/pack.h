@@ -10,12 +10,14 @@
 #ifdef NZ_REAL_BITS
 typedef nz_vector nz_pack;
 #define NZ_PACK NZ_LANES
+#define NZ_NUMBER_DTYPE NZ_BY_PRECISION(NZ_FLOAT32, NZ_FLOAT64)
 #define NZ_HIGHEST ((nz_number)INFINITY)
 #define NZ_LOWEST (-NZ_HIGHEST)
 #else
 typedef nz_number nz_pack;
 #define NZ_PACK INT64_C(1)
 #define NZ_SIGNED ((nz_number)-1 < 1)
+#define NZ_NUMBER_DTYPE (NZ_SIGNED ? NZ_INT64 : NZ_UINT64)
 #define NZ_HIGHEST ((nz_number)(NZ_SIGNED ? (uint64_t)INT64_MAX : UINT64_MAX))
 #define NZ_LOWEST (~NZ_HIGHEST)
 #endif

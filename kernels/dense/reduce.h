@@ -10,7 +10,8 @@
 #define NZ_REDUCE_KERNELS(X)                                                                       \
     X(ORDERED, reduce_segments)                                                                    \
     X(ORDERED, argmax_segments)                                                                    \
-    X(REAL, softmax_segments) X(ORDERED, top_k) X(ORDERED, sum_cells) X(PORTABLE, mark_cells)      \
+    X(REAL, softmax_segments)                                                                      \
+    X(ORDERED, top_k) X(ORDERED, reduce_cells) X(PORTABLE, mark_cells)                             \
         X(PORTABLE, mark_filled_rows) X(PORTABLE, invert_order)
 
 /* An array [rows, width], cut into `count` segments of whole rows. A kernel treats each column of
@@ -51,7 +52,8 @@ typedef struct nz_reduce_segments_args {
     void *partials;
     nz_segments segments;
     nz_reduction how;
-    int64_t divisor; /* of each floating-point result, or 0 */
+    int64_t divisor;  /* of each floating-point result, or 0 */
+    nz_dtype convert; /* if not 0, `in` has this dtype and there are no starts */
 } nz_reduce_segments_args;
 
 /* As above, for the first row of its segment that has the greatest value. There are no starts. */
@@ -62,7 +64,7 @@ typedef struct nz_argmax_segments_args {
     nz_segments segments;
 } nz_argmax_segments_args;
 
-/* `out` has the shape of `in`. Segments may be empty. */
+/* `out` has the shape of `in`. Segments of width 1 may be empty. */
 typedef struct nz_softmax_segments_args {
     void *out;
     const void *in;
@@ -91,19 +93,26 @@ static inline int64_t nz_top_k_room(int64_t length, int64_t k)
     return nz_min(length, 2 * k);
 }
 
-/* Cuts the entries into `parts`, and adds each part's values [coords.count, width] into its own
- * dense array. `out` is [parts, coords.shape..., width], and is float64 for float32 values. */
-typedef struct nz_sum_cells_args {
+/* Which of `count` cells each entry belongs to. */
+typedef struct nz_cells {
+    int64_t count, entries;
+    nz_index_array at;
+} nz_cells;
+
+/* Cuts the entries into `parts`, and sums each part's values [entries, width] into its own array.
+ * `out` is [parts, cells, width], and is float64 for float32 values. */
+typedef struct nz_reduce_cells_args {
     void *out;
     const void *in;
-    nz_coords coords;
+    nz_cells cells;
     int64_t parts, width;
-} nz_sum_cells_args;
+    bool peaks; /* take maxima instead, which pass over NaN and have the dtype of the values */
+} nz_reduce_cells_args;
 
-/* Sets the mark of each cell of coords.shape that has an entry, and leaves the others. */
+/* Sets the mark of each cell that has an entry, and leaves the others. */
 typedef struct nz_mark_cells_args {
     uint8_t *marks;
-    nz_coords coords;
+    nz_cells cells;
 } nz_mark_cells_args;
 
 /* marks[i] tells whether CSR row i has an entry. */

@@ -1,5 +1,6 @@
 #include "ops/reductions/axes.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -31,17 +32,12 @@ unsigned nz_axes_named(const nz_attr *axis, int rank)
     return axes ? axes : nz_first_axes(rank);
 }
 
-static int64_t product_of(int rank, const int64_t *shape, unsigned axes)
+int64_t nz_product_of_axes(int rank, const int64_t *shape, unsigned axes)
 {
     int64_t count = 1;
     for (int axis = 0; axis < rank; axis++)
         count = nz_times(count, nz_has_axis(axes, axis) ? shape[axis] : 1);
     return count;
-}
-
-int64_t nz_reduced_count(const nz_tensor *x, unsigned axes)
-{
-    return product_of(x->rank, x->shape, axes);
 }
 
 int nz_reduced_shape(int rank, const int64_t *shape, unsigned reduced, unsigned dropped,
@@ -57,6 +53,14 @@ int nz_reduced_shape(int rank, const int64_t *shape, unsigned reduced, unsigned 
 nz_dtype nz_reducing_dtype(nz_dtype dtype)
 {
     return nz_dtype_kind(dtype) == 'c' ? dtype : nz_working_dtype(dtype);
+}
+
+nz_dtype nz_quickest_dtype(nz_dtype dtype, int64_t terms)
+{
+    int bits = (dtype == NZ_BOOL ? 1 : 8 * nz_dtype_size(dtype)) + nz_index_bits(terms);
+    if (nz_dtype_in(dtype, NZ_INEXACT_DTYPES) || bits > DBL_MANT_DIG)
+        return nz_reducing_dtype(dtype);
+    return bits > FLT_MANT_DIG ? NZ_FLOAT64 : NZ_FLOAT32;
 }
 
 nz_dtype nz_part_dtype(nz_dtype dtype)
@@ -77,7 +81,8 @@ static const nz_buffer *reduce_and_divide(nz_job *job, nz_reducer reducer, const
                                     partials ? nz_job_scratch(job, partials, size) : NULL,
                                     segments,
                                     reducer.how,
-                                    divisor};
+                                    divisor,
+                                    reducer.convert};
     nz_job_launch(job, job->stream->device->kernels->reduce_segments[part], &args, sizeof args);
     return out;
 }
@@ -126,8 +131,8 @@ const nz_buffer *nz_reduce_axes(nz_job *job, nz_reducer reducer, const nz_buffer
                                 const int64_t *shape, unsigned axes)
 {
     if (nz_product(rank, shape) == 0)
-        return reduce_nothing(job, reducer, product_of(rank, shape, ~axes));
-    int64_t merged[NZ_MAX_RANK + 1], count = product_of(rank, shape, axes);
+        return reduce_nothing(job, reducer, nz_product_of_axes(rank, shape, ~axes));
+    int64_t merged[NZ_MAX_RANK + 1], count = nz_product_of_axes(rank, shape, axes);
     rank = merge_axes(rank, shape, &axes, merged);
     for (bool done = false; !done;) {
         int longest = 0;
@@ -136,19 +141,23 @@ const nz_buffer *nz_reduce_axes(nz_job *job, nz_reducer reducer, const nz_buffer
                 longest = axis;
         nz_segments segments = nz_segments_along(rank, merged, longest);
         merged[longest] = 1;
-        done = product_of(rank, merged, axes) == 1;
+        done = nz_product_of_axes(rank, merged, axes) == 1;
         values =
             reduce_and_divide(job, reducer, values, segments, done && reducer.mean ? count : 0);
+        reducer.convert = NZ_ANY_DTYPE;
     }
     return values;
 }
 
-const nz_tensor *nz_reduce_dense(nz_job *job, nz_reducer reducer, const nz_tensor *x)
+const nz_tensor *nz_reduce_dense(nz_job *job, const nz_tensor *x, nz_reduction how, bool mean)
 {
     unsigned axes = nz_axes_named(&job->attrs[NZ_AXIS_ATTR], x->rank);
+    int64_t terms = how == NZ_REDUCE_SUM ? nz_product_of_axes(x->rank, x->shape, axes) : 1;
+    nz_dtype dtype = nz_quickest_dtype(x->dtype, terms);
+    nz_reducer reducer = {dtype, how, mean, dtype == x->dtype ? NZ_ANY_DTYPE : x->dtype};
+    const nz_buffer *values = nz_reduce_axes(job, reducer, x->buffer, x->rank, x->shape, axes);
     int64_t shape[NZ_MAX_RANK];
     int rank =
         nz_reduced_shape(x->rank, x->shape, axes, job->type->rank < x->rank ? axes : 0, shape);
-    const nz_buffer *values = nz_reduce_axes(job, reducer, x->buffer, x->rank, x->shape, axes);
-    return nz_job_tensor(job, reducer.dtype, rank, shape, values, NULL);
+    return nz_job_tensor(job, dtype, rank, shape, values, NULL);
 }

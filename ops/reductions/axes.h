@@ -24,8 +24,7 @@ nz_status nz_check_axes(const nz_attr *axis, int rank);
 /* The set that a checked attribute names. An empty list names every axis. */
 unsigned nz_axes_named(const nz_attr *axis, int rank);
 
-/* How many elements go into each result. */
-int64_t nz_reduced_count(const nz_tensor *x, unsigned axes);
+int64_t nz_product_of_axes(int rank, const int64_t *shape, unsigned axes);
 
 /* Gives the rank. Of the `reduced` axes, those that are not `dropped` stay, with size 1. */
 int nz_reduced_shape(int rank, const int64_t *shape, unsigned reduced, unsigned dropped,
@@ -34,6 +33,10 @@ int nz_reduced_shape(int rank, const int64_t *shape, unsigned reduced, unsigned 
 /* The dtype that `dtype` is reduced in. A complex one stays, and is summed as pairs of reals. */
 nz_dtype nz_reducing_dtype(nz_dtype dtype);
 
+/* The same, but for integers whose sums of `terms` a floating-point dtype holds exactly: those have
+ * that dtype, whose kernels work on vectors. */
+nz_dtype nz_quickest_dtype(nz_dtype dtype, int64_t terms);
+
 /* That of its two parts if `dtype` is complex, and otherwise itself. */
 nz_dtype nz_part_dtype(nz_dtype dtype);
 
@@ -41,7 +44,8 @@ nz_dtype nz_part_dtype(nz_dtype dtype);
 typedef struct nz_reducer {
     nz_dtype dtype;
     nz_reduction how;
-    bool mean; /* divides a sum along axes by its count */
+    bool mean;        /* divides a sum along axes by its count */
+    nz_dtype convert; /* if not 0, a dense array has this dtype, and is converted as it is read */
 } nz_reducer;
 
 /* A row for each segment of `values`. */
@@ -52,7 +56,8 @@ const nz_buffer *nz_reduce_segments(nz_job *job, nz_reducer reducer, const nz_bu
 const nz_buffer *nz_reduce_axes(nz_job *job, nz_reducer reducer, const nz_buffer *values, int rank,
                                 const int64_t *shape, unsigned axes);
 
-/* The same for dense x, on the axes of the job's attribute. They go if the result has fewer. */
-const nz_tensor *nz_reduce_dense(nz_job *job, nz_reducer reducer, const nz_tensor *x);
+/* The same for dense x of any dtype, on the axes of the job's attribute. They go if the result has
+ * fewer. The result has the quickest dtype. */
+const nz_tensor *nz_reduce_dense(nz_job *job, const nz_tensor *x, nz_reduction how, bool mean);
 
 #endif

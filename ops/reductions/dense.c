@@ -5,36 +5,29 @@ enum { KEEPDIM = NZ_AXIS_ATTR + 1, DTYPE };
 
 static const nz_tensor *mean_dense(nz_job *job)
 {
-    const nz_tensor *x = nz_job_cast(job, job->in[0], nz_reducing_dtype(job->dtype));
-    return x ? nz_reduce_dense(job, (nz_reducer){x->dtype, NZ_REDUCE_SUM, true}, x) : NULL;
+    return nz_reduce_dense(job, job->in[0], NZ_REDUCE_SUM, true);
 }
 
 /* How many elements each result is chosen from. Refuses none. */
 static int64_t count_choices(nz_job *job)
 {
     const nz_tensor *x = job->in[0];
-    int64_t count = nz_reduced_count(x, nz_axes_named(&job->attrs[NZ_AXIS_ATTR], x->rank));
+    unsigned axes = nz_axes_named(&job->attrs[NZ_AXIS_ATTR], x->rank);
+    int64_t count = nz_product_of_axes(x->rank, x->shape, axes);
     if (count == 0)
         nz_job_refuse(job, "a reduced axis of shape %s is empty, so there is nothing to choose",
                       NZ_SHAPE_OF(x));
     return count;
 }
 
-static const nz_tensor *choose(nz_job *job, nz_reduction how)
-{
-    if (count_choices(job) == 0)
-        return NULL;
-    return nz_reduce_dense(job, (nz_reducer){job->dtype, how}, job->in[0]);
-}
-
 static const nz_tensor *max_dense(nz_job *job)
 {
-    return choose(job, NZ_REDUCE_MAX);
+    return count_choices(job) ? nz_reduce_dense(job, job->in[0], NZ_REDUCE_MAX, false) : NULL;
 }
 
 static const nz_tensor *min_dense(nz_job *job)
 {
-    return choose(job, NZ_REDUCE_MIN);
+    return count_choices(job) ? nz_reduce_dense(job, job->in[0], NZ_REDUCE_MIN, false) : NULL;
 }
 
 static const nz_tensor *argmax_dense(nz_job *job)
@@ -42,7 +35,7 @@ static const nz_tensor *argmax_dense(nz_job *job)
     const nz_tensor *x = job->in[0];
     const nz_attr *axis = &job->attrs[NZ_AXIS_ATTR];
     int64_t count = count_choices(job), shape[NZ_MAX_RANK];
-    if (count - 1 > INT32_MAX && nz_dtype_from_name(job->attrs[DTYPE].text) == NZ_INT32)
+    if (count - 1 > INT32_MAX && job->type->dtype == NZ_INT32)
         return nz_job_refuse(job, "int32 cannot index %" PRId64 " elements; use int64", count);
     unsigned axes = nz_axes_named(axis, x->rank);
     int rank =
@@ -54,7 +47,9 @@ static const nz_tensor *argmax_dense(nz_job *job)
                                ? (nz_segments){1, count, 1}
                                : nz_segments_along(x->rank, x->shape, __builtin_ctz(axes));
     int64_t *partials = nz_job_scratch(job, nz_partial_count(segments), sizeof *partials);
-    NZ_LAUNCH_TYPED(job, argmax_segments, nz_data(y), nz_data(x), partials, segments);
+    job->dtype = nz_quickest_dtype(x->dtype, 1);
+    NZ_LAUNCH_TYPED(job, argmax_segments, nz_data(y), nz_data(nz_job_cast(job, x, job->dtype)),
+                    partials, segments);
     return y;
 }
 
@@ -98,7 +93,6 @@ const nz_op nz_op_max = {
     .inputs = {{"x"}},
     .attrs = {AXIS_AND_KEEPDIM},
     .dtypes = NZ_ORDERED_DTYPES,
-    .widens = true,
     .variants = {{"D", NZ_DENSE, max_dense}},
     .infer = infer,
 };
@@ -110,7 +104,6 @@ const nz_op nz_op_min = {
     .inputs = {{"x"}},
     .attrs = {AXIS_AND_KEEPDIM},
     .dtypes = NZ_ORDERED_DTYPES,
-    .widens = true,
     .variants = {{"D", NZ_DENSE, min_dense}},
     .infer = infer,
 };
@@ -122,7 +115,6 @@ const nz_op nz_op_argmax = {
     .inputs = {{"x"}},
     .attrs = {AXIS_AND_KEEPDIM, NZ_DTYPE_ATTR("int64", NZ_INDEX_DTYPES)},
     .dtypes = NZ_ORDERED_DTYPES,
-    .widens = true,
     .variants = {{"D", NZ_DENSE, argmax_dense}},
     .infer = infer_argmax,
 };

@@ -116,19 +116,19 @@ const nz_arrangement *nz_plan_runs(nz_job *job, const nz_pattern *pattern, unsig
 }
 
 const nz_arrangement *nz_plan_cells(nz_job *job, const nz_pattern *pattern, unsigned reduced,
-                                    unsigned dropped, nz_coords kept)
+                                    unsigned dropped, nz_cells cells)
 {
     grouping by = {reduced, dropped};
     nz_plan_key key = {"groups as cells", &by, sizeof by};
     const nz_arrangement *plan = nz_job_find(job, nz_plans_of(pattern), key);
     if (plan)
         return plan;
-    int64_t cells = nz_product(kept.rank, kept.shape), count;
-    uint8_t *marks = nz_job_scratch(job, cells, 1);
-    NZ_LAUNCH(job, fill, marks, cells, 1);
-    NZ_LAUNCH(job, mark_cells, marks, kept);
-    const nz_buffer *filled = nz_marked_positions(job, marks, cells, &count);
-    nz_pattern *groups =
-        pattern_of(job, pattern, by, coords_at(job, filled, count, kept.rank, kept.shape));
+    int64_t count, shape[NZ_MAX_RANK];
+    uint8_t *marks = nz_job_scratch(job, cells.count, 1);
+    NZ_LAUNCH(job, fill, marks, cells.count, 1);
+    NZ_LAUNCH(job, mark_cells, marks, cells);
+    const nz_buffer *filled = nz_marked_positions(job, marks, cells.count, &count);
+    int rank = nz_reduced_shape(pattern->rank, pattern->shape, reduced, reduced, shape);
+    nz_pattern *groups = pattern_of(job, pattern, by, coords_at(job, filled, count, rank, shape));
     return nz_keep_arrangement(job, pattern, key, groups, filled, NULL);
 }

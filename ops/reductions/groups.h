@@ -17,9 +17,8 @@ nz_coords nz_kept_coords(nz_job *job, const nz_pattern *pattern, unsigned reduce
 const nz_arrangement *nz_plan_runs(nz_job *job, const nz_pattern *pattern, unsigned reduced,
                                    unsigned dropped);
 
-/* The plan's order has each group's row-major position among the cells of `kept`, which are its
- * kept coordinates. That takes no sort, but memory for every cell. */
+/* The groups as cells. The plan's order has the cell of each. */
 const nz_arrangement *nz_plan_cells(nz_job *job, const nz_pattern *pattern, unsigned reduced,
-                                    unsigned dropped, nz_coords kept);
+                                    unsigned dropped, nz_cells cells);
 
 #endif

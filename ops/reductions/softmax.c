@@ -1,10 +1,10 @@
-/* On a sparse axis, entries that are not grouped already are gathered into runs and put back. */
-#include "ops/rearrange.h"
+/* On a sparse axis, entries that are grouped already are normalised where they lie. Others use
+ * dense arrays of peaks and totals if those are small enough, and if not are sorted and put back.
+ */
+#include "ops/elementwise/map.h"
 #include "ops/reductions/axes.h"
+#include "ops/reductions/cells.h"
 #include "ops/reductions/groups.h"
-
-/* A pattern may be taken as CSR rows if it has no more than this many for each entry. */
-enum { MOST_ROWS_PER_ENTRY = 4 };
 
 static const nz_buffer *normalize(nz_job *job, const nz_buffer *values, nz_segments segments,
                                   bool log)
@@ -19,35 +19,39 @@ static const nz_buffer *normalize(nz_job *job, const nz_buffer *values, nz_segme
     return out;
 }
 
-/* Whether nz_rows_of, whose plans the products use too, can group the entries along an axis. */
-static bool suits_rows(const nz_pattern *pattern, int axis)
+static nz_tensor *map(nz_job *job, nz_function function, const nz_tensor *x)
 {
-    int64_t rows = 1;
-    for (int other = 0; other < pattern->rank; other++) {
-        if (pattern->shape[other] > INT32_MAX)
-            return false;
-        rows = nz_times(rows, other == axis ? 1 : pattern->shape[other]);
-    }
-    return pattern->rank >= 2 && axis >= pattern->rank - 2 &&
-           rows <= MOST_ROWS_PER_ENTRY * pattern->nnz && !nz_is_grouped(pattern, 1U << axis);
+    nz_tensor *y = x ? nz_job_like(job, x, x->dtype) : NULL;
+    if (y)
+        nz_map_unary(job, function, x->dtype, nz_data(y), nz_data(x), nz_stored_count(x),
+                     (nz_parameters){0});
+    return y;
 }
 
-/* Fills in the count and starts of the runs along an axis. Gives the entries' order, if any. */
-static const int64_t *find_runs(nz_job *job, const nz_pattern *pattern, int axis, nz_segments *runs)
+/* function(an entry of x, the row of `table` for its cell) */
+static nz_tensor *map_by_cell(nz_job *job, nz_function function, const nz_tensor *x,
+                              const nz_tensor *table, nz_cells cells)
 {
-    bool last = axis == pattern->rank - 1;
-    nz_rows rows = {pattern, NULL};
-    if (suits_rows(pattern, axis)) {
-        rows = nz_rows_of(job, pattern, !last, false);
-    } else if (pattern->layout != NZ_CSR || !last) {
-        const nz_arrangement *plan = nz_plan_runs(job, pattern, 1U << axis, 0);
-        runs->count = plan ? plan->pattern->nnz : 0;
-        runs->starts = plan ? nz_buffer_data(plan->starts) : NULL;
-        return plan ? nz_buffer_data(plan->order) : NULL;
-    }
-    runs->count = rows.pattern ? nz_pattern_rows(rows.pattern) : 0;
-    runs->starts = rows.pattern ? rows.pattern->offsets->data : NULL;
-    return rows.order;
+    nz_tensor *y = x ? nz_job_like(job, x, x->dtype) : NULL;
+    if (y)
+        nz_map_rows(job, function, x->dtype, nz_data(y), (nz_picked){nz_data(x)},
+                    (nz_picked){nz_data(table), cells.at}, cells.entries, nz_entry_width(x));
+    return y;
+}
+
+static const nz_buffer *through_cells(nz_job *job, const nz_tensor *x, int axis, bool log)
+{
+    int64_t width = nz_entry_width(x);
+    nz_cells cells = nz_cells_of(job, x->pattern, 1U << axis);
+    const nz_tensor *peaks = nz_peak_cells(job, cells, nz_data(x), x->dtype, width);
+    const nz_tensor *shifted = map_by_cell(job, NZ_FN_SUBTRACT, x, peaks, cells);
+    const nz_tensor *powers = map(job, NZ_FN_EXP, shifted);
+    const nz_tensor *totals =
+        nz_job_cast(job, nz_sum_cells(job, cells, nz_data(powers), x->dtype, width), x->dtype);
+    const nz_tensor *y =
+        log ? map_by_cell(job, NZ_FN_SUBTRACT, shifted, map(job, NZ_FN_LOG, totals), cells)
+            : map_by_cell(job, NZ_FN_DIVIDE, powers, totals, cells);
+    return y ? y->buffer : NULL;
 }
 
 /* Gathering by the inverse is faster than scattering, where threads would share cache lines. */
@@ -65,16 +69,32 @@ static const int64_t *inverse_of(nz_job *job, const nz_pattern *pattern, int axi
     return nz_buffer_data(inverse);
 }
 
-static const nz_buffer *along_sparse_axis(nz_job *job, const nz_tensor *x, int axis, bool log)
+static const nz_buffer *through_runs(nz_job *job, const nz_tensor *x, int axis, bool log)
 {
-    nz_segments runs = {.rows = x->pattern->nnz, .width = nz_entry_width(x)};
-    const int64_t *order = find_runs(job, x->pattern, axis, &runs);
+    const nz_arrangement *plan = nz_plan_runs(job, x->pattern, 1U << axis, 0);
+    if (!plan)
+        return NULL;
+    nz_segments runs = {plan->pattern->nnz, x->pattern->nnz, nz_entry_width(x),
+                        nz_buffer_data(plan->starts)};
+    const int64_t *order = nz_buffer_data(plan->order);
     if (!order)
         return normalize(job, x->buffer, runs, log);
     int64_t row_bytes = runs.width * nz_dtype_size(x->dtype);
     const nz_buffer *grouped = nz_gather_rows(job, nz_data(x), row_bytes, order, runs.rows);
     return nz_gather_rows(job, nz_buffer_data(normalize(job, grouped, runs, log)), row_bytes,
                           inverse_of(job, x->pattern, axis, order), runs.rows);
+}
+
+static const nz_buffer *along_sparse_axis(nz_job *job, const nz_tensor *x, int axis, bool log)
+{
+    const nz_pattern *pattern = x->pattern;
+    if (x->layout == NZ_CSR && axis == x->rank - 1)
+        return normalize(
+            job, x->buffer,
+            (nz_segments){nz_pattern_rows(pattern), pattern->nnz, 1, pattern->offsets->data}, log);
+    if (nz_suits_cells(pattern, 1U << axis, nz_entry_width(x)))
+        return through_cells(job, x, axis, log);
+    return through_runs(job, x, axis, log);
 }
 
 static const nz_buffer *along_dense_axis(nz_job *job, const nz_tensor *x, int axis, bool log)

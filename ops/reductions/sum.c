@@ -2,16 +2,11 @@
  * they lie. Others are added into a dense array if that is not much larger than they are, and are
  * sorted if it is. */
 #include "ops/reductions/axes.h"
+#include "ops/reductions/cells.h"
 #include "ops/reductions/groups.h"
+#include "ops/structure/pieces.h"
 
 enum { DTYPE = NZ_AXIS_ATTR + 1, KEEPDIM };
-
-enum {
-    MOST_CELLS_PER_ENTRY = 4,
-    /* A part of the entries gets a dense array of its own if it has this much to add into it. */
-    PART_ENTRIES_PER_CELL = 3,
-    PART_ELEMENTS = 4096
-};
 
 /* Rows of values: one for each entry of a pattern. */
 typedef struct entry_values {
@@ -34,30 +29,28 @@ static unsigned dropped_axes(const nz_type *x, const nz_attr *attrs)
 
 static const nz_tensor *addends(nz_job *job)
 {
-    const nz_tensor *x = job->in[0];
-    if (*job->attrs[DTYPE].text)
-        x = nz_job_cast(job, x, job->type->dtype);
-    return nz_job_cast(job, x, nz_reducing_dtype(job->type->dtype));
+    return *job->attrs[DTYPE].text ? nz_job_cast(job, job->in[0], job->type->dtype) : job->in[0];
 }
 
+/* An integer sum passes through 64 bits, from which it wraps where a real would saturate. */
 static const nz_tensor *sum_dense(nz_job *job)
 {
     const nz_tensor *x = addends(job);
-    return x ? nz_reduce_dense(job, (nz_reducer){x->dtype, NZ_REDUCE_SUM}, x) : NULL;
+    x = x ? nz_reduce_dense(job, x, NZ_REDUCE_SUM, false) : NULL;
+    return nz_job_cast(job, x, nz_reducing_dtype(job->type->dtype));
 }
 
 static entry_values sum_within_entries(nz_job *job, const nz_tensor *x, unsigned axes)
 {
-    int first = x->pattern->rank - 1, rank = x->rank - first;
-    int64_t shape[NZ_MAX_RANK] = {x->pattern->nnz}, left[NZ_MAX_RANK];
-    for (int axis = 1; axis < rank; axis++)
-        shape[axis] = x->shape[first + axis];
-    axes = axes >> first & ~1U;
-    nz_reduced_shape(rank, shape, axes, 0, left);
-    nz_reducer sum = {x->dtype, NZ_REDUCE_SUM};
-    return (entry_values){x->pattern,
-                          axes ? nz_reduce_axes(job, sum, x->buffer, rank, shape, axes) : x->buffer,
-                          x->dtype, nz_product(rank - 1, left + 1)};
+    entry_values sums = {x->pattern, x->buffer, x->dtype, nz_entry_width(x)};
+    unsigned within = axes >> x->pattern->rank << 1;
+    const nz_tensor *values = within ? nz_values_of(job, x) : NULL;
+    if (values) {
+        sums.buffer = nz_reduce_axes(job, (nz_reducer){x->dtype, NZ_REDUCE_SUM}, x->buffer,
+                                     values->rank, values->shape, within);
+        sums.width = nz_product_of_axes(values->rank, values->shape, ~within & ~1U);
+    }
+    return sums;
 }
 
 static entry_values sum_runs(nz_job *job, entry_values x, unsigned summed, unsigned dropped)
@@ -74,51 +67,23 @@ static entry_values sum_runs(nz_job *job, entry_values x, unsigned summed, unsig
     return x;
 }
 
-/* A power of two, so that threads get equal shares. */
-static int64_t count_parts(int64_t entries, int64_t cells, int64_t width)
-{
-    int64_t most = entries / (PART_ENTRIES_PER_CELL * cells + PART_ELEMENTS / width);
-    return INT64_C(1) << (nz_index_bits(nz_max(most, 1) + 1) - 1);
-}
-
-/* The sums come out in double precision. */
 static entry_values sum_cells(nz_job *job, entry_values x, unsigned summed, unsigned dropped)
 {
-    nz_coords kept = nz_kept_coords(job, x.pattern, summed);
-    const nz_arrangement *plan = nz_plan_cells(job, x.pattern, summed, dropped, kept);
-    if (!plan)
+    nz_cells cells = nz_cells_of(job, x.pattern, summed);
+    const nz_arrangement *plan = nz_plan_cells(job, x.pattern, summed, dropped, cells);
+    const nz_tensor *sums = nz_sum_cells(job, cells, x.buffer->data, x.dtype, x.width);
+    if (!sums)
         return x;
-    nz_dtype part = nz_part_dtype(x.dtype);
-    int64_t cells = nz_product(kept.rank, kept.shape);
-    int64_t parts = count_parts(kept.count, cells, x.width);
-    x.dtype = part != x.dtype ? NZ_COMPLEX128 : part == NZ_FLOAT32 ? NZ_FLOAT64 : part;
-    int64_t row_bytes = x.width * nz_dtype_size(x.dtype);
-    const nz_buffer *sums = nz_job_buffer(job, parts * cells, row_bytes);
-    nz_sum_cells_args args = {nz_buffer_data(sums), x.buffer->data, kept, parts, row_bytes / 8};
-    nz_job_launch(job, job->stream->device->kernels->sum_cells[part], &args, sizeof args);
-    if (parts > 1)
-        sums = nz_reduce_segments(job, (nz_reducer){x.dtype, NZ_REDUCE_SUM}, sums,
-                                  (nz_segments){1, parts, cells * x.width});
-    if (plan->pattern->nnz < cells)
-        sums = nz_gather_rows(job, nz_buffer_data(sums), row_bytes, plan->order->data,
-                              plan->pattern->nnz);
-    return (entry_values){plan->pattern, sums, x.dtype, x.width};
-}
-
-static entry_values sum_entries(nz_job *job, entry_values x, unsigned summed, unsigned dropped)
-{
-    int64_t kept[NZ_MAX_RANK];
-    int rank = nz_reduced_shape(x.pattern->rank, x.pattern->shape, summed, summed, kept);
-    int64_t elements = nz_times(nz_product(rank, kept), x.width);
-    bool compact = elements > 0 && elements <= MOST_CELLS_PER_ENTRY * x.pattern->nnz;
-    if (compact && !nz_is_grouped(x.pattern, summed))
-        return sum_cells(job, x, summed, dropped);
-    return sum_runs(job, x, summed, dropped);
+    const nz_buffer *filled =
+        plan->pattern->nnz == cells.count
+            ? sums->buffer
+            : nz_arrange_values(job, plan, sums->buffer, sums->dtype, x.width);
+    return (entry_values){plan->pattern, filled, sums->dtype, x.width};
 }
 
 static const nz_tensor *sum_sparse(nz_job *job)
 {
-    const nz_tensor *x = addends(job);
+    const nz_tensor *x = nz_job_cast(job, addends(job), nz_reducing_dtype(job->type->dtype));
     if (!x)
         return NULL;
     nz_type type = nz_type_of(x);
@@ -126,7 +91,8 @@ static const nz_tensor *sum_sparse(nz_job *job)
     unsigned dropped = dropped_axes(&type, job->attrs), sparse = nz_first_axes(type.sparse_rank);
     entry_values sums = sum_within_entries(job, x, axes);
     if (sums.buffer && (axes & sparse))
-        sums = sum_entries(job, sums, axes & sparse, dropped & sparse);
+        sums = (nz_suits_cells(x->pattern, axes & sparse, sums.width) ? sum_cells : sum_runs)(
+            job, sums, axes & sparse, dropped & sparse);
     int64_t shape[NZ_MAX_RANK];
     int rank = nz_reduced_shape(x->rank, x->shape, axes, dropped, shape);
     return nz_job_tensor(job, sums.dtype, rank, shape, sums.buffer, sums.pattern);

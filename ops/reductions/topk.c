@@ -67,6 +67,10 @@ static const nz_tensor *topk_dense(nz_job *job)
         job->results[1] = nz_job_dense(job, NZ_INT64, x->rank, shape);
         return nz_job_dense(job, x->dtype, x->rank, shape);
     }
+    job->dtype = nz_quickest_dtype(x->dtype, 1);
+    x = nz_job_cast(job, x, job->dtype);
+    if (!x)
+        return NULL;
     nz_segments s = nz_segments_along(x->rank, x->shape, axis);
     const nz_buffer *rows = transposed(job, x->buffer, x->dtype, s.count, length, s.width);
     ranking best = rank_rows(job, (ranking){rows, NULL, s.count * s.width, length});
@@ -95,7 +99,6 @@ const nz_op nz_op_topk = {
               {{"largest", NZ_ATTR_BOOL, .ints = {true}}}},
     .extra_results = 1,
     .dtypes = NZ_REAL_DTYPES,
-    .widens = true,
     .variants = {{"D", NZ_DENSE, topk_dense}},
     .infer = infer,
 };

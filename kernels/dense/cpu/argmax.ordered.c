@@ -43,7 +43,8 @@ NZ_INLINE int64_t search_row(const nz_number *x, int64_t count)
         return at;
     }
     for (int64_t first = 0; first < count; first += BLOCK) {
-        nz_number most = nz_fold_row(x + first, nz_min(count - first, BLOCK), NZ_REDUCE_MAX);
+        nz_pack lanes = nz_fold_row(x + first, nz_min(count - first, BLOCK), NZ_REDUCE_MAX);
+        nz_number most = nz_fold_lanes(lanes, NZ_REDUCE_MAX);
         if (beats(most, best)) {
             best = most;
             at = first;

@@ -6,6 +6,10 @@
 #include "kernels/cpu/pack.h"
 #include "kernels/dense/cpu/segments.h"
 
+#ifdef NZ_REAL_BITS
+#include "kernels/cpu/lanes.h"
+#endif
+
 /* Beside the nz_reductions: a quicker maximum, which may pass over a NaN. */
 enum { NZ_FOLD_PEAK = NZ_REDUCE_MIN + 1 };
 
@@ -72,11 +76,11 @@ NZ_INLINE nz_pack nz_fold_leaf(const nz_number *x, int64_t count, int how)
     return nz_fold_two(nz_fold_two(v[0], v[1], how), nz_fold_two(v[2], v[3], how), how);
 }
 
-/* A single column. Leaves pair up as the bits of a counter carry. */
-NZ_INLINE nz_number nz_fold_row(const nz_number *x, int64_t count, int how)
+/* A single column, as far as one pack. Leaves pair up as the bits of a counter carry. */
+NZ_INLINE nz_pack nz_fold_row(const nz_number *x, int64_t count, int how)
 {
     if (count <= NZ_FOLD_REACH * NZ_PACK)
-        return nz_fold_lanes(nz_fold_short(x, (int)count, NZ_FOLD_REACH, how), how);
+        return nz_fold_short(x, (int)count, NZ_FOLD_REACH, how);
     int64_t whole = count & -(NZ_FOLD_CHAINS * NZ_PACK), leaves = 0;
     nz_pack waiting[64];
     int depth = 0;
@@ -89,7 +93,45 @@ NZ_INLINE nz_number nz_fold_row(const nz_number *x, int64_t count, int how)
     nz_pack total = nz_fold_short(x + whole, (int)(count - whole), NZ_FOLD_CHAINS, how);
     while (depth > 0)
         total = nz_fold_two(waiting[--depth], total, how);
-    return nz_fold_lanes(total, how);
+    return total;
+}
+
+/* Folds each of NZ_PACK packs into a lane of one, all in the same order. It overwrites them. */
+NZ_INLINE nz_pack nz_fold_each(nz_pack *v, int how)
+{
+#ifdef NZ_REAL_BITS
+#pragma GCC unroll 4
+    for (int size = 1; size < NZ_LANES; size *= 2) {
+#pragma GCC unroll 8
+        for (int i = 0; i < NZ_LANES; i += 2 * size) {
+            nz_vector a = v[i], b = v[i + size];
+            nz_exchange(&a, &b, size);
+            v[i] = nz_fold_two(a, b, how);
+        }
+    }
+#endif
+    (void)how;
+    return v[0];
+}
+
+/* Segments of a single column, the first of which starts at x. Each gives an item of `out`. */
+NZ_INLINE void nz_fold_rows(nz_number *out, const nz_number *x, nz_bounds bounds, nz_range segments,
+                            int how)
+{
+    int64_t start = nz_start_of(bounds, segments.begin);
+    for (int64_t first = segments.begin; first < segments.end; first += NZ_PACK, out += NZ_PACK) {
+        int count = (int)nz_min(segments.end - first, NZ_PACK);
+        nz_pack v[NZ_PACK];
+        for (int i = 0; i < count; i++) {
+            int64_t length = bounds.starts ? bounds.starts[first + i + 1] - start : bounds.length;
+            v[i] = nz_fold_row(x, length, how);
+            start += length;
+            x += length;
+        }
+        for (int i = count; i < NZ_PACK; i++)
+            v[i] = v[0];
+        nz_store_within(out, 0, count, nz_fold_each(v, how));
+    }
 }
 
 /* At most a pack of columns, and at least one row. */

@@ -2,7 +2,7 @@
  * totals. Short segments go through each pass in batches, so that the exponential fills every lane
  * however the rows end. A piece of a long segment uses its own peak, and is corrected when it is
  * divided. */
-#include "kernels/cpu/exp.h"
+#include "kernels/cpu/log.h"
 #include "kernels/dense/cpu/fold.h"
 #include "kernels/sparse/cpu/search.h"
 
@@ -10,18 +10,23 @@
 
 NZ_REDUCE_KERNELS(NZ_DECLARE_KERNEL)
 
-/* The elements of a batch, which stay in the first-level cache. */
-enum { BATCH = 2048 };
+enum {
+    BATCH = 2048,           /* the elements of a batch, which stay in the first-level cache */
+    FULL_ROW = 8 * NZ_LANES /* elements in a row that waste too few lanes to be worth a pass */
+};
 
 typedef enum operation {
-    SHIFT,    /* x - a */
-    MULTIPLY, /* x * a */
-    SHIFT_TWICE
+    SHIFT,       /* x - a */
+    SHIFT_TWICE, /* x - a - b */
+    POWER,       /* exp(x - a) */
+    MULTIPLY     /* x * a */
 } operation;
 
 NZ_INLINE nz_vector apply(operation op, nz_vector x, nz_vector a, nz_vector b)
 {
-    return op == SHIFT ? x - a : op == MULTIPLY ? x * a : x - a - b;
+    if (op == MULTIPLY)
+        return x * a;
+    return op == SHIFT ? x - a : op == POWER ? nz_vector_exp(x - a) : x - a - b;
 }
 
 NZ_INLINE void apply_to_row(operation op, nz_real *y, const nz_real *x, int64_t count, nz_real a,
@@ -36,8 +41,8 @@ NZ_INLINE void apply_to_row(operation op, nz_real *y, const nz_real *x, int64_t 
 }
 
 /* a and b have a number for each column. */
-NZ_INLINE void apply_to_columns(operation op, nz_real *y, const nz_real *x, int64_t rows,
-                                int64_t width, int64_t columns, const nz_real *a, const nz_real *b)
+NZ_INLINE void apply_to_block(operation op, nz_real *y, const nz_real *x, int64_t rows,
+                              int64_t width, int64_t columns, const nz_real *a, const nz_real *b)
 {
     int64_t whole = columns & -NZ_LANES;
     int left = (int)(columns - whole);
@@ -49,6 +54,25 @@ NZ_INLINE void apply_to_columns(operation op, nz_real *y, const nz_real *x, int6
     for (int64_t at = whole; left && at < rows * width; at += width)
         nz_store_within(y + at, 0, left,
                         apply(op, nz_load_within(x + at, 0, left, 0), last_a, last_b));
+}
+
+/* Many narrow rows are taken as fewer wide ones, which fills every lane. */
+NZ_INLINE void apply_to_columns(operation op, nz_real *y, const nz_real *x, int64_t rows,
+                                int64_t width, int64_t columns, const nz_real *a, const nz_real *b)
+{
+    if (width < NZ_LANES && rows > NZ_FOLD_FEW_ROWS) {
+        _Alignas(nz_vector) nz_real wide_a[NZ_LANES * NZ_LANES], wide_b[NZ_LANES * NZ_LANES];
+        int64_t wide = NZ_LANES * width, tall = rows / NZ_LANES;
+        for (int64_t c = 0; c < wide; c++) {
+            wide_a[c] = c < width ? a[c] : wide_a[c - width];
+            wide_b[c] = c < width ? b[c] : wide_b[c - width];
+        }
+        apply_to_block(op, y, x, tall, wide, wide, wide_a, wide_b);
+        x += tall * wide;
+        y += tall * wide;
+        rows %= NZ_LANES;
+    }
+    apply_to_block(op, y, x, rows, width, columns, a, b);
 }
 
 /* Segments that go through the passes together. Each array starts at the first one's panel. */
@@ -65,15 +89,14 @@ NZ_INLINE void fold_segments(const batch *b, nz_real *folded, const nz_real *x, 
                              bool narrow)
 {
     nz_stretch s = b->stretch;
-    int64_t width = narrow ? 1 : b->width, start = nz_start_of(s.bounds, s.segments.begin);
-    for (int64_t i = s.segments.begin; i < s.segments.end; i++, folded += narrow ? 1 : s.columns) {
+    if (narrow) {
+        nz_fold_rows(folded, x, s.bounds, s.segments, how);
+        return;
+    }
+    int64_t width = b->width, start = nz_start_of(s.bounds, s.segments.begin);
+    for (int64_t i = s.segments.begin; i < s.segments.end; i++, folded += s.columns) {
         int64_t rows = nz_start_of(s.bounds, i + 1) - start;
-        if (narrow)
-            *folded = nz_fold_row(x, rows, how);
-        else if (rows > 0)
-            nz_fold_columns(folded, x, rows, width, s.columns, how);
-        else
-            memset(folded, 0, s.columns * sizeof *folded);
+        nz_fold_columns(folded, x, rows, width, s.columns, how);
         start += rows;
         x += rows * width;
     }
@@ -99,20 +122,13 @@ NZ_INLINE void apply_to_segments(const batch *b, operation op, nz_real *y, const
     }
 }
 
-static nz_vector logarithms(nz_vector x)
-{
-    for (int i = 0; i < NZ_LANES; i++)
-        x[i] = NZ_BY_PRECISION(logf, log)(x[i]);
-    return x;
-}
-
 typedef enum function { EXP, LOG, RECIPROCAL, FINITE } function;
 
 NZ_INLINE nz_vector evaluate(function f, nz_vector x)
 {
     if (f == FINITE)
         return nz_larger(nz_splat(NZ_BY_PRECISION(-FLT_MAX, -DBL_MAX)), x);
-    return f == EXP ? nz_vector_exp(x) : f == LOG ? logarithms(x) : 1 / x;
+    return f == EXP ? nz_vector_exp(x) : f == LOG ? nz_vector_log(x) : 1 / x;
 }
 
 NZ_INLINE void map(function f, nz_real *x, int64_t count)
@@ -133,12 +149,14 @@ NZ_INLINE void exponentiate_as(const batch *b, bool narrow)
 {
     nz_stretch s = b->stretch;
     int64_t rows = nz_start_of(s.bounds, s.segments.end) - nz_start_of(s.bounds, s.segments.begin);
-    bool packed = s.columns == b->width;
     fold_segments(b, b->peaks, b->in, NZ_FOLD_PEAK, narrow);
     map(FINITE, b->peaks, total_count(b));
-    apply_to_segments(b, SHIFT, b->powers, b->in, narrow);
-    for (int64_t row = 0; row < (packed ? 1 : rows); row++)
-        map(EXP, b->powers + row * b->width, packed ? rows * s.columns : s.columns);
+    if (narrow ? rows >= FULL_ROW * total_count(b) : b->width >= FULL_ROW) {
+        apply_to_segments(b, POWER, b->powers, b->in, narrow);
+    } else {
+        apply_to_segments(b, SHIFT, b->powers, b->in, narrow);
+        map(EXP, b->powers, rows * b->width);
+    }
     fold_segments(b, b->totals, b->powers, NZ_REDUCE_SUM, narrow);
 }
 
@@ -229,7 +247,7 @@ static void join_columns(nz_real *peaks, nz_real *totals, int64_t pieces, int64_
         excess = sum - total - term;
         total = sum;
     }
-    nz_vector logarithm = log ? logarithms(total) : total;
+    nz_vector logarithm = log ? nz_vector_log(total) : total;
     for (int64_t at = 0; at < pieces * width; at += width) {
         nz_vector gap = nz_load_first(peaks + at, lanes) - peak;
         nz_store_first(totals + at, log ? logarithm : nz_vector_exp(gap) / total, lanes);

@@ -5,28 +5,20 @@
 NZ_REDUCE_KERNELS(NZ_DECLARE_KERNEL)
 
 /* Several threads may set one mark. It is read first, so that its cache line can stay shared. */
-NZ_INLINE void mark_entries(uint8_t *marks, const nz_coords *coords, int rank, nz_range entries)
+static void mark_cells_range(const void *args, nz_range entries)
 {
+    const nz_mark_cells_args a = *(const nz_mark_cells_args *)args;
     for (int64_t i = entries.begin; i < entries.end; i++) {
-        uint8_t *mark = marks + nz_coords_position(coords, rank, i);
+        uint8_t *mark = a.marks + nz_index_at(a.cells.at, i);
         if (!__atomic_load_n(mark, __ATOMIC_RELAXED))
             __atomic_store_n(mark, 1, __ATOMIC_RELAXED);
     }
 }
 
-static void mark_cells_range(const void *args, nz_range entries)
-{
-    const nz_mark_cells_args a = *(const nz_mark_cells_args *)args;
-    if (a.coords.rank == 1)
-        mark_entries(a.marks, &a.coords, 1, entries);
-    else
-        mark_entries(a.marks, &a.coords, a.coords.rank, entries);
-}
-
 void nz_cpu_mark_cells(const nz_stream *stream, const void *args)
 {
     const nz_mark_cells_args *a = args;
-    nz_parallel_for(stream, a->coords.count, nz_grain_of_bytes(8), mark_cells_range, a);
+    nz_parallel_for(stream, a->cells.entries, nz_grain_of_bytes(8), mark_cells_range, a);
 }
 
 static void mark_rows_range(const void *args, nz_range rows)
