@@ -118,8 +118,19 @@ NZ_INLINE nz_pack nz_fold_each(nz_pack *v, int how)
 NZ_INLINE void nz_fold_rows(nz_number *out, const nz_number *x, nz_bounds bounds, nz_range segments,
                             int how)
 {
-    int64_t start = nz_start_of(bounds, segments.begin);
-    for (int64_t first = segments.begin; first < segments.end; first += NZ_PACK, out += NZ_PACK) {
+    int64_t first = segments.begin;
+    /* The identity stands for a short row's second pack, so that -0 comes out as it does below. */
+    bool tiny = !bounds.starts && bounds.length <= NZ_PACK;
+    for (; tiny && first + NZ_PACK <= segments.end; first += NZ_PACK, out += NZ_PACK) {
+        nz_pack v[NZ_PACK];
+#pragma GCC unroll 16
+        for (int i = 0; i < NZ_PACK; i++, x += bounds.length)
+            v[i] = nz_fold_two(nz_pack_of(nz_fold_identity(how)),
+                               nz_fold_short(x, (int)bounds.length, 1, how), how);
+        nz_store_pack(out, nz_fold_each(v, how));
+    }
+    for (int64_t start = nz_start_of(bounds, first); first < segments.end;
+         first += NZ_PACK, out += NZ_PACK) {
         int count = (int)nz_min(segments.end - first, NZ_PACK);
         nz_pack v[NZ_PACK];
         for (int i = 0; i < count; i++) {

@@ -32,8 +32,11 @@ NZ_INLINE nz_vector apply(operation op, nz_vector x, nz_vector a, nz_vector b)
 NZ_INLINE void apply_to_row(operation op, nz_real *y, const nz_real *x, int64_t count, nz_real a,
                             nz_real b)
 {
-    for (; count > NZ_FOLD_REACH * NZ_LANES; count -= NZ_LANES, x += NZ_LANES, y += NZ_LANES)
+    for (; count > NZ_FOLD_REACH * NZ_LANES; count -= NZ_LANES, x += NZ_LANES, y += NZ_LANES) {
+        if (op == POWER)
+            __builtin_prefetch(x + BATCH);
         nz_store(y, apply(op, nz_load(x), nz_splat(a), nz_splat(b)));
+    }
 #pragma GCC unroll 4
     for (int i = 0; i < NZ_FOLD_REACH * NZ_LANES; i += NZ_LANES)
         nz_store_within(y, i, (int)count,
@@ -122,13 +125,13 @@ NZ_INLINE void apply_to_segments(const batch *b, operation op, nz_real *y, const
     }
 }
 
-typedef enum function { EXP, LOG, RECIPROCAL, FINITE } function;
+typedef enum function { LOG, RECIPROCAL, FINITE } function;
 
 NZ_INLINE nz_vector evaluate(function f, nz_vector x)
 {
     if (f == FINITE)
         return nz_larger(nz_splat(NZ_BY_PRECISION(-FLT_MAX, -DBL_MAX)), x);
-    return f == EXP ? nz_vector_exp(x) : f == LOG ? nz_vector_log(x) : 1 / x;
+    return f == LOG ? nz_vector_log(x) : 1 / x;
 }
 
 NZ_INLINE void map(function f, nz_real *x, int64_t count)
@@ -137,6 +140,21 @@ NZ_INLINE void map(function f, nz_real *x, int64_t count)
         nz_store(x, evaluate(f, nz_load(x)));
     if (count > 0)
         nz_store_within(x, 0, (int)count, evaluate(f, nz_load_within(x, 0, (int)count, 1)));
+}
+
+/* The arithmetic hides the wait for this batch's output and the next one's input. */
+static void exponentiate_across(const batch *b, int64_t count)
+{
+    nz_real *x = b->powers;
+    const nz_real *next = b->in + count, *out = b->out;
+    int64_t at = 0;
+    for (; at + NZ_LANES <= count; at += NZ_LANES) {
+        __builtin_prefetch(next + at);
+        __builtin_prefetch(out + at, 1);
+        nz_store(x + at, nz_vector_exp(nz_load(x + at)));
+    }
+    int left = (int)(count - at);
+    nz_store_first(x + at, nz_vector_exp(nz_load_first(x + at, left)), left);
 }
 
 static int64_t total_count(const batch *b)
@@ -155,7 +173,7 @@ NZ_INLINE void exponentiate_as(const batch *b, bool narrow)
         apply_to_segments(b, POWER, b->powers, b->in, narrow);
     } else {
         apply_to_segments(b, SHIFT, b->powers, b->in, narrow);
-        map(EXP, b->powers, rows * b->width);
+        exponentiate_across(b, rows * b->width);
     }
     fold_segments(b, b->totals, b->powers, NZ_REDUCE_SUM, narrow);
 }
