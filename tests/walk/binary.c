@@ -34,12 +34,12 @@ static model *two_sparse(trial *t, form f, nz_dtype dtype, merge sites)
     return z;
 }
 
-/* The dense operand broadcasts to `reach`. */
+/* The dense operand broadcasts to `reach`, which is all of f or, for a bias, its dense axes. */
 static model *sparse_and_dense(trial *t, form f, form reach, nz_dtype dtype)
 {
     int sparse = t->layouts[0] == NZ_DENSE;
     const model *x = input(t, sparse, f);
-    input(t, !sparse, draw_broadcast(reach, reach.rank < f.rank));
+    input(t, !sparse, draw_broadcast(reach, reach.rank < f.rank ? 1 : 0));
     return result_on(t, x, dtype, f);
 }
 

@@ -132,8 +132,8 @@ static void maxpool(trial *t)
             int64_t source = site_read(&w, x, site, tap);
             for (int64_t c = 0; c < x->width && source >= 0; c++) {
                 number *best = &y->cells[site * y->width + c].value;
-                best[0] = extreme_of(true, y->stored[site] ? creall(*best) : -INFINITY,
-                                     creall(x->cells[source * x->width + c].value));
+                *best = extreme_of(true, y->stored[site] ? creall(*best) : -INFINITY,
+                                   creall(x->cells[source * x->width + c].value));
             }
             y->stored[site] |= source >= 0;
         }

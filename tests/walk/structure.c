@@ -37,7 +37,7 @@ static void transpose(trial *t)
     form f = x->form;
     axis_map map = unchanged;
     int64_t perm[NZ_MAX_RANK];
-    bool reversed = f.sparse_rank % (f.rank + !f.rank) == 0 && one_in(3);
+    bool reversed = (f.sparse_rank == 0 || f.sparse_rank == f.rank) && one_in(3);
     shuffle(map.axes, f.sparse_rank);
     shuffle(map.axes + f.sparse_rank, f.rank - f.sparse_rank);
     for (int axis = 0; axis < f.rank; axis++) {
@@ -140,12 +140,13 @@ static void concat(trial *t)
 {
     form f = draw_form(t, 1);
     int axis = draw_axis(t, 0, f.rank), count = (int)random_in(1, is_large(t) ? 2 : 4);
+    nz_layout other = t->layouts[0] == NZ_COO ? NZ_CSR : NZ_COO;
     bool mixed = (f.rank == 2 || f.rank == 3) && f.sparse_rank == f.rank;
     int64_t total = 0, offset = 0;
     t->takes_list = true;
     for (int i = 0; i < count; i++) {
         if (i > 0)
-            t->layouts[i] = mixed && one_in(4) ? NZ_COO + NZ_CSR - t->layouts[0] : t->layouts[0];
+            t->layouts[i] = mixed && one_in(4) ? other : t->layouts[0];
         int64_t size = i == 0 || one_in(2) ? f.sizes[axis] : random_below(4);
         model *part = input(t, i, with_axis(f, axis, size));
         total += size;

@@ -95,7 +95,7 @@ int64_t either_name(int64_t axis, int64_t rank);
 
 bool has_layout(const trial *t, nz_layout layout);
 
-/* A form of at least that rank, which suits the edge and every sparse layout of the trial. */
+/* A form that suits the edge and every sparse layout of the trial. `least_rank` is 0, 1 or 2. */
 form draw_form(const trial *t, int least_rank);
 
 /* That many sizes that suit the edge. None is large unless it is HUGE_ROW or VECTOR_WIDTHS. */
