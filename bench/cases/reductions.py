@@ -187,7 +187,8 @@ def softmax_dense(g: Draw) -> Job:
     ways = [
         by_scipy(lambda x: getattr(special, g.op)(x, axis)),
         by_torch(lambda x: getattr(x, g.op)(axis)),
-        by_paddle(lambda x: getattr(paddle_nn, g.op)(x, axis)),
+        # Its log_softmax takes seconds on a large input.
+        by_paddle(lambda x: getattr(paddle_nn, g.op)(x, axis), timed=g.op == "softmax"),
     ]
     return Job([g.operand()], ways, {"axis": axis})
 
