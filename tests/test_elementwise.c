@@ -37,10 +37,12 @@ static void integer_attributes_are_checked(void **state)
     assert_values(RESULT(nz_abs, x), -128, 3, 0, 127);
     nz_tensor *greatest = as(NZ_UINT64, INTEGERS(-1));
     assert_same_bits(RESULT(nz_clip, greatest, -INFINITY, INFINITY), greatest);
-    assert_refused(NZ_INVALID, "'scale' is 0.5, but must be a whole number for int8", nz_scale, x, 0.5, 0);
+    assert_refused(NZ_INVALID, "'scale' is 0.5, but must be a whole number for int8", nz_scale, x,
+                   0.5, 0);
     assert_refused(NZ_INVALID, "'bias' is inf", nz_scale, x, 1, INFINITY);
     assert_refused(NZ_INVALID, "a bound is NaN", nz_clip, x, NAN, 1);
-    assert_refused(NZ_INVALID, "[3], [4] and [4] do not broadcast", nz_where, as(NZ_BOOL, REALS(1, 0, 1)), x, x);
+    assert_refused(NZ_INVALID, "[3], [4] and [4] do not broadcast", nz_where,
+                   as(NZ_BOOL, REALS(1, 0, 1)), x, x);
 }
 
 /* Small whole numbers, which every dtype holds. */
@@ -64,7 +66,8 @@ static double *broadcast(const nz_tensor *x, const int64_t *shape)
     for (int64_t i = 0; i < shape[0]; i++)
         for (int64_t j = 0; j < shape[1]; j++)
             for (int64_t k = 0; k < shape[2]; k++)
-                *next++ = values[((own[0] > 1) * i * own[1] + (own[1] > 1) * j) * own[2] + (own[2] > 1) * k];
+                *next++ = values[((own[0] > 1) * i * own[1] + (own[1] > 1) * j) * own[2] +
+                                 (own[2] > 1) * k];
     return all;
 }
 
@@ -74,7 +77,8 @@ static void check_broadcast(nz_dtype dtype, const int64_t *shape, int ones)
     int64_t part[3], count = shape[0] * shape[1] * shape[2];
     for (int axis = 0; axis < 3; axis++)
         part[axis] = ones >> axis & 1 ? 1 : shape[axis];
-    nz_tensor *x = digits(dtype, 3, shape), *y = digits(dtype, 3, part), *picks = digits(NZ_BOOL, 3, part);
+    nz_tensor *x = digits(dtype, 3, shape), *y = digits(dtype, 3, part),
+              *picks = digits(NZ_BOOL, 3, part);
     double *picked = doubles_of(x), *sums = broadcast(y, shape), *wanted = broadcast(picks, shape);
     for (int64_t i = 0; i < count; i++) {
         double left = picked[i];
@@ -99,7 +103,8 @@ static void broadcasting_crosses_tiles(void **state)
         for (int d = 0; d < COUNT_OF(of_each_size); d++)
             for (int w = 0; w < COUNT_OF(widths); w++)
                 for (int ones = 1; ones < 8; ones++)
-                    check_broadcast(of_each_size[d], (int64_t[]){2 + 700 / widths[w], 3, widths[w]}, ones);
+                    check_broadcast(of_each_size[d], (int64_t[]){2 + 700 / widths[w], 3, widths[w]},
+                                    ones);
         check_broadcast(NZ_FLOAT32, (int64_t[]){3001, 5, 3}, 2);
     }
 }
@@ -175,7 +180,8 @@ static void large_results_are_streamed_whole(void **state)
     for (int isa = 0; isa < COUNT_OF(isas); isa++) {
         nz_context *other;
         nz_tensor *sum;
-        if (nz_context_create(&(nz_context_options){.isa = isas[isa], .threads = 3}, &other) != NZ_OK)
+        if (nz_context_create(&(nz_context_options){.isa = isas[isa], .threads = 3}, &other) !=
+            NZ_OK)
             continue;
         assert_ok(nz_add(other, x, y, &sum));
         const float *got = nz_tensor_data(sum);

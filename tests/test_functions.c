@@ -10,9 +10,9 @@ typedef nz_status (*unary_op)(nz_context *, const nz_tensor *, nz_tensor **);
 
 enum { DRAWS = 1500 };
 
-static const double special[] = {0,    -0.0,  1,      -1,      0.5,     -0.5,     2,        -2,
-                                 88.7, 89.4,  -103.9, 709.7,   710.4,   -745,     1e-40,    1e-310,
-                                 3e38, -3e38, 4e9,    DBL_MAX, -DBL_MAX, INFINITY, -INFINITY, NAN};
+static const double special[] = {
+    0,     -0.0, 1,     -1,     0.5,  -0.5,  2,   -2,      88.7,     89.4,     -103.9,    709.7,
+    710.4, -745, 1e-40, 1e-310, 3e38, -3e38, 4e9, DBL_MAX, -DBL_MAX, INFINITY, -INFINITY, NAN};
 
 static double any_size(int least_exponent, int most_exponent)
 {
@@ -68,8 +68,8 @@ static bool is_within(nz_dtype dtype, double got, long double wanted, long doubl
     return got == rounded(dtype, wanted) || fabsl(got - wanted) <= bound;
 }
 
-static void assert_ulps(const char *name, const nz_tensor *y, int64_t i, double x, long double wanted,
-                        double ulps)
+static void assert_ulps(const char *name, const nz_tensor *y, int64_t i, double x,
+                        long double wanted, double ulps)
 {
     nz_dtype dtype = nz_tensor_dtype(y);
     if (!is_within(dtype, value_at(y, i), wanted, ulps * ulp_at(dtype, wanted)))
@@ -88,15 +88,15 @@ ON_EVERY_KERNEL(real_functions_are_within_a_few_ulps)
         unary_op op;
         long double (*reference)(long double);
         double ulps;
-    } cases[] = {{"acos", nz_acos, acosl, 3.5},   {"acosh", nz_acosh, acoshl, 3},
-                 {"asin", nz_asin, asinl, 3.5},   {"asinh", nz_asinh, asinhl, 3},
-                 {"atan", nz_atan, atanl, 3.5},   {"atanh", nz_atanh, atanhl, 3},
-                 {"cos", nz_cos, cosl, 3.5},      {"exp", nz_exp, expl, 1.5},
-                 {"expm1", nz_expm1, expm1l, 3},  {"log", nz_log, logl, 1.5},
+    } cases[] = {{"acos", nz_acos, acosl, 3.5},    {"acosh", nz_acosh, acoshl, 3},
+                 {"asin", nz_asin, asinl, 3.5},    {"asinh", nz_asinh, asinhl, 3},
+                 {"atan", nz_atan, atanl, 3.5},    {"atanh", nz_atanh, atanhl, 3},
+                 {"cos", nz_cos, cosl, 3.5},       {"exp", nz_exp, expl, 1.5},
+                 {"expm1", nz_expm1, expm1l, 3},   {"log", nz_log, logl, 1.5},
                  {"log1p", nz_log1p, log1pl, 1.5}, {"sigmoid", nz_sigmoid, sigmoid, 3},
-                 {"sin", nz_sin, sinl, 3.5},      {"sinh", nz_sinh, sinhl, 3.5},
-                 {"sqrt", nz_sqrt, sqrtl, 0.501}, {"tan", nz_tan, tanl, 3.5},
-                 {"tanh", nz_tanh, tanhl, 3.5},   {"abs", nz_abs, fabsl, 0}};
+                 {"sin", nz_sin, sinl, 3.5},       {"sinh", nz_sinh, sinhl, 3.5},
+                 {"sqrt", nz_sqrt, sqrtl, 0.501},  {"tan", nz_tan, tanl, 3.5},
+                 {"tanh", nz_tanh, tanhl, 3.5},    {"abs", nz_abs, fabsl, 0}};
     nz_tensor *x = wide_range(dtype);
     for (int c = 0; c < COUNT_OF(cases); c++) {
         nz_tensor *y = RESULT(cases[c].op, x);
@@ -118,7 +118,9 @@ ON_EVERY_KERNEL(gelu_keeps_its_digits_in_the_tail)
         assert_ulps("gelu", y, i, v, v * erfcl(-v / sqrtl(2)) / 2, 8 + (v < 0 ? v * v / 2 : 0));
     }
     for (int approximate = 0; approximate < 2; approximate++)
-        assert_values(RESULT(nz_gelu, vector_of(dtype, NUMBERS(0, 0x1p100, -0x1p100, INFINITY, NAN)), approximate),
+        assert_values(RESULT(nz_gelu,
+                             vector_of(dtype, NUMBERS(0, 0x1p100, -0x1p100, INFINITY, NAN)),
+                             approximate),
                       0, 0x1p100, 0, INFINITY, NAN);
 }
 
@@ -132,6 +134,24 @@ ON_EVERY_KERNEL(quick_powers_keep_the_special_cases)
         for (int i = needs_checking(y) ? 0 : DRAWS; i < DRAWS; i++)
             assert_ulps("pow", y, i, value_at(x, i), powl(value_at(x, i), factors[f]), 3);
     }
+}
+
+/* Exponents are whole or not, and on either side of the limit of the inline method. */
+ON_EVERY_KERNEL(powers_are_within_a_few_ulps)
+{
+    enum { KINDS = COUNT_OF(special) };
+    double *bases = doubles_of(wide_range(dtype)), *exponents = zeroed(DRAWS, sizeof *exponents);
+    for (int i = 0; i < DRAWS; i++) {
+        exponents[i] = i % 3 ? 36 * random_real() : (double)(random_below(72) - 36);
+        if (i < KINDS * KINDS) {
+            bases[i] = special[i / KINDS];
+            exponents[i] = special[i % KINDS];
+        }
+    }
+    nz_tensor *x = vector_of(dtype, DRAWS, bases), *y = vector_of(dtype, DRAWS, exponents);
+    nz_tensor *power = RESULT(nz_pow, x, y, 1);
+    for (int i = needs_checking(power) ? 0 : DRAWS; i < DRAWS; i++)
+        assert_ulps("pow", power, i, value_at(x, i), powl(value_at(x, i), value_at(y, i)), 3);
 }
 
 static long double _Complex complex_at(const nz_tensor *x, int64_t i)
@@ -199,6 +219,7 @@ int main(void)
         TEST(real_functions_are_within_a_few_ulps),
         TEST(gelu_keeps_its_digits_in_the_tail),
         TEST(quick_powers_keep_the_special_cases),
+        TEST(powers_are_within_a_few_ulps),
         TEST(complex_functions_are_within_a_few_ulps_of_their_size),
         TEST(a_result_does_not_depend_on_its_neighbours),
     };

@@ -82,11 +82,6 @@ NZ_INLINE nz_vector nz_vector_atan2(nz_vector y, nz_vector x)
     return NZ_SLEEF_OF_TWO(atan2, u35, y, x);
 }
 
-NZ_INLINE nz_vector nz_vector_pow(nz_vector x, nz_vector y)
-{
-    return NZ_SLEEF_OF_TWO(pow, u10, x, y);
-}
-
 NZ_INLINE nz_vector nz_vector_abs(nz_vector x)
 {
     return (nz_vector)((nz_vector_bits)x & ~(nz_vector_bits)nz_splat(-0.0F));
@@ -107,6 +102,39 @@ NZ_INLINE nz_vector nz_vector_sqrt(nz_vector x)
     for (int i = 0; i < NZ_LANES; i++)
         x[i] = NZ_BY_PRECISION(sqrtf, sqrt)(x[i]);
     return x;
+#endif
+}
+
+/* e^(y log x) for a finite x above zero. The logarithm is held as a sum of two, whose extra bits
+ * suffice for a y up to NZ_MODERATE_POWER. It needs a fused multiply-add. */
+#define NZ_MODERATE_POWER 32.0F
+NZ_INLINE nz_vector nz_moderate_power(nz_vector x, nz_vector y)
+{
+    nz_log_parts p = nz_split_log(x);
+    nz_vector f = p.mantissa - 1, sum = p.mantissa + 1, inverse = 1 / sum, s = f * inverse;
+    nz_vector s_low = nz_fma(s, sum - 1 - p.mantissa, nz_fma(-s, sum, f)) * inverse, square = s * s;
+    nz_vector rest = nz_fma(s_low + s_low, 1 + square, p.n * NZ_LN2_LOW);
+    nz_vector whole = p.n * NZ_LN2_HIGH, major = whole + (s + s);
+    nz_vector minor = nz_fma(s * square, nz_atanh_series(square), whole - major + (s + s) + rest);
+    nz_vector high = major + minor, low = major - high + minor, product = y * high;
+    return nz_exp_plus(product, nz_fma(y, low, nz_fma(y, high, -product)));
+}
+
+/* SLEEF has the lanes that are not moderate. */
+NZ_INLINE nz_vector nz_vector_pow(nz_vector x, nz_vector y)
+{
+#ifdef NZ_INTRINSIC
+    nz_vector size = nz_vector_abs(x), rounded = y + NZ_ROUNDER;
+    nz_vector_bits moderate =
+        (size < INFINITY) & (nz_vector_abs(y) <= NZ_MODERATE_POWER) & ((x != 0) | (y > 0));
+    nz_vector_bits whole = rounded - NZ_ROUNDER == y, odd = -((nz_vector_bits)rounded & 1);
+    nz_vector power = nz_blend(x == 0, size, nz_moderate_power(size, y));
+    power = nz_blend(whole, nz_blend(odd, nz_times_sign(power, x), power),
+                     nz_blend(x < 0, nz_splat(NAN), power));
+    return nz_all_lanes(moderate) ? power
+                                  : nz_blend(moderate, power, NZ_SLEEF_OF_TWO(pow, u10, x, y));
+#else
+    return NZ_SLEEF_OF_TWO(pow, u10, x, y);
 #endif
 }
 

@@ -52,7 +52,8 @@ typedef struct nz_exp_parts {
     nz_vector n, r, slope;
 } nz_exp_parts;
 
-NZ_INLINE nz_exp_parts nz_split_exp(nz_vector x)
+/* For x + extra, where `extra` is below the last few bits of x. */
+NZ_INLINE nz_exp_parts nz_split_exp_plus(nz_vector x, nz_vector extra)
 {
 #if NZ_REAL_BITS == 32
     static const nz_real terms[] = {0.00139262508F, 0.00836323288F, 0.0416665542F,
@@ -72,18 +73,29 @@ NZ_INLINE nz_exp_parts nz_split_exp(nz_vector x)
 #endif
     nz_vector log2_e = nz_splat((nz_real)1.4426950408889634);
     nz_vector n = nz_fma(x, log2_e, nz_splat(NZ_ROUNDER)) - NZ_ROUNDER;
-    nz_vector r = nz_fma(n, nz_splat(-NZ_LN2_LOW), nz_fma(n, nz_splat(-NZ_LN2_HIGH), x));
+    nz_vector r = nz_fma(n, nz_splat(-NZ_LN2_LOW), nz_fma(n, nz_splat(-NZ_LN2_HIGH), x) + extra);
     return (nz_exp_parts){n, r, nz_polynomial(r, terms, NZ_COUNT_OF(terms))};
+}
+
+/* Adding -0 changes nothing, so the compiler drops it. */
+NZ_INLINE nz_exp_parts nz_split_exp(nz_vector x)
+{
+    return nz_split_exp_plus(x, nz_splat(-0.0F));
+}
+
+NZ_INLINE nz_vector nz_exp_plus(nz_vector x, nz_vector extra)
+{
+    /* Lanes that vanish are zeroed instead of scaled, because underflow is slow on some cores. */
+    nz_vector_bits vanishes = x < NZ_EXP_LEAST;
+    nz_exp_parts e = nz_split_exp_plus(nz_smaller(nz_splat(NZ_EXP_MOST), x), extra);
+    nz_vector mantissa = nz_blend(vanishes, nz_splat(0), nz_fma(e.r, e.slope, nz_splat(1)));
+    return nz_scale_by_power(mantissa, nz_blend(vanishes, nz_splat(0), e.n));
 }
 
 /* -inf gives 0, and NaN stays NaN. */
 NZ_INLINE nz_vector nz_vector_exp(nz_vector x)
 {
-    /* Lanes that vanish are zeroed instead of scaled, because underflow is slow on some cores. */
-    nz_vector_bits vanishes = x < NZ_EXP_LEAST;
-    nz_exp_parts e = nz_split_exp(nz_smaller(nz_splat(NZ_EXP_MOST), x));
-    nz_vector mantissa = nz_blend(vanishes, nz_splat(0), nz_fma(e.r, e.slope, nz_splat(1)));
-    return nz_scale_by_power(mantissa, nz_blend(vanishes, nz_splat(0), e.n));
+    return nz_exp_plus(x, nz_splat(-0.0F));
 }
 
 #endif

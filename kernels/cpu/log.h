@@ -32,8 +32,8 @@ NZ_INLINE nz_log_parts nz_split_log(nz_vector x)
     return (nz_log_parts){nz_blend(high, n + 1, n), nz_blend(high, m * 0.5F, m)};
 }
 
-/* log(x) + extra, for an `extra` below the result's last few bits. */
-NZ_INLINE nz_vector nz_log_plus(nz_vector x, nz_vector extra)
+/* 2 atanh(s) is 2 s, plus s^3 times this. */
+NZ_INLINE nz_vector nz_atanh_series(nz_vector square)
 {
 #if NZ_REAL_BITS == 32
     static const nz_real terms[] = {0.295799494F, 0.399887806F, 0.66666685F};
@@ -42,10 +42,16 @@ NZ_INLINE nz_vector nz_log_plus(nz_vector x, nz_vector extra)
                                     0.2222221113479508,  0.28571428625975487, 0.39999999999899505,
                                     0.666666666666667};
 #endif
+    return nz_polynomial(square, terms, NZ_COUNT_OF(terms));
+}
+
+/* log(x) + extra, for an `extra` below the result's last few bits. */
+NZ_INLINE nz_vector nz_log_plus(nz_vector x, nz_vector extra)
+{
     nz_log_parts p = nz_split_log(x);
     nz_vector f = p.mantissa - 1, s = f / (p.mantissa + 1), square = s * s;
     /* 2 s = f - s f, which leaves the largest term exact. */
-    nz_vector rest = nz_fma(square, nz_polynomial(square, terms, NZ_COUNT_OF(terms)), -f);
+    nz_vector rest = nz_fma(square, nz_atanh_series(square), -f);
     nz_vector small = nz_fma(s, rest, nz_fma(p.n, nz_splat(NZ_LN2_LOW), extra));
     nz_vector result = nz_fma(p.n, nz_splat(NZ_LN2_HIGH), f + small);
     result = nz_blend(x < INFINITY, result, x);

@@ -1,7 +1,7 @@
 /* The lines of complex64 and complex128. Vectors do the ordinary lanes, and the C library does the
  * others in double precision. */
 #include "kernels/cpu/complex_vector.h"
-#include "kernels/dense/cpu/lines.h"
+#include "kernels/dense/cpu/vector_loops.h"
 #include "kernels/scalar.h"
 
 #include <complex.h>
@@ -74,8 +74,6 @@ NZ_INLINE void apply_to_vector(const method *m, block *out, const block *x, cons
     nz_complex_vector result = m->of_two ? m->of_two(z, w) : m->of_one(z);
     out->re.vectors[v] = result.re;
     out->im.vectors[v] = result.im;
-    if (!m->exact_of_one && !m->exact_of_two)
-        return;
     nz_vector_bits good = nz_is_ordinary(z.re) & nz_is_ordinary(z.im) & nz_is_ordinary(w.re) &
                           nz_is_ordinary(w.im) &
                           (nz_vector_abs(result.re) + nz_vector_abs(result.im) < INFINITY);
@@ -145,11 +143,20 @@ static void abs_line(const nz_line_args *a)
     apply(a, &m);
 }
 
-/* As in NumPy, an infinite part gets no special care. */
+/* On parts that stay interleaved. As in NumPy, an infinite part gets no special care. */
+NZ_INLINE nz_vector multiply(nz_vector z, nz_vector w)
+{
+    nz_vector_bits is_real = {0};
+    for (int lane = 0; lane < NZ_LANES; lane++)
+        is_real[lane] = lane % 2 - 1;
+    nz_vector swapped = nz_swap_groups(w, sizeof(nz_real));
+    return z * nz_blend(is_real, w, swapped) +
+           nz_swap_groups(z, sizeof(nz_real)) * nz_blend(is_real, -swapped, w);
+}
+
 static void multiply_line(const nz_line_args *a)
 {
-    static const method m = {.of_two = nz_complex_multiply};
-    apply(a, &m);
+    each_vector_pair(((nz_line_args){a->out, {a->in[0], a->in[1]}, 2 * a->count}), multiply);
 }
 
 static void square_line(const nz_line_args *a)

@@ -1,43 +1,11 @@
 /* The lines of float32 and float64. */
 #include "kernels/cpu/elementary.h"
-#include "kernels/dense/cpu/lines.h"
+#include "kernels/dense/cpu/vector_loops.h"
 #include "kernels/scalar.h"
 
 #define scalar_of(x) ((nz_real)(x))
 #define bound_of(x) ((nz_real)(x))
 #include "kernels/dense/cpu/ordered_lines.inc"
-
-/* A line's tail is a vector too, so no bit depends on where the line ends. */
-NZ_INLINE void each_vector(nz_line_args a, nz_vector (*function)(nz_vector))
-{
-    const nz_real *x = a.in[0];
-    nz_real *out = a.out;
-    for (; a.count >= NZ_LANES; a.count -= NZ_LANES, x += NZ_LANES, out += NZ_LANES)
-        nz_store(out, function(nz_load(x)));
-    if (a.count > 0)
-        nz_store_first(out, function(nz_load_first(x, (int)a.count)), (int)a.count);
-}
-
-/* The second argument is the second operand if `paired`, and else the parameter. */
-NZ_INLINE void each_vector_and(nz_line_args a, nz_vector (*function)(nz_vector, nz_vector),
-                               bool paired)
-{
-    const nz_real *x = a.in[0], *y = a.in[1];
-    nz_real *out = a.out;
-    nz_vector parameter = nz_splat((nz_real)a.parameters.values[0]);
-    int64_t i = 0;
-    for (; i + NZ_LANES <= a.count; i += NZ_LANES)
-        nz_store(out + i, function(nz_load(x + i), paired ? nz_load(y + i) : parameter));
-    int rest = (int)(a.count - i);
-    if (rest > 0)
-        nz_store_first(
-            out + i,
-            function(nz_load_first(x + i, rest), paired ? nz_load_first(y + i, rest) : parameter),
-            rest);
-}
-
-#define each_vector_pair(a, function) each_vector_and(a, function, true)
-#define each_with_parameter(a, function) each_vector_and(a, function, false)
 
 NZ_INLINE nz_vector divide(nz_vector x, nz_vector y)
 {

@@ -8,8 +8,9 @@
 
 NZ_MAP_KERNELS(NZ_DECLARE_KERNEL)
 
-/* A larger result would only push the operands out of the cache. */
-#define STREAM_BYTES (INT64_C(16) << 20)
+/* When the arrays are this large together, the result would not stay in the cache, so it is written
+ * past it. The figure comes from timing relu and add with an L3 cache of 32 MiB. */
+#define STREAM_BYTES (INT64_C(48) << 20)
 
 typedef struct plan {
     const nz_map_args *args;
@@ -30,7 +31,7 @@ static void compute(const plan *p, nz_line_args *a, void *out)
         p->line(a);
     if (converts || !p->line)
         NZ_FOR_ISA(convert)
-        (out, p->args->out_dtype, p->line ? computed : a->in[0], p->computed, a->count);
+    (out, p->args->out_dtype, p->line ? computed : a->in[0], p->computed, a->count);
     a->out = NULL;
 }
 
@@ -108,7 +109,7 @@ void NZ_FOR_ISA(map)(const nz_stream *stream, const void *args)
     p.out_size = nz_dtype_size(a->out_dtype);
     int64_t widest = nz_max(nz_max(nz_dtype_size(working), nz_dtype_size(a->dtype)), p.out_size);
     p.tile = nz_min(NZ_TILE_COUNT, NZ_TILE_BYTES / widest);
-    p.streaming = NZ_VECTOR_BYTES > 16 && p.count * p.out_size >= STREAM_BYTES;
+    p.streaming = NZ_VECTOR_BYTES > 16 && p.count * p.out_size >= STREAM_BYTES / (1 + p.arity);
     p.in_one_step = !p.streaming && working == a->dtype && (!p.line || p.computed == a->out_dtype);
     for (int i = 0; i < p.arity; i++) {
         NZ_FOR_ISA(open_reader)(&p.readers[i], a, i, working, p.tile);
