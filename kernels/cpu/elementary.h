@@ -120,21 +120,29 @@ NZ_INLINE nz_vector nz_moderate_power(nz_vector x, nz_vector y)
     return nz_exp_plus(product, nz_fma(y, low, nz_fma(y, high, -product)));
 }
 
-/* SLEEF has the lanes that are not moderate. */
+static inline nz_vector nz_pow_by_library(nz_vector x, nz_vector y, nz_vector_bits done,
+                                          nz_vector result)
+{
+    for (int i = 0; i < NZ_LANES; i++)
+        if (!done[i])
+            result[i] = NZ_BY_PRECISION(powf, pow)(x[i], y[i]);
+    return result;
+}
+
+/* The C library has the lanes that are not moderate, since SLEEF's pow overflows early. */
 NZ_INLINE nz_vector nz_vector_pow(nz_vector x, nz_vector y)
 {
 #ifdef NZ_INTRINSIC
     nz_vector size = nz_vector_abs(x), rounded = y + NZ_ROUNDER;
-    nz_vector_bits moderate =
-        (size < INFINITY) & (nz_vector_abs(y) <= NZ_MODERATE_POWER) & ((x != 0) | (y > 0));
-    nz_vector_bits whole = rounded - NZ_ROUNDER == y, odd = -((nz_vector_bits)rounded & 1);
     nz_vector power = nz_blend(x == 0, size, nz_moderate_power(size, y));
+    nz_vector_bits done =
+        (size + power < INFINITY) & (nz_vector_abs(y) <= NZ_MODERATE_POWER) & ((x != 0) | (y > 0));
+    nz_vector_bits whole = rounded - NZ_ROUNDER == y, odd = -((nz_vector_bits)rounded & 1);
     power = nz_blend(whole, nz_blend(odd, nz_times_sign(power, x), power),
                      nz_blend(x < 0, nz_splat(NAN), power));
-    return nz_all_lanes(moderate) ? power
-                                  : nz_blend(moderate, power, NZ_SLEEF_OF_TWO(pow, u10, x, y));
+    return nz_all_lanes(done) ? power : nz_pow_by_library(x, y, done, power);
 #else
-    return NZ_SLEEF_OF_TWO(pow, u10, x, y);
+    return nz_pow_by_library(x, y, (nz_vector_bits){0}, x);
 #endif
 }
 
