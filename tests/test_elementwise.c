@@ -137,6 +137,23 @@ static void gathers_cross_tiles(void **state)
     }
 }
 
+/* A column's indices repeat and a row's jump about, in either index width. */
+ON_EVERY_KERNEL(factors_are_gathered_by_coordinate)
+{
+    nz_tensor *factors[] = {random_dense(dtype, SHAPE(300, 1)), random_dense(dtype, SHAPE(50))};
+    for (int s = 0; s < STORAGES; s++) {
+        nz_tensor *x = random_sparse(storages[s], dtype, 3000, 0, SHAPE(300, 50));
+        entry_list entries = entries_of(x);
+        for (int axis = 0; axis < 2; axis++) {
+            double *wanted = doubles_of(x);
+            for (int64_t i = 0; i < entries.count; i++)
+                wanted[i] *= value_at(factors[axis], entries.items[i].at[axis]);
+            assert_same_bits(RESULT(nz_values, RESULT(nz_multiply, x, factors[axis])),
+                             vector_of(dtype, entries.count, wanted));
+        }
+    }
+}
+
 /* Every finite half comes back as it was, and a tie between neighbours goes to the even one. */
 static void check_half(nz_dtype dtype, int finite)
 {
@@ -198,11 +215,9 @@ static void large_results_are_streamed_whole(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(typed_functions_pass_their_arguments),
-        TEST(integer_attributes_are_checked),
-        TEST(broadcasting_crosses_tiles),
-        TEST(gathers_cross_tiles),
-        TEST(halves_round_once_to_even),
+        TEST(typed_functions_pass_their_arguments), TEST(integer_attributes_are_checked),
+        TEST(broadcasting_crosses_tiles),           TEST(gathers_cross_tiles),
+        TEST(factors_are_gathered_by_coordinate),   TEST(halves_round_once_to_even),
         TEST(large_results_are_streamed_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

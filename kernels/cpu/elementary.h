@@ -184,9 +184,11 @@ NZ_INLINE nz_vector nz_vector_sinh(nz_vector x)
     return nz_vector_hyperbolic(x).sinh;
 }
 
+/* t / (t + 2), where t is e^(2 |x|) - 1. */
 NZ_INLINE nz_vector nz_vector_tanh(nz_vector x)
 {
-    nz_vector t = nz_vector_expm1(2 * nz_smaller(nz_splat(NZ_EXP_SWAMPS), nz_vector_abs(x)));
+    nz_exp_parts e = nz_split_exp(2 * nz_smaller(nz_splat(NZ_EXP_SWAMPS), nz_vector_abs(x)));
+    nz_vector power = nz_power_of_two(e.n), t = nz_fma(e.r * power, e.slope, power - 1);
     return nz_times_sign(t / (t + 2), x);
 }
 
@@ -222,7 +224,7 @@ NZ_INLINE nz_vector nz_vector_atanh(nz_vector x)
 /* The exponent is never positive, so a result that is tiny keeps its digits. */
 NZ_INLINE nz_vector nz_vector_sigmoid(nz_vector x)
 {
-    nz_vector e = nz_vector_exp(-nz_vector_abs(x));
+    nz_vector e = nz_bounded_exp(-nz_vector_abs(x), nz_splat(-0.0F));
     return nz_blend(x < 0, e, nz_splat(1)) / (1 + e);
 }
 

@@ -5,6 +5,9 @@
 
 #include "kernels/cpu/simd.h"
 
+/* AVX-512's comparison, which gives a bit for each lane. */
+#define NZ_COMPARE NZ_BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)
+
 #define NZ_FRACTION_BITS NZ_BY_PRECISION(23, 52)
 #define NZ_EXPONENT_BIAS NZ_BY_PRECISION(127, 1023)
 
@@ -32,8 +35,12 @@ NZ_INLINE nz_vector nz_polynomial(nz_vector x, const nz_real *terms, int count)
 /* 2^n, for a whole n that gives a normal number. */
 NZ_INLINE nz_vector nz_power_of_two(nz_vector n)
 {
+#if NZ_VECTOR_BYTES == 64
+    return NZ_INTRINSIC(scalef)(nz_splat(1), n);
+#else
     typedef NZ_BY_PRECISION(uint32_t, uint64_t) bits __attribute__((vector_size(NZ_VECTOR_BYTES)));
     return (nz_vector)((bits)(n + (NZ_ROUNDER + NZ_EXPONENT_BIAS)) << NZ_FRACTION_BITS);
+#endif
 }
 
 /* x 2^n, for a whole n up to twice the largest exponent either way. */
@@ -83,13 +90,25 @@ NZ_INLINE nz_exp_parts nz_split_exp(nz_vector x)
     return nz_split_exp_plus(x, nz_splat(-0.0F));
 }
 
+/* For x up to NZ_EXP_MOST. Lanes that vanish are zeroed instead of scaled, because underflow is
+ * slow on some cores. */
+NZ_INLINE nz_vector nz_bounded_exp(nz_vector x, nz_vector extra)
+{
+    nz_exp_parts e = nz_split_exp_plus(x, extra);
+    nz_vector mantissa = nz_fma(e.r, e.slope, nz_splat(1));
+#if NZ_VECTOR_BYTES == 64
+    return NZ_INTRINSIC(maskz_scalef)(NZ_COMPARE(x, nz_splat(NZ_EXP_LEAST), _CMP_NLT_UQ), mantissa,
+                                      e.n);
+#else
+    nz_vector_bits vanishes = x < NZ_EXP_LEAST;
+    return nz_scale_by_power(nz_blend(vanishes, nz_splat(0), mantissa),
+                             nz_blend(vanishes, nz_splat(0), e.n));
+#endif
+}
+
 NZ_INLINE nz_vector nz_exp_plus(nz_vector x, nz_vector extra)
 {
-    /* Lanes that vanish are zeroed instead of scaled, because underflow is slow on some cores. */
-    nz_vector_bits vanishes = x < NZ_EXP_LEAST;
-    nz_exp_parts e = nz_split_exp_plus(nz_smaller(nz_splat(NZ_EXP_MOST), x), extra);
-    nz_vector mantissa = nz_blend(vanishes, nz_splat(0), nz_fma(e.r, e.slope, nz_splat(1)));
-    return nz_scale_by_power(mantissa, nz_blend(vanishes, nz_splat(0), e.n));
+    return nz_bounded_exp(nz_smaller(nz_splat(NZ_EXP_MOST), x), extra);
 }
 
 /* -inf gives 0, and NaN stays NaN. */

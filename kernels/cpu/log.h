@@ -13,12 +13,17 @@ typedef struct nz_log_parts {
     nz_vector n, mantissa;
 } nz_log_parts;
 
-/* For a finite x above zero. */
+/* For a finite x above zero. With AVX-512, 0 and inf give an infinite n, and a negative x gives
+ * NaN. */
 NZ_INLINE nz_log_parts nz_split_log(nz_vector x)
 {
 #if NZ_VECTOR_BYTES == 64
-    nz_vector m = NZ_INTRINSIC(getmant)(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero);
+    nz_vector m =
+        NZ_INTRINSIC(getmant)(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_nan | _MM_MANT_SIGN_zero);
     nz_vector n = NZ_INTRINSIC(getexp)(x);
+    unsigned high = NZ_COMPARE(m, nz_splat((nz_real)M_SQRT2), _CMP_GT_OQ);
+    return (nz_log_parts){NZ_INTRINSIC(mask_add)(n, high, n, nz_splat(1)),
+                          NZ_INTRINSIC(mask_mul)(m, high, m, nz_splat(0.5F))};
 #else
     typedef NZ_BY_PRECISION(uint32_t, uint64_t) bits __attribute__((vector_size(NZ_VECTOR_BYTES)));
     nz_vector_bits subnormal = x < NZ_BY_PRECISION(FLT_MIN, DBL_MIN);
@@ -27,9 +32,9 @@ NZ_INLINE nz_log_parts nz_split_log(nz_vector x)
     nz_vector n = (nz_vector)(normal >> NZ_FRACTION_BITS | (bits)nz_splat(NZ_ROUNDER));
     n -= nz_blend(subnormal, nz_splat(NZ_ROUNDER + NZ_EXPONENT_BIAS + 60),
                   nz_splat(NZ_ROUNDER + NZ_EXPONENT_BIAS));
-#endif
     nz_vector_bits high = m > (nz_real)M_SQRT2;
     return (nz_log_parts){nz_blend(high, n + 1, n), nz_blend(high, m * 0.5F, m)};
+#endif
 }
 
 /* 2 atanh(s) is 2 s, plus s^3 times this. */
@@ -54,6 +59,8 @@ NZ_INLINE nz_vector nz_log_plus(nz_vector x, nz_vector extra)
     nz_vector rest = nz_fma(square, nz_atanh_series(square), -f);
     nz_vector small = nz_fma(s, rest, nz_fma(p.n, nz_splat(NZ_LN2_LOW), extra));
     nz_vector result = nz_fma(p.n, nz_splat(NZ_LN2_HIGH), f + small);
+    if (NZ_VECTOR_BYTES == 64)
+        return result;
     result = nz_blend(x < INFINITY, result, x);
     return nz_blend(x < 0, nz_splat(NAN), nz_blend(x == 0, nz_splat(-INFINITY), result));
 }
@@ -63,11 +70,12 @@ NZ_INLINE nz_vector nz_vector_log(nz_vector x)
     return nz_log_plus(x, nz_splat(0));
 }
 
-/* What 1 + x loses to rounding comes back through the logarithm's slope. */
+/* What 1 + x loses to rounding comes back through the logarithm's slope. That is NaN where the
+ * result is infinite, and then the minimum drops it. */
 NZ_INLINE nz_vector nz_vector_log1p(nz_vector x)
 {
     nz_vector sum = x + 1;
-    return nz_blend(sum == 1, x, nz_log_plus(sum, (x - (sum - 1)) / sum));
+    return nz_blend(sum == 1, x, nz_log_plus(sum, nz_smaller((x - (sum - 1)) / sum, nz_splat(1))));
 }
 
 #endif

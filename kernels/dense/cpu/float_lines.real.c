@@ -46,7 +46,7 @@ NZ_INLINE nz_vector gelu(nz_vector x)
     nz_vector a = nz_smaller(nz_splat(farthest), nz_vector_abs(x)), inverse = 1 / (a + k);
     nz_vector fit = nz_polynomial((a - k) * inverse, terms, NZ_COUNT_OF(terms)) * inverse;
     nz_vector half = -0.5F * a, exponent = half * a, lost = nz_fma(half, a, -exponent);
-    nz_vector tail = nz_fma(fit, lost, fit) * nz_vector_exp(exponent);
+    nz_vector tail = fit * nz_bounded_exp(exponent, lost);
     return x * nz_blend(x < 0, tail, 1 - tail);
 }
 
