@@ -114,7 +114,7 @@ NZ_INLINE bool nz_gather_near(void *out, const char *values, nz_index_array at, 
     int64_t last = nz_index_at(at, 31 - __builtin_clz(present));
     uint64_t span = last - first;
     __m512i steps = _mm512_sub_epi32(indices, _mm512_set1_epi32((int)first));
-    if (span >= 2U * lanes || last >= INT32_MAX ||
+    if (span >= 2 * (uint64_t)lanes || last >= INT32_MAX ||
         _mm512_mask_cmpgt_epu32_mask(present, steps, _mm512_set1_epi32((int)span)))
         return false;
     uint64_t wanted = (UINT64_C(2) << span) - 1;

@@ -1,6 +1,7 @@
 /* Included for convert.simd.c by each_dtype.inc: from DTYPE to its hub, and from each hub to DTYPE.
  */
 
+#define IS(dtype) nz_dtype_in(DTYPE, NZ_DTYPE_BIT(dtype))
 #define BITS (8 * (int)(KIND == 'c' ? 1 : sizeof(VALUE)))
 #define MOST (UINT64_MAX >> (64 - BITS + (KIND == 'i')))
 #define LEAST (KIND == 'i' ? -(int64_t)MOST - 1 : 0)
@@ -18,13 +19,13 @@
 static void TYPED(to_hub)(void *restrict out, const void *restrict in, int64_t count)
 {
     const VALUE *x = in;
-    int64_t i = DTYPE == NZ_FLOAT16 ? nz_widen_float16s(out, in, count) : 0;
+    int64_t i = IS(NZ_FLOAT16) ? nz_widen_float16s(out, in, count) : 0;
     for (; i < (KIND == 'c' ? 2 * count : count); i++) {
         if (KIND == 'c')
             ((double *)out)[i] = ((const float *)in)[i];
         else if (HALF)
             ((float *)out)[i] = FROM_HALF(x[i]);
-        else if (DTYPE == NZ_UINT32)
+        else if (IS(NZ_UINT32))
             ((int64_t *)out)[i] = (int64_t)x[i];
         else
             ((int32_t *)out)[i] = KIND == 'b' ? x[i] != 0 : (int32_t)x[i];
@@ -52,7 +53,7 @@ static void TYPED(from_uint64)(void *restrict out, const void *restrict in, int6
 static void TYPED(from_float32)(void *restrict out, const void *restrict in, int64_t count)
 {
     const float *x = in;
-    int64_t i = DTYPE == NZ_FLOAT16 ? nz_narrow_float16s(out, in, count) : 0;
+    int64_t i = IS(NZ_FLOAT16) ? nz_narrow_float16s(out, in, count) : 0;
     for (; i < count; i++)
         ((VALUE *)out)[i] = HALF ? TO_HALF(x[i]) : FROM_REAL(x[i]);
 }
