@@ -54,7 +54,6 @@ enum { MAX_PROFILED_OPS = 256 };
 typedef struct timings {
     double first_ms, median_ms;
     int runs;
-    int64_t steps;
     struct op_time {
         const char *op;
         int64_t steps;
@@ -69,5 +68,9 @@ void print_tensor(nz_context *ctx, const char *name, const nz_tensor *x);
 void print_profile(FILE *out, timings *times);
 void print_json(nz_context *ctx, const nz_program *program, nz_tensor *const *outputs,
                 const timings *times);
+
+/* interrupts.c: these go around a write. */
+void hold_interrupts(void);
+void resume_interrupts(void);
 
 #endif

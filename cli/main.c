@@ -34,8 +34,12 @@ static void translate(nz_context *ctx, const arguments *args)
     nz_program *program;
     char *text;
     check(nz_program_load(ctx, args->operands.items[0], &args->load, &program));
-    for (int i = 0; i < args->outputs.count; i++)
-        check(nz_program_save(program, args->outputs.items[i]));
+    for (int i = 0; i < args->outputs.count; i++) {
+        hold_interrupts();
+        nz_status status = nz_program_save(program, args->outputs.items[i]);
+        resume_interrupts();
+        check(status);
+    }
     if (args->outputs.count == 0) {
         check(nz_program_text(program, &text));
         print_and_free(text);
@@ -83,8 +87,8 @@ static const struct command {
     const char *operand; /* what the first one is; NULL if there are none */
     bool takes_inputs;
 } commands[] = {
-    {"run", run, "oPTRDNGFELXJ", "a program file", true},
-    {"eval", eval, "oPTRDNGFELXJ", "program text", true},
+    {"run", run, "oPTRDNGSFIELXJ", "a program file", true},
+    {"eval", eval, "oPTRDNGSFIELXJ", "program text", true},
     {"translate", translate, "oP", "a program file", false},
     {"info", info, "PR", "a file", false},
     {"ops", ops, "JM", NULL, false},

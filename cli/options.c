@@ -21,8 +21,10 @@ static const char help[] =
     "  --read NAME:KEY=VALUE  columns=N for a .bin file; name=TENSOR for a .safetensors file\n"
     "  --device cpu           where to run\n"
     "  --threads N            default: the cores that the process may use\n"
-    "  --gc auto|immediate|off  when buffers are released\n"
+    "  --gc NAME              auto, immediate, event, no-event or off: when buffers are released\n"
+    "  --streams 2            with event or no-event, build neighbour maps on a second stream\n"
     "  --no-fuse              run each op as written\n"
+    "  --no-in-place          give each result new memory\n"
     "  --repeat N             run N times on the same inputs\n"
     "  --profile              print the time of each op\n"
     "  --max-memory SIZE      refuse to go past it, as in 512M or 2G\n"
@@ -42,7 +44,9 @@ static const struct option options[] = {{"output", required_argument, NULL, 'o'}
                                         {"device", required_argument, NULL, 'D'},
                                         {"threads", required_argument, NULL, 'N'},
                                         {"gc", required_argument, NULL, 'G'},
+                                        {"streams", required_argument, NULL, 'S'},
                                         {"no-fuse", no_argument, NULL, 'F'},
+                                        {"no-in-place", no_argument, NULL, 'I'},
                                         {"repeat", required_argument, NULL, 'E'},
                                         {"profile", no_argument, NULL, 'L'},
                                         {"max-memory", required_argument, NULL, 'X'},
@@ -90,12 +94,15 @@ static int64_t parse_size(const char *text)
 
 static nz_gc parse_collector(const char *text)
 {
-    static const char *const names[] = {
-        [NZ_GC_AUTO] = "auto", [NZ_GC_IMMEDIATE] = "immediate", [NZ_GC_OFF] = "off"};
+    static const char *const names[] = {[NZ_GC_AUTO] = "auto",
+                                        [NZ_GC_IMMEDIATE] = "immediate",
+                                        [NZ_GC_OFF] = "off",
+                                        [NZ_GC_EVENT] = "event",
+                                        [NZ_GC_NO_EVENT] = "no-event"};
     for (size_t gc = 0; gc < sizeof names / sizeof *names; gc++)
         if (strcmp(text, names[gc]) == 0)
             return gc;
-    fail_usage("--gc takes auto, immediate or off, not '%s'", text);
+    fail_usage("--gc takes auto, immediate, event, no-event or off, not '%s'", text);
 }
 
 static void take_option(arguments *args, int letter, char *value)
@@ -128,6 +135,9 @@ static void take_option(arguments *args, int letter, char *value)
     case 'G':
         args->context.gc = parse_collector(value);
         break;
+    case 'S':
+        args->context.streams = (int)parse_count("--streams", value, 2);
+        break;
     case 'X':
         args->context.max_memory = parse_size(value);
         break;
@@ -136,6 +146,7 @@ static void take_option(arguments *args, int letter, char *value)
         break;
     default:
         args->load.no_fuse |= letter == 'F';
+        args->load.no_in_place |= letter == 'I';
         args->profile |= letter == 'L';
         args->json |= letter == 'J';
         args->markdown |= letter == 'M';

@@ -19,7 +19,6 @@ void time_step(const nz_step *step, void *arg)
     row->op = step->op;
     row->steps++;
     row->milliseconds += step->milliseconds;
-    times->steps++;
 }
 
 /* Up to CHUNK_VALUES of the stored values as complex128, so that a summary needs little memory. */
@@ -137,7 +136,7 @@ void print_json(nz_context *ctx, const nz_program *program, nz_tensor *const *ou
     json_object_object_add(report, "peak_bytes",
                            json_object_new_int64(nz_context_get_info(ctx).peak_bytes));
     json_object_object_add(report, "kernels_run",
-                           json_object_new_int64(times->steps / times->runs));
+                           json_object_new_int64(nz_context_get_info(ctx).steps / times->runs));
     /* No option asks for a comparison, so these two are empty. */
     json_object_object_add(report, "compared", json_object_new_array());
     json_object_object_add(report, "mismatches", json_object_new_int(0));

@@ -145,7 +145,10 @@ static void write_outputs(nz_context *ctx, const nz_program *program, const dest
     for (int i = 0; i < count; i++)
         entries[i] = (nz_file_entry){plan[i].path, nz_program_output(program, plan[i].output)->name,
                                      outputs[plan[i].output]};
-    check(nz_tensors_write(ctx, entries, count));
+    hold_interrupts();
+    nz_status status = nz_tensors_write(ctx, entries, count);
+    resume_interrupts();
+    check(status);
     free(entries);
 }
 
@@ -162,7 +165,7 @@ static int compare_times(const void *left, const void *right)
 }
 
 static void run_repeatedly(nz_program *program, nz_tensor **inputs, nz_tensor **outputs,
-                           timings *times)
+                           timings *times, nz_observer observer)
 {
     int output_count = nz_program_output_count(program), runs = times->runs;
     double *each = allocate(runs, sizeof *each);
@@ -171,7 +174,7 @@ static void run_repeatedly(nz_program *program, nz_tensor **inputs, nz_tensor **
         release_all(outputs, output_count);
         clock_gettime(CLOCK_MONOTONIC, &start);
         check(nz_program_observe(program, inputs, nz_program_input_count(program), outputs,
-                                 output_count, time_step, times));
+                                 output_count, observer, times));
         clock_gettime(CLOCK_MONOTONIC, &end);
         each[run] = 1e3 * (double)(end.tv_sec - start.tv_sec) +
                     1e-6 * (double)(end.tv_nsec - start.tv_nsec);
@@ -191,7 +194,7 @@ void run_program(nz_context *ctx, nz_program *program, const arguments *args)
     destination *plan = plan_outputs(program, &args->outputs);
     timings times = {.runs = args->repeat};
     read_inputs(ctx, program, args, inputs);
-    run_repeatedly(program, inputs, outputs, &times);
+    run_repeatedly(program, inputs, outputs, &times, args->profile ? time_step : NULL);
     write_outputs(ctx, program, plan, outputs);
     if (args->json)
         print_json(ctx, program, outputs, &times);

@@ -4,12 +4,20 @@
 
 #include "core/device.h"
 
-#include <nzrt/context.h>
+enum { NZ_MAX_CONCURRENT_RUNS = 64 };
 
 struct nz_context {
     nz_object object;
-    nz_stream stream; /* holds a reference to its device */
+    nz_stream stream; /* inline; holds a reference to its device */
     nz_gc gc;
+    int64_t gc_batch_bytes;
+    int streams, concurrent_runs;
+    _Atomic int64_t steps;
+
+    pthread_mutex_t lock; /* guards what follows, which is made when first needed */
+    struct nz_collector *collectors, *idle_collectors;
+    nz_queue *runners[NZ_MAX_CONCURRENT_RUNS]; /* of submitted runs */
+    int runs_waiting[NZ_MAX_CONCURRENT_RUNS];
 };
 
 #endif

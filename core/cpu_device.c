@@ -8,32 +8,55 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { HUGE_PAGE = 2 << 20 };
+enum { HUGE_PAGE = 2 << 20, MAPPED_BYTES = 1 << 20 };
 
-/* Huge pages save most of the faults of a first run, and the TLB misses of gathered rows. */
-static void *allocate(int64_t bytes)
+/* Large blocks are mapped, so that freeing one gives its memory back whatever state the C heap is
+ * in. Huge pages save most of the faults of a first run, and the TLB misses of gathered rows. */
+static bool is_mapped(int64_t bytes)
 {
-    void *block;
-    if (posix_memalign(&block, bytes >= HUGE_PAGE ? HUGE_PAGE : NZ_ALIGNMENT, bytes) != 0)
-        return NULL;
-    if (bytes >= HUGE_PAGE)
-        madvise(block, bytes, MADV_HUGEPAGE);
-    return block;
+    return NZ_REUSES_BLOCKS && bytes >= MAPPED_BYTES;
 }
 
-static void launch(const nz_stream *stream, nz_kernel kernel, const void *args, size_t size)
+static void *map_block(int64_t bytes)
 {
-    (void)size;
-    kernel(stream, args);
+    int64_t slack = bytes >= HUGE_PAGE ? HUGE_PAGE : 0;
+    char *start =
+        mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED || slack == 0)
+        return start == MAP_FAILED ? NULL : start;
+    int64_t before = (int64_t)(-(uintptr_t)start % HUGE_PAGE);
+    if (before > 0)
+        munmap(start, before);
+    munmap(start + before + bytes, slack - before);
+    madvise(start + before, bytes, MADV_HUGEPAGE);
+    return start + before;
+}
+
+static void *allocate(void *arg, int64_t bytes)
+{
+    void *block;
+    (void)arg;
+    if (is_mapped(bytes))
+        return map_block(bytes);
+    return posix_memalign(&block, NZ_ALIGNMENT, bytes) == 0 ? block : NULL;
+}
+
+static void free_block(void *arg, void *block, int64_t bytes)
+{
+    (void)arg;
+    if (is_mapped(bytes))
+        munmap(block, bytes);
+    else
+        free(block);
 }
 
 static void read_back(const nz_stream *stream, void *host, const void *data, size_t size)
 {
-    (void)stream;
+    nz_stream_drained(stream, true);
     memcpy(host, data, size);
 }
 
-static const nz_device_type cpu = {"cpu", {allocate, free}, launch, read_back};
+static const nz_device_type cpu = {"cpu", nz_cpu_queue_new, read_back};
 
 static int64_t cgroup_memory(void)
 {
@@ -52,15 +75,19 @@ static void destroy(void *object)
     nz_pool_destroy(&device->pool);
 }
 
-nz_device *nz_cpu_device_new(const struct nz_kernels *kernels, int64_t max_memory)
+nz_device *nz_cpu_device_new(const struct nz_kernels *kernels, const nz_context_options *options)
 {
     nz_device *device = nz_object_new(sizeof *device, destroy);
     if (!device)
         return NULL;
+    int64_t max_memory = options->max_memory;
     if (max_memory == 0)
         max_memory = nz_min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), cgroup_memory());
     device->type = &cpu;
     device->kernels = kernels;
-    nz_pool_init(&device->pool, &cpu.allocator, max_memory);
+    nz_pool_init(&device->pool,
+                 options->allocator.allocate ? options->allocator
+                                             : (nz_allocator){allocate, free_block},
+                 max_memory, options->max_cached);
     return device;
 }

@@ -3,10 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Room for a list of a few hundred unsupported op types. */
-enum { MESSAGE_SIZE = 4096 };
-
-static _Thread_local char message[MESSAGE_SIZE];
+static _Thread_local char message[NZ_MESSAGE_SIZE];
 
 const char *nz_last_error(void)
 {
@@ -42,7 +39,7 @@ void nz_error_set(const char *format, ...)
 
 void nz_error_prefix(const char *format, ...)
 {
-    char place[MESSAGE_SIZE / 4], cause[MESSAGE_SIZE];
+    char place[NZ_MESSAGE_SIZE / 4], cause[NZ_MESSAGE_SIZE];
     va_list args;
     va_start(args, format);
     vsnprintf(place, sizeof place, format, args);

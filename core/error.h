@@ -5,6 +5,9 @@
 #include <nzrt/status.h>
 #include <stdarg.h>
 
+/* Room for a list of a few hundred unsupported op types. */
+enum { NZ_MESSAGE_SIZE = 4096 };
+
 #define NZ_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 void nz_error_set(const char *format, ...) NZ_PRINTF(1);

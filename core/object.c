@@ -33,3 +33,8 @@ void nz_release(const void *object)
         counted->destroy(counted);
     free(counted);
 }
+
+long nz_reference_count(const void *object)
+{
+    return atomic_load_explicit(&((nz_object *)object)->references, memory_order_acquire);
+}

@@ -18,4 +18,7 @@ void *nz_object_new(size_t size, void (*destroy)(void *object));
 void *nz_retain(const void *object);
 void nz_release(const void *object);
 
+/* Exact only while no other thread can reach the object. */
+long nz_reference_count(const void *object);
+
 #endif

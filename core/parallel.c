@@ -32,6 +32,11 @@ __attribute__((constructor)) static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, note_fork);
 }
 
+bool nz_in_forked_child(void)
+{
+    return forked;
+}
+
 int nz_available_cores(void)
 {
     return omp_get_num_procs();
@@ -49,31 +54,92 @@ nz_range nz_part_of(int64_t count, int64_t parts, int64_t index)
     return (nz_range){begin, begin + size + (index < longer)};
 }
 
-static void run_evenly(int threads, int64_t count, int64_t parts, nz_range_body body,
-                       const void *args)
-{
-#pragma omp parallel for num_threads(threads) schedule(static, 1)
-    for (int64_t part = 0; part < parts; part++)
-        body(args, nz_part_of(count, parts, part));
-}
+typedef struct loop {
+    int threads;
+    int64_t count, pieces;
+    nz_range_body body;
+    const void *args;
+    share *shares; /* NULL if each thread has one piece at most */
+} loop;
 
-static void run_stealing(int threads, int64_t count, int64_t pieces, nz_range_body body,
-                         const void *args)
+static void run_share(const loop *l, int thread, int team)
 {
-    share shares[NZ_MAX_THREADS];
-    for (int i = 0; i < threads; i++) {
-        nz_range own = nz_part_of(pieces, threads, i);
-        atomic_init(&shares[i].next, own.begin);
-        shares[i].end = own.end;
-    }
-#pragma omp parallel num_threads(threads)
-    for (int i = 0; i < threads; i++) {
-        share *from = &shares[(omp_get_thread_num() + i) % threads];
+    for (int64_t piece = thread; !l->shares && piece < l->pieces; piece += team)
+        l->body(l->args, nz_part_of(l->count, l->pieces, piece));
+    for (int i = 0; l->shares && i < l->threads; i++) {
+        share *from = &l->shares[(thread + i) % l->threads];
         long piece;
         while ((piece = atomic_fetch_add_explicit(&from->next, 1, memory_order_relaxed)) <
                from->end)
-            body(args, nz_part_of(count, pieces, piece));
+            l->body(l->args, nz_part_of(l->count, l->pieces, piece));
     }
+}
+
+#ifdef __SANITIZE_THREAD__
+
+/* ThreadSanitizer cannot see OpenMP's barriers, so it gets plain threads. */
+static _Thread_local bool in_team;
+
+typedef struct member {
+    const loop *loop;
+    int index;
+    pthread_t thread;
+} member;
+
+static void *run_member(void *arg)
+{
+    const member *m = arg;
+    in_team = true;
+    run_share(m->loop, m->index, m->loop->threads);
+    in_team = false;
+    return NULL;
+}
+
+static void run_team(const loop *l)
+{
+    member members[NZ_MAX_THREADS];
+    for (int i = 0; i < l->threads; i++)
+        members[i] = (member){l, i};
+    int started = 1;
+    while (started < l->threads &&
+           pthread_create(&members[started].thread, NULL, run_member, &members[started]) == 0)
+        started++;
+    for (int i = started; i <= l->threads; i++)
+        run_member(&members[i % l->threads]);
+    for (int i = 1; i < started; i++)
+        pthread_join(members[i].thread, NULL);
+}
+
+static bool is_nested(void)
+{
+    return in_team;
+}
+
+#else
+
+/* The team keeps one size however few the pieces: resizing it stops and starts threads. */
+static void run_team(const loop *l)
+{
+#pragma omp parallel num_threads(l->threads)
+    run_share(l, omp_get_thread_num(), omp_get_num_threads());
+}
+
+static bool is_nested(void)
+{
+    return omp_in_parallel();
+}
+
+#endif
+
+static void run_stealing(const loop *l)
+{
+    share shares[NZ_MAX_THREADS];
+    for (int i = 0; i < l->threads; i++) {
+        nz_range own = nz_part_of(l->pieces, l->threads, i);
+        atomic_init(&shares[i].next, own.begin);
+        shares[i].end = own.end;
+    }
+    run_team(&(loop){l->threads, l->count, l->pieces, l->body, l->args, shares});
 }
 
 void nz_parallel_for(const nz_stream *stream, int64_t count, int64_t grain, nz_range_body body,
@@ -83,11 +149,10 @@ void nz_parallel_for(const nz_stream *stream, int64_t count, int64_t grain, nz_r
     int64_t pieces = nz_min(count / grain, (int64_t)threads * PIECES_PER_THREAD);
     if (count == 0)
         return;
-    /* The team keeps one size however few the pieces: resizing it stops and starts threads. */
-    if (pieces < 2 || threads == 1 || forked || omp_in_parallel())
+    if (pieces < 2 || threads == 1 || forked || is_nested())
         body(args, (nz_range){0, count});
     else if (pieces < (int64_t)threads * PIECES_WORTH_STEALING)
-        run_evenly(threads, count, nz_min(pieces, threads), body, args);
+        run_team(&(loop){threads, count, nz_min(pieces, threads), body, args});
     else
-        run_stealing(threads, count, pieces, body, args);
+        run_stealing(&(loop){threads, count, pieces, body, args});
 }

@@ -22,6 +22,9 @@ int64_t nz_grain_of_bytes(int64_t bytes);
 /* Part `index` of [0, count), cut into `parts` that differ by one item at most. */
 nz_range nz_part_of(int64_t count, int64_t parts, int64_t index);
 
+/* Whether this process was forked from one that had loaded nzrt. No worker thread survives that. */
+bool nz_in_forked_child(void);
+
 /* The cores that the process may use. */
 int nz_available_cores(void);
 

@@ -5,30 +5,43 @@
 
 #include "core/array.h"
 
+#include <nzrt/context.h>
 #include <pthread.h>
-#include <stdint.h>
 
 enum { NZ_ALIGNMENT = 64, NZ_SIZE_CLASSES = 4 * 64 };
 
-typedef struct nz_allocator {
-    void *(*allocate)(int64_t bytes); /* aligned to NZ_ALIGNMENT; NULL on failure */
-    void (*free)(void *block);
-} nz_allocator;
+/* Under AddressSanitizer every block is exact and fresh, so that overruns and stale uses show. */
+#ifdef __SANITIZE_ADDRESS__
+enum { NZ_REUSES_BLOCKS = false };
+#else
+enum { NZ_REUSES_BLOCKS = true };
+#endif
+
+/* What a pool that cannot give a block asks for, in turn. */
+typedef enum nz_relief { NZ_RELEASE_GARBAGE, NZ_DROP_PLANS, NZ_RELIEFS } nz_relief;
 
 typedef struct nz_pool {
-    const nz_allocator *allocator;
-    int64_t limit;
+    nz_allocator allocator;
+    int64_t limit, max_cached;
+    void (*relieve)(void *arg, nz_relief relief); /* may be NULL */
+    void *relieve_arg;
     pthread_mutex_t lock; /* guards what follows */
-    int64_t live, peak, cached;
+    int64_t live, peak, cached, allocations;
     NZ_ARRAY(void *) spare[NZ_SIZE_CLASSES];
 } nz_pool;
 
-/* `pool` must be zeroed. */
-void nz_pool_init(nz_pool *pool, const nz_allocator *allocator, int64_t limit);
+/* `pool` must be zeroed. `max_cached` is as in a context's options. */
+void nz_pool_init(nz_pool *pool, nz_allocator allocator, int64_t limit, int64_t max_cached);
 void nz_pool_destroy(nz_pool *pool);
 
 /* An uninitialised block, or NULL with the message set. Give it back with the same size. */
 void *nz_pool_take(nz_pool *pool, int64_t bytes);
 void nz_pool_give(nz_pool *pool, void *block, int64_t bytes);
+
+/* Whether taking a block now would raise the peak, or ask the allocator for one. */
+bool nz_pool_would_grow(nz_pool *pool, int64_t bytes);
+
+/* Frees the blocks that are kept for reuse. */
+void nz_pool_trim(nz_pool *pool);
 
 #endif

@@ -27,6 +27,11 @@ nz_tensor *nz_tensor_new(nz_layout layout, nz_dtype dtype, int rank, const int64
     return x;
 }
 
+const nz_tensor *nz_as_tensor(const void *object)
+{
+    return ((const nz_object *)object)->destroy == destroy ? object : NULL;
+}
+
 nz_shape_text nz_format_shape(int rank, const int64_t *shape)
 {
     nz_shape_text out = {"["};

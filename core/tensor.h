@@ -24,6 +24,9 @@ struct nz_tensor {
 nz_tensor *nz_tensor_new(nz_layout layout, nz_dtype dtype, int rank, const int64_t *shape,
                          const nz_buffer *buffer, const nz_pattern *pattern);
 
+/* The tensor that an object is, or NULL if it is something else. */
+const nz_tensor *nz_as_tensor(const void *object);
+
 /* A shape as "[2, 3]", for messages. */
 typedef struct nz_shape_text {
     char text[NZ_MAX_RANK * 22 + 4];

@@ -1,34 +1,225 @@
+/* The collectors differ only in how they learn that a batch is safe to release: see `policies`. */
 #include "gc/collector.h"
 
+#include "core/error.h"
+#include "core/parallel.h"
+#include "core/sizes.h"
+
 #include <stdlib.h>
+#include <string.h>
 
-/* Safe only on a stream whose kernels finish before their launch returns. */
-static void release_at_once(nz_collector *collector, const void *object)
+enum { MAX_WAITING = 1024, RELEASED_AT_ONCE = 64 };
+
+typedef struct policy {
+    bool asynchronous, records_events;
+
+    /* Whether no kernel uses the garbage any more; with `wait`, it waits until none does. */
+    bool (*is_safe)(const nz_stream *stream, nz_garbage garbage, bool wait);
+} policy;
+
+static bool after_its_event(const nz_stream *stream, nz_garbage garbage, bool wait)
 {
-    (void)collector;
-    nz_release(object);
+    (void)stream;
+    return nz_event_completed(garbage.unused, wait);
 }
 
-static void keep_until_closed(nz_collector *collector, const void *object)
+/* An inline stream has always drained. */
+static bool after_draining(const nz_stream *stream, nz_garbage garbage, bool wait)
 {
-    if (NZ_APPEND(collector->waiting, object) != NZ_OK)
-        release_at_once(collector, object);
+    (void)garbage;
+    return nz_stream_drained(stream, wait);
 }
 
-nz_collector nz_collector_open(const nz_context *ctx)
+static const policy policies[] = {[NZ_GC_IMMEDIATE] = {false, false, after_draining},
+                                  [NZ_GC_OFF] = {false, false, after_draining},
+                                  [NZ_GC_EVENT] = {true, true, after_its_event},
+                                  [NZ_GC_NO_EVENT] = {true, false, after_draining}};
+
+static void end_batch(nz_collector *c)
 {
-    return (nz_collector){.collect = ctx->gc == NZ_GC_OFF ? keep_until_closed : release_at_once};
+    nz_event event =
+        policies[c->ctx->gc].records_events ? nz_stream_record(&c->stream) : (nz_event){0};
+    for (; c->batched < c->waiting.count; c->batched++)
+        c->waiting.items[c->batched].unused = event;
+    c->gathered = 0;
 }
 
+/* Takes out the oldest garbage that is safe; with `wait`, at least one if there is any. */
+static int take_safe(nz_collector *c, bool wait, const void *taken[RELEASED_AT_ONCE])
+{
+    const policy *p = &policies[c->ctx->gc];
+    int count = 0;
+    pthread_mutex_lock(&c->lock);
+    if (wait && c->batched == 0)
+        end_batch(c);
+    for (; count < nz_min(c->batched, RELEASED_AT_ONCE) &&
+           p->is_safe(&c->stream, c->waiting.items[count], wait && count == 0);
+         count++)
+        taken[count] = c->waiting.items[count].object;
+    c->batched -= count;
+    c->waiting.count -= count;
+    if (count > 0)
+        memmove(c->waiting.items, c->waiting.items + count, c->waiting.count * sizeof(nz_garbage));
+    pthread_mutex_unlock(&c->lock);
+    return count;
+}
+
+/* Releases without the lock, since that can call back into the user's code. Returns how many. */
+static int release_some(nz_collector *c, bool wait)
+{
+    const void *taken[RELEASED_AT_ONCE];
+    int count = take_safe(c, wait, taken);
+    for (int i = 0; i < count; i++)
+        nz_release(taken[i]);
+    return count;
+}
+
+static bool releases_at_once(const nz_collector *c)
+{
+    return c->ctx->gc == NZ_GC_IMMEDIATE && c->ctx->gc_batch_bytes == 0;
+}
+
+static void add_garbage(nz_collector *c, const void *object, int64_t bytes)
+{
+    if (!object)
+        return;
+    pthread_mutex_lock(&c->lock);
+    c->gathered += bytes;
+    nz_status status = NZ_APPEND(c->waiting, (nz_garbage){object});
+    pthread_mutex_unlock(&c->lock);
+    if (status != NZ_OK && nz_stream_drained(&c->stream, true))
+        nz_release(object);
+}
+
+/* No kernel sees a tensor's handle, so only what it holds has to wait. */
 void nz_collect(nz_collector *collector, const void *object)
 {
-    if (object)
-        collector->collect(collector, object);
+    if (!object || releases_at_once(collector)) {
+        nz_release(object);
+        return;
+    }
+    const nz_tensor *x = nz_as_tensor(object);
+    add_garbage(collector, x ? nz_retain(x->buffer) : object,
+                x && nz_reference_count(x) == 1 ? x->buffer->size : 0);
+    add_garbage(collector, x ? nz_retain(x->pattern) : NULL, 0);
+    nz_release(x);
+}
+
+static bool keeps_garbage(const nz_collector *c)
+{
+    return c->ctx->gc == NZ_GC_OFF;
+}
+
+void nz_collector_step(nz_collector *collector)
+{
+    if (releases_at_once(collector) || keeps_garbage(collector))
+        return;
+    pthread_mutex_lock(&collector->lock);
+    if (collector->gathered >= collector->ctx->gc_batch_bytes)
+        end_batch(collector);
+    bool crowded = collector->waiting.count > MAX_WAITING;
+    pthread_mutex_unlock(&collector->lock);
+    while (release_some(collector, crowded) == RELEASED_AT_ONCE)
+        crowded = false;
+}
+
+void nz_collector_make_room(nz_collector *collector, int64_t bytes)
+{
+    if (releases_at_once(collector) || keeps_garbage(collector))
+        return;
+    while (nz_pool_would_grow(&collector->stream.device->pool, bytes) &&
+           release_some(collector, true) > 0)
+        ;
+}
+
+bool nz_collector_can_reuse(nz_collector *collector, const nz_tensor *x)
+{
+    if (keeps_garbage(collector) || !x->buffer->owned ||
+        x->buffer->device != collector->stream.device || nz_reference_count(x) > 1)
+        return false;
+    pthread_mutex_lock(&collector->lock);
+    long others = nz_reference_count(x->buffer) - 1;
+    for (int i = 0; i < collector->waiting.count; i++)
+        others -= collector->waiting.items[i].object == x->buffer;
+    pthread_mutex_unlock(&collector->lock);
+    return others == 0 && nz_cache_is_empty(&x->buffer->plans);
+}
+
+static void flush(nz_collector *c)
+{
+    while (release_some(c, true) > 0)
+        ;
+}
+
+static void destroy(nz_collector *c)
+{
+    if (c->side.queue != c->stream.queue)
+        nz_queue_close(c->side.queue);
+    nz_queue_close(c->stream.queue);
+    free(c->waiting.items);
+    free(c);
+}
+
+static nz_status add_collector(nz_context *ctx, nz_collector **out)
+{
+    nz_collector *c = malloc(sizeof *c);
+    if (!c)
+        return NZ_NO_MEMORY();
+    *c = (nz_collector){ctx->stream, ctx->stream, ctx, ctx->collectors,
+                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (policies[ctx->gc].asynchronous && !nz_in_forked_child()) {
+        c->side.queue = c->stream.queue = ctx->stream.device->type->new_queue();
+        if (c->stream.queue && ctx->streams > 1)
+            c->side = (nz_stream){ctx->stream.device, 1, ctx->stream.device->type->new_queue()};
+        if (!c->side.queue) {
+            destroy(c);
+            return NZ_OUT_OF_MEMORY;
+        }
+    }
+    *out = ctx->collectors = c;
+    return NZ_OK;
+}
+
+nz_status nz_collector_open(nz_context *ctx, nz_collector **out)
+{
+    pthread_mutex_lock(&ctx->lock);
+    /* In a forked child, the streams from before have lost their threads. */
+    while ((*out = ctx->idle_collectors)) {
+        ctx->idle_collectors = (*out)->next_idle;
+        if (!(*out)->stream.queue || !nz_in_forked_child())
+            break;
+    }
+    nz_status status = *out ? NZ_OK : add_collector(ctx, out);
+    pthread_mutex_unlock(&ctx->lock);
+    return status;
 }
 
 void nz_collector_close(nz_collector *collector)
 {
-    for (int i = 0; i < collector->waiting.count; i++)
-        nz_release(collector->waiting.items[i]);
-    free(collector->waiting.items);
+    nz_context *ctx = collector->ctx;
+    nz_stream_drained(&collector->stream, true);
+    if (!releases_at_once(collector))
+        flush(collector);
+    pthread_mutex_lock(&ctx->lock);
+    collector->next_idle = ctx->idle_collectors;
+    ctx->idle_collectors = collector;
+    pthread_mutex_unlock(&ctx->lock);
+}
+
+/* Collectors are only ever added, at the front, so the rest of the list needs no lock. */
+void nz_flush_collectors(nz_context *ctx)
+{
+    pthread_mutex_lock(&ctx->lock);
+    nz_collector *c = ctx->collectors;
+    pthread_mutex_unlock(&ctx->lock);
+    for (; c && !keeps_garbage(c); c = c->next)
+        flush(c);
+}
+
+void nz_destroy_collectors(nz_context *ctx)
+{
+    for (nz_collector *c = ctx->collectors, *next; c; c = next) {
+        next = c->next;
+        destroy(c);
+    }
 }

@@ -2,21 +2,35 @@
 #ifndef NZ_GRAPH_PROGRAM_H
 #define NZ_GRAPH_PROGRAM_H
 
-#include "graph/graph.h"
+#include "graph/schedule.h"
 
 struct nz_program {
     nz_object object;
     nz_context *ctx;
     nz_graph graph;
-    bool fuse;
+    bool fuse, in_place;
     nz_cache schedules;
 };
 
 /* A program whose graph a front end then fills. NULL with the message set. */
-nz_program *nz_program_new(nz_context *ctx, bool fuse);
+nz_program *nz_program_new(nz_context *ctx, const nz_load_options *options);
 
 /* Ends the filling. If the inputs declare their types, errors of type are found now, and the
  * outputs get theirs. */
 nz_status nz_program_check(nz_program *program);
+
+/* A new reference to the schedule for inputs of these types. */
+nz_status nz_program_schedule(nz_program *program, const nz_type *inputs, nz_schedule **out);
+
+/* run.c */
+
+/* Refuses a NULL program or list, and the wrong number of inputs or outputs. */
+nz_status nz_check_run(const nz_program *program, nz_tensor *const *inputs, int input_count,
+                       int output_count);
+
+/* A run whose arguments have passed that check. `outputs` must be cleared. `cancelled` may be NULL.
+ */
+nz_status nz_run_checked(nz_program *program, nz_tensor *const *inputs, nz_tensor **outputs,
+                         nz_run_options options, const atomic_bool *cancelled);
 
 #endif

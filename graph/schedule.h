@@ -3,6 +3,7 @@
 #ifndef NZ_GRAPH_SCHEDULE_H
 #define NZ_GRAPH_SCHEDULE_H
 
+#include "core/error.h"
 #include "graph/graph.h"
 
 typedef struct nz_value_facts {
@@ -30,9 +31,22 @@ nz_status nz_schedule_resolve(nz_schedule *schedule, nz_node *node);
 /* fuse.c. It needs `readers` and `last_use`, and leaves them stale. */
 nz_status nz_fuse(nz_schedule *schedule);
 
+typedef struct nz_run_settings {
+    nz_run_options options;
+    bool in_place;
+    const atomic_bool *cancelled; /* may be NULL */
+} nz_run_settings;
+
+static inline nz_status nz_check_cancelled(const nz_run_settings *settings)
+{
+    return settings->cancelled && *settings->cancelled
+               ? NZ_FAIL(NZ_CANCELLED, "the run was cancelled")
+               : NZ_OK;
+}
+
 /* execute.c. It takes over the references in `inputs`, leaving NULL, so that a converted input is
- * collected after its last use. The observer may be NULL. */
+ * collected after its last use. It returns when the outputs are finished. */
 nz_status nz_schedule_run(nz_context *ctx, const nz_graph *graph, const nz_schedule *schedule,
-                          nz_tensor **inputs, nz_tensor **outputs, nz_observer observer, void *arg);
+                          const nz_run_settings *settings, nz_tensor **inputs, nz_tensor **outputs);
 
 #endif

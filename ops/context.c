@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "core/sizes.h"
+#include "gc/collector.h"
 #include "kernels/kernels.h"
 
 #include <stdlib.h>
@@ -17,17 +18,56 @@ static nz_status check_options(const nz_context_options *options)
     if (options->threads < 0 || options->threads > NZ_MAX_THREADS)
         return NZ_FAIL(NZ_INVALID, "%d threads is outside the limit of 1 to %d", options->threads,
                        NZ_MAX_THREADS);
-    if ((unsigned)options->gc > NZ_GC_OFF)
+    if ((unsigned)options->gc > NZ_GC_NO_EVENT)
         return NZ_FAIL(NZ_INVALID, "%d is not a collector", (int)options->gc);
-    if (options->max_memory < 0)
-        return NZ_FAIL(NZ_INVALID, "max_memory is negative");
+    if (options->max_memory < 0 || options->gc_batch_bytes < 0)
+        return NZ_FAIL(NZ_INVALID, "%s is negative",
+                       options->max_memory < 0 ? "max_memory" : "gc_batch_bytes");
+    if (options->streams < 0 || options->streams > 2)
+        return NZ_FAIL(NZ_INVALID, "streams must be 1 or 2, not %d", options->streams);
+    if (options->streams == 2 && options->gc != NZ_GC_EVENT && options->gc != NZ_GC_NO_EVENT)
+        return NZ_FAIL(NZ_INVALID, "a second stream needs the event or no-event collector");
+    if (options->concurrent_runs < 0 || options->concurrent_runs > NZ_MAX_CONCURRENT_RUNS)
+        return NZ_FAIL(NZ_INVALID, "%d concurrent runs is outside the limit of 1 to %d",
+                       options->concurrent_runs, NZ_MAX_CONCURRENT_RUNS);
+    if (!options->allocator.allocate != !options->allocator.free)
+        return NZ_FAIL(NZ_INVALID, "an allocator needs both of its functions");
     return NZ_OK;
 }
 
 static void destroy(void *object)
 {
     nz_context *ctx = object;
+    for (int i = 0; i < ctx->concurrent_runs; i++)
+        nz_queue_close(ctx->runners[i]);
+    nz_destroy_collectors(ctx);
     nz_release(ctx->stream.device);
+}
+
+/* Only calls on the context take from its pool, so the pool never calls this after the context has
+ * gone. */
+static void relieve(void *arg, nz_relief relief)
+{
+    nz_context *ctx = arg;
+    if (relief == NZ_DROP_PLANS)
+        nz_drop_plans(ctx->stream.device);
+    nz_flush_collectors(ctx);
+}
+
+static void take_options(nz_context *ctx, const nz_context_options *options)
+{
+    int cores = nz_available_cores();
+    ctx->stream.threads = options->threads ? options->threads : (int)nz_min(cores, NZ_MAX_THREADS);
+    ctx->concurrent_runs =
+        options->concurrent_runs
+            ? options->concurrent_runs
+            : (int)nz_min(nz_max(cores / ctx->stream.threads, 1), NZ_MAX_CONCURRENT_RUNS);
+    ctx->gc = options->gc == NZ_GC_AUTO ? NZ_GC_IMMEDIATE : options->gc;
+    ctx->gc_batch_bytes = options->gc_batch_bytes;
+    ctx->streams = options->streams;
+    ctx->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    ctx->stream.device->pool.relieve = relieve;
+    ctx->stream.device->pool.relieve_arg = ctx;
 }
 
 nz_status nz_context_create(const nz_context_options *options, nz_context **out)
@@ -43,14 +83,12 @@ nz_status nz_context_create(const nz_context_options *options, nz_context **out)
         return status;
     nz_context *ctx = nz_object_new(sizeof *ctx, destroy);
     if (ctx)
-        ctx->stream.device = nz_cpu_device_new(kernels, chosen.max_memory);
+        ctx->stream.device = nz_cpu_device_new(kernels, &chosen);
     if (!ctx || !ctx->stream.device) {
         nz_release(ctx);
         return NZ_OUT_OF_MEMORY;
     }
-    ctx->stream.threads =
-        chosen.threads ? chosen.threads : (int)nz_min(nz_available_cores(), NZ_MAX_THREADS);
-    ctx->gc = chosen.gc;
+    take_options(ctx, &chosen);
     *out = ctx;
     return NZ_OK;
 }
@@ -64,8 +102,15 @@ nz_context_info nz_context_get_info(nz_context *ctx)
 {
     nz_device *device = ctx->stream.device;
     pthread_mutex_lock(&device->pool.lock);
-    nz_context_info info = {device->kernels->isa, ctx->stream.threads, device->pool.live,
-                            device->pool.peak};
+    nz_context_info info = {
+        device->kernels->isa, ctx->stream.threads,      device->pool.live, device->pool.peak,
+        device->pool.cached,  device->pool.allocations, ctx->steps};
     pthread_mutex_unlock(&device->pool.lock);
     return info;
+}
+
+void nz_context_trim(nz_context *ctx, bool plans)
+{
+    relieve(ctx, plans ? NZ_DROP_PLANS : NZ_RELEASE_GARBAGE);
+    nz_pool_trim(&ctx->stream.device->pool);
 }

@@ -13,14 +13,16 @@ static void prepare_inputs(nz_job *job, const nz_op *op, const nz_tensor **in)
     }
 }
 
-nz_status nz_execute(nz_context *ctx, nz_collector *collector, const nz_call *call,
-                     const nz_tensor **in, int slots, const nz_attr *attrs, nz_tensor **results)
+nz_status nz_execute(nz_collector *collector, const nz_call *call, const nz_tensor **in, int slots,
+                     unsigned spent, const nz_attr *attrs, nz_tensor **results)
 {
     const nz_op *op = call->op;
     nz_call working = *call;
     for (int i = 0; op->widens && i <= op->extra_results; i++)
         working.results[i].dtype = nz_working_dtype(call->results[i].dtype);
-    nz_job job = {.stream = &ctx->stream,
+    nz_job job = {.collector = collector,
+                  .stream = &collector->stream,
+                  .spent = spent,
                   .in = in,
                   .slots = slots,
                   .attrs = attrs,
@@ -36,9 +38,18 @@ nz_status nz_execute(nz_context *ctx, nz_collector *collector, const nz_call *ca
                              : NULL;
     for (int i = 0; i <= op->extra_results; i++)
         results[i] = job.status == NZ_OK ? nz_retain(job.results[i]) : NULL;
-    nz_job_finish(&job, collector);
+    nz_job_finish(&job);
     if (job.status != NZ_OK)
         nz_error_prefix("%s", op->name);
+    return job.status;
+}
+
+nz_status nz_read_values(nz_collector *collector, const nz_tensor *x, nz_dtype dtype, void *host)
+{
+    nz_job job = {collector, &collector->stream};
+    nz_job_read(&job, host, nz_data(nz_job_cast(&job, x, dtype)),
+                nz_stored_count(x) * nz_dtype_size(dtype));
+    nz_job_finish(&job);
     return job.status;
 }
 
@@ -61,11 +72,11 @@ static nz_status resolve_and_execute(nz_context *ctx, const eager_call *e, nz_te
     }
     nz_call call;
     nz_status status = nz_resolve(ctx->stream.device, e->op, types, e->slots, e->attrs, &call);
-    if (status == NZ_OK) {
-        nz_collector collector = nz_collector_open(ctx);
+    nz_collector *collector;
+    if (status == NZ_OK && (status = nz_collector_open(ctx, &collector)) == NZ_OK) {
         call.unused = ~0U << e->wanted;
-        status = nz_execute(ctx, &collector, &call, operands, e->slots, e->attrs, results);
-        nz_collector_close(&collector);
+        status = nz_execute(collector, &call, operands, e->slots, 0, e->attrs, results);
+        nz_collector_close(collector);
     }
     free(operands);
     return status;

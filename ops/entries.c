@@ -16,8 +16,8 @@ nz_coords nz_open_coords(nz_job *job, const nz_pattern *pattern)
     nz_coords stored = nz_pattern_coords(pattern);
     if (pattern->layout == NZ_COO)
         return stored;
-    nz_coords all =
-        nz_scratch_coords(job, pattern->index_dtype, pattern->rank - 1, pattern->shape, pattern->nnz);
+    nz_coords all = nz_scratch_coords(job, pattern->index_dtype, pattern->rank - 1, pattern->shape,
+                                      pattern->nnz);
     all.shape[all.rank] = stored.shape[0];
     all.axes[all.rank++] = stored.axes[0];
     return all;
@@ -57,12 +57,14 @@ nz_buffer *nz_sort(nz_job *job, nz_coords coords)
     return nz_sort_into(job, coords, (nz_coords){0}, NULL);
 }
 
-nz_pattern *nz_sort_pattern(nz_job *job, const nz_pattern *pattern, nz_buffer **order, uint8_t *marks)
+nz_pattern *nz_sort_pattern(nz_job *job, const nz_pattern *pattern, nz_buffer **order,
+                            uint8_t *marks)
 {
     nz_pattern *sorted = nz_job_pattern(job, NZ_COO, pattern->index_dtype, pattern->rank,
                                         pattern->shape, pattern->nnz);
-    *order = sorted ? nz_sort_into(job, nz_entry_coords(job, pattern), nz_pattern_coords(sorted), marks)
-                    : NULL;
+    *order =
+        sorted ? nz_sort_into(job, nz_entry_coords(job, pattern), nz_pattern_coords(sorted), marks)
+               : NULL;
     return *order ? sorted : NULL;
 }
 
@@ -181,7 +183,7 @@ const nz_arrangement *nz_keep_arrangement(nz_job *job, const nz_pattern *owner, 
     plan->pattern = nz_retain(pattern);
     plan->order = nz_retain(order);
     plan->starts = nz_retain(starts);
-    nz_pattern_keep_derived(owner, key, plan, pattern);
+    nz_job_keep_derived(job, owner, key, plan, pattern);
     return plan;
 }
 

@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A loop such as x = transpose(x) would otherwise hang every pattern that it ever made from the
+ * first. The deepest backbones derive six in a row. */
+enum { MAX_GENERATION = 8 };
+
 void *nz_job_refuse(nz_job *job, const char *format, ...)
 {
     if (job->status != NZ_OK)
@@ -21,22 +25,55 @@ void *nz_job_hold(nz_job *job, void *object)
         job->status = object ? NZ_APPEND(job->held, object) : NZ_OUT_OF_MEMORY;
     if (job->status == NZ_OK)
         return object;
+    /* No launch of this job has seen it. */
     nz_release(object);
     return NULL;
 }
 
-void nz_job_finish(nz_job *job, nz_collector *collector)
+/* Whether a result has a pattern that the side stream does not know to be filled. */
+static bool made_a_pattern(const nz_job *job)
 {
+    for (int r = 0; r < NZ_MAX_RESULTS; r++) {
+        bool known = !job->results[r] || !job->results[r]->pattern;
+        for (int i = 0; i < job->slots && !known; i++)
+            known = job->in[i] && job->in[i]->pattern == job->results[r]->pattern;
+        if (!known)
+            return !job->planned_aside;
+    }
+    return false;
+}
+
+void nz_job_finish(nz_job *job)
+{
+    nz_collector *collector = job->collector;
+    if (collector->side.queue != job->stream->queue && job->status == NZ_OK && made_a_pattern(job))
+        nz_stream_follow(&collector->side, nz_stream_record(job->stream));
     for (int i = 0; i < job->held.count; i++)
         nz_collect(collector, job->held.items[i]);
     free(job->held.items);
+}
+
+void nz_job_begin_aside(nz_job *job)
+{
+    job->stream = &job->collector->side;
+}
+
+void nz_job_end_aside(nz_job *job)
+{
+    job->stream = &job->collector->stream;
+    job->planned_aside = true;
+    nz_stream_follow(job->stream, nz_stream_record(&job->collector->side));
 }
 
 nz_buffer *nz_job_buffer(nz_job *job, int64_t count, int64_t item_size)
 {
     if (job->status != NZ_OK)
         return NULL;
-    return nz_job_hold(job, nz_buffer_new(job->stream->device, nz_times(count, item_size)));
+    int64_t bytes = nz_times(count, item_size);
+    /* Waiting here on the side stream would undo the overlap that it is for. */
+    if (job->stream->queue == job->collector->stream.queue)
+        nz_collector_make_room(job->collector, bytes);
+    return nz_job_hold(job, nz_buffer_new(job->stream->device, bytes));
 }
 
 void *nz_job_scratch(nz_job *job, int64_t count, int64_t item_size)
@@ -47,11 +84,17 @@ void *nz_job_scratch(nz_job *job, int64_t count, int64_t item_size)
 nz_pattern *nz_job_pattern(nz_job *job, nz_layout layout, nz_dtype index_dtype, int rank,
                            const int64_t *shape, int64_t nnz)
 {
-    nz_pattern *pattern = NULL;
     if (job->status == NZ_OK)
-        job->status =
-            nz_pattern_new(job->stream->device, layout, index_dtype, rank, shape, nnz, &pattern);
-    return nz_job_hold(job, pattern);
+        job->status = nz_check_index_range(index_dtype, rank, shape);
+    nz_buffer *indices = nz_job_buffer(
+        job, nnz, (int64_t)(layout == NZ_COO ? rank : 1) * nz_dtype_size(index_dtype));
+    nz_buffer *offsets =
+        layout == NZ_COO
+            ? NULL
+            : nz_job_buffer(job, nz_plus(nz_product(rank - 1, shape), 1), sizeof(int64_t));
+    if (job->status != NZ_OK)
+        return NULL;
+    return nz_job_hold(job, nz_pattern_new(index_dtype, rank, shape, nnz, indices, offsets));
 }
 
 nz_tensor *nz_job_tensor(nz_job *job, nz_dtype dtype, int rank, const int64_t *shape,
@@ -77,6 +120,24 @@ nz_tensor *nz_job_like(nz_job *job, const nz_tensor *x, nz_dtype dtype)
                          x->layout == NZ_DENSE ? NULL : x->pattern);
 }
 
+nz_tensor *nz_job_in_place(nz_job *job, nz_dtype dtype, int rank, const int64_t *shape,
+                           const nz_pattern *pattern)
+{
+    for (int i = 0; job->spent >> i; i++) {
+        const nz_tensor *x = job->in[i];
+        if (job->spent >> i & 1 && x && x->pattern == pattern && x->rank == rank &&
+            memcmp(x->shape, shape, rank * sizeof *shape) == 0 &&
+            nz_dtype_size(x->dtype) == nz_dtype_size(dtype) &&
+            nz_collector_can_reuse(job->collector, x))
+            return nz_job_tensor(job, dtype, rank, shape, x->buffer, pattern);
+    }
+    int sparse_rank = pattern ? pattern->rank : 0;
+    int64_t count =
+        nz_times(pattern ? pattern->nnz : 1, nz_product(rank - sparse_rank, shape + sparse_rank));
+    return nz_job_tensor(job, dtype, rank, shape, nz_job_buffer(job, count, nz_dtype_size(dtype)),
+                         pattern);
+}
+
 const nz_tensor *nz_job_cast(nz_job *job, const nz_tensor *x, nz_dtype dtype)
 {
     if (!x || x->dtype == dtype)
@@ -98,8 +159,24 @@ const nz_tensor *nz_job_strided_copy(nz_job *job, const nz_tensor *x, const int6
 
 void *nz_job_find(nz_job *job, nz_cache *cache, nz_plan_key key)
 {
-    void *plan = nz_cache_find(cache, key);
+    void *plan = nz_cache_find(cache, key, job->stream);
     return plan ? nz_job_hold(job, plan) : NULL;
+}
+
+void nz_job_keep(nz_job *job, nz_cache *cache, nz_plan_key key, const void *plan)
+{
+    if (job->status == NZ_OK)
+        nz_cache_keep(cache, key, plan, job->stream);
+}
+
+void nz_job_keep_derived(nz_job *job, const nz_pattern *owner, nz_plan_key key, const void *plan,
+                         nz_pattern *derived)
+{
+    if (job->status != NZ_OK || owner->generation == MAX_GENERATION)
+        return;
+    if (derived->generation == 0)
+        derived->generation = owner->generation + 1;
+    nz_job_keep(job, nz_plans_of(owner), key, plan);
 }
 
 void nz_job_read(nz_job *job, void *host, const void *data, size_t size)
@@ -120,7 +197,7 @@ int64_t nz_job_count(nz_job *job, const int64_t *count)
 void nz_job_launch(nz_job *job, nz_kernel kernel, const void *args, size_t size)
 {
     if (job->status == NZ_OK)
-        job->stream->device->type->launch(job->stream, kernel, args, size);
+        nz_stream_launch(job->stream, kernel, args, size);
 }
 
 const nz_tensor *nz_pass_input(nz_job *job)

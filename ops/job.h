@@ -13,7 +13,8 @@
 #include "sparse/pattern.h"
 
 struct nz_job {
-    const nz_stream *stream;
+    nz_collector *collector;
+    const nz_stream *stream;    /* one of the collector's */
     const nz_tensor *const *in; /* dense ones are row-major; absent ones are NULL */
     int slots;
     const nz_attr *attrs; /* in the descriptor's order */
@@ -21,7 +22,9 @@ struct nz_job {
     const nz_type *type;  /* of the results */
     unsigned unused;      /* see nz_job_wants */
     const nz_tensor *results[NZ_MAX_RESULTS]; /* the driver sets those after the first */
+    unsigned spent; /* a bit for each input that nothing reads after this job */
     nz_status status;
+    bool planned_aside;
     NZ_ARRAY(const void *) held;
 };
 
@@ -38,7 +41,8 @@ void *nz_job_refuse(nz_job *job, const char *format, ...) NZ_PRINTF(2);
 /* Takes over a reference and returns it. NULL stands for a failed allocation. */
 void *nz_job_hold(nz_job *job, void *object);
 
-void nz_job_finish(nz_job *job, nz_collector *collector);
+/* Hands all that the job holds to its collector. */
+void nz_job_finish(nz_job *job);
 
 /* Uninitialised memory for `count` items. */
 nz_buffer *nz_job_buffer(nz_job *job, int64_t count, int64_t item_size);
@@ -54,6 +58,13 @@ nz_tensor *nz_job_tensor(nz_job *job, nz_dtype dtype, int rank, const int64_t *s
 nz_tensor *nz_job_dense(nz_job *job, nz_dtype dtype, int rank, const int64_t *shape);
 nz_tensor *nz_job_like(nz_job *job, const nz_tensor *x, nz_dtype dtype);
 
+/* A result for an elementwise kernel; dense if there is no pattern. It lies over the values of an
+ * input if that is spent, has the same entries and item size, and nothing else can reach it. The
+ * kernel must then read each element of that input before it writes that same element, and not
+ * after. */
+nz_tensor *nz_job_in_place(nz_job *job, nz_dtype dtype, int rank, const int64_t *shape,
+                           const nz_pattern *pattern);
+
 /* x itself if it is NULL or has that dtype. Dense x must be row-major. */
 const nz_tensor *nz_job_cast(nz_job *job, const nz_tensor *x, nz_dtype dtype);
 
@@ -63,6 +74,18 @@ const nz_tensor *nz_job_strided_copy(nz_job *job, const nz_tensor *x, const int6
 
 /* A cached plan, which the job holds, or NULL. */
 void *nz_job_find(nz_job *job, nz_cache *cache, nz_plan_key key);
+
+/* Caches a plan that the launches so far fill, unless the job has failed. The second is for one
+ * that holds `derived`, a pattern that no other thread has seen yet, or that another plan of this
+ * owner holds. */
+void nz_job_keep(nz_job *job, nz_cache *cache, nz_plan_key key, const void *plan);
+void nz_job_keep_derived(nz_job *job, const nz_pattern *owner, nz_plan_key key, const void *plan,
+                         nz_pattern *derived);
+
+/* Launches between these two may run beside the arithmetic of earlier jobs, so they must read only
+ * the patterns of the inputs. Any new pattern of the results must be made between them. */
+void nz_job_begin_aside(nz_job *job);
+void nz_job_end_aside(nz_job *job);
 
 /* Waits for the launches so far and copies from the device: the only way that a driver sees data.
  */

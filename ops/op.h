@@ -141,9 +141,13 @@ nz_status nz_resolve(const nz_device *device, const nz_op *op, const nz_type *in
 
 /* dispatch.c */
 
-/* Runs a call on tensors of the types that it was resolved for. It may overwrite `in`. */
-nz_status nz_execute(nz_context *ctx, nz_collector *collector, const nz_call *call,
-                     const nz_tensor **in, int slots, const nz_attr *attrs, nz_tensor **results);
+/* Launches a call on tensors of the types that it was resolved for. It may overwrite `in`. `spent`
+ * has a bit for each input that the caller will collect without reading it again. */
+nz_status nz_execute(nz_collector *collector, const nz_call *call, const nz_tensor **in, int slots,
+                     unsigned spent, const nz_attr *attrs, nz_tensor **results);
+
+/* Waits for x, and copies all its stored values to the host as `dtype`. */
+nz_status nz_read_values(nz_collector *collector, const nz_tensor *x, nz_dtype dtype, void *host);
 
 /* Binds, resolves and executes, for the first result alone. */
 nz_status nz_call_eagerly(nz_context *ctx, const nz_op *op, const nz_tensor *const *in, int count,

@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-/* A loop such as x = transpose(x) would otherwise hang every pattern that it ever made from the
- * first. The deepest backbones derive six in a row. */
-enum { MAX_GENERATION = 8 };
-
 static void destroy(void *object)
 {
     nz_pattern *pattern = object;
@@ -17,7 +13,7 @@ static void destroy(void *object)
     nz_release(pattern->offsets);
 }
 
-static nz_status check_index_range(nz_dtype index_dtype, int rank, const int64_t *shape)
+nz_status nz_check_index_range(nz_dtype index_dtype, int rank, const int64_t *shape)
 {
     for (int axis = 0; axis < rank && index_dtype == NZ_INT32; axis++)
         if (shape[axis] > INT32_MAX)
@@ -28,43 +24,24 @@ static nz_status check_index_range(nz_dtype index_dtype, int rank, const int64_t
     return NZ_OK;
 }
 
-static bool allocate_buffers(nz_device *device, nz_pattern *pattern)
-{
-    int stored_axes = pattern->layout == NZ_COO ? pattern->rank : 1;
-    int64_t entry_bytes = (int64_t)stored_axes * nz_dtype_size(pattern->index_dtype);
-    pattern->indices = nz_buffer_new(device, nz_times(pattern->nnz, entry_bytes));
-    if (!pattern->indices || pattern->layout == NZ_COO)
-        return pattern->indices != NULL;
-    int64_t offsets = nz_plus(nz_pattern_rows(pattern), 1);
-    pattern->offsets = nz_buffer_new(device, nz_times(offsets, sizeof(int64_t)));
-    return pattern->offsets != NULL;
-}
-
-nz_status nz_pattern_new(nz_device *device, nz_layout layout, nz_dtype index_dtype, int rank,
-                         const int64_t *shape, int64_t nnz, nz_pattern **out)
+nz_pattern *nz_pattern_new(nz_dtype index_dtype, int rank, const int64_t *shape, int64_t nnz,
+                           const nz_buffer *indices, const nz_buffer *offsets)
 {
     static atomic_long patterns_made;
-    *out = NULL;
-    nz_status status = check_index_range(index_dtype, rank, shape);
-    if (status != NZ_OK)
-        return status;
     nz_pattern *pattern = nz_object_new(sizeof *pattern, destroy);
     if (!pattern)
-        return NZ_OUT_OF_MEMORY;
+        return NULL;
     nz_cache_init(&pattern->plans);
     pattern->id = atomic_fetch_add(&patterns_made, 1) + 1;
-    pattern->layout = layout;
+    pattern->layout = offsets ? NZ_CSR : NZ_COO;
     pattern->index_dtype = index_dtype;
     pattern->rank = rank;
     memcpy(pattern->shape, shape, rank * sizeof *shape);
     pattern->nnz = nnz;
     pattern->sorted = true;
-    if (!allocate_buffers(device, pattern)) {
-        nz_release(pattern);
-        return NZ_OUT_OF_MEMORY;
-    }
-    *out = pattern;
-    return NZ_OK;
+    pattern->indices = nz_retain(indices);
+    pattern->offsets = nz_retain(offsets);
+    return pattern;
 }
 
 nz_coords nz_coords_over(const void *data, nz_dtype dtype, int rank, const int64_t *shape,
@@ -89,14 +66,4 @@ nz_coords nz_pattern_coords(const nz_pattern *pattern)
 int64_t nz_pattern_rows(const nz_pattern *pattern)
 {
     return nz_product(pattern->rank - 1, pattern->shape);
-}
-
-void nz_pattern_keep_derived(const nz_pattern *owner, nz_plan_key key, const void *plan,
-                             nz_pattern *derived)
-{
-    if (owner->generation == MAX_GENERATION)
-        return;
-    if (derived->generation == 0)
-        derived->generation = owner->generation + 1;
-    nz_cache_keep(nz_plans_of(owner), key, plan);
 }

@@ -21,21 +21,19 @@ struct nz_pattern {
     int generation; /* how many patterns hold this one through their plans */
 };
 
-/* A sorted pattern whose buffers the caller fills. Refuses sizes that `index_dtype` cannot
- * index. */
-nz_status nz_pattern_new(nz_device *device, nz_layout layout, nz_dtype index_dtype, int rank,
-                         const int64_t *shape, int64_t nnz, nz_pattern **out);
+/* Refuses sizes that `index_dtype` cannot index. */
+nz_status nz_check_index_range(nz_dtype index_dtype, int rank, const int64_t *shape);
+
+/* A sorted pattern over buffers that the caller fills; CSR if it has offsets. NULL with the message
+ * set. */
+nz_pattern *nz_pattern_new(nz_dtype index_dtype, int rank, const int64_t *shape, int64_t nnz,
+                           const nz_buffer *indices, const nz_buffer *offsets);
 
 /* The axes whose coordinates are stored: all of a COO pattern's, the last of a CSR's. */
 nz_coords nz_pattern_coords(const nz_pattern *pattern);
 
 /* The rows of a CSR pattern, over all batches. */
 int64_t nz_pattern_rows(const nz_pattern *pattern);
-
-/* Caches a plan that holds `derived`, a pattern that no other thread has seen yet, or that
- * another plan of this owner holds. */
-void nz_pattern_keep_derived(const nz_pattern *owner, nz_plan_key key, const void *plan,
-                             nz_pattern *derived);
 
 static inline nz_cache *nz_plans_of(const nz_pattern *pattern)
 {

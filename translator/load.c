@@ -22,7 +22,7 @@ nz_status nz_program_load_memory(nz_context *ctx, nz_program_format format, cons
     *out = NULL;
     if (!ctx || !data || (unsigned)format >= NZ_COUNT_OF(front_ends))
         return NZ_FAIL(NZ_INVALID, "the context or the program is NULL, or the format is unknown");
-    nz_program *program = nz_program_new(ctx, !chosen.no_fuse);
+    nz_program *program = nz_program_new(ctx, &chosen);
     if (!program)
         return NZ_OUT_OF_MEMORY;
     nz_weights weights = {.path = chosen.params_path};

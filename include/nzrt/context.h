@@ -3,38 +3,65 @@
 #define NZRT_CONTEXT_H
 
 #include <nzrt/status.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define NZ_MAX_THREADS 256
 
 typedef struct nz_context nz_context;
 
-/* When a buffer is released after its last use. */
+/* When a buffer is released after its last use. With the last two, kernels run on a stream's own
+ * thread while the caller works out what to launch next. docs/memory.md has the details. */
 typedef enum nz_gc {
     NZ_GC_AUTO = 0,  /* the earliest that is safe on the device */
     NZ_GC_IMMEDIATE, /* at once */
-    NZ_GC_OFF        /* at the end of the run */
+    NZ_GC_OFF,       /* at the end of the run */
+    NZ_GC_EVENT,     /* once an event that follows that use has completed */
+    NZ_GC_NO_EVENT   /* once the stream has drained */
 } nz_gc;
+
+/* Where the memory of tensors and plans comes from. Any thread may call these, one at a time, until
+ * the context and all its tensors are released. They must not call nzrt. */
+typedef struct nz_allocator {
+    void *(*allocate)(void *arg, int64_t bytes); /* aligned to 64 bytes; NULL on failure */
+    void (*free)(void *arg, void *block, int64_t bytes);
+    void *arg;
+} nz_allocator;
 
 /* A zero field takes its default. */
 typedef struct nz_context_options {
     const char *device; /* "cpu" */
     const char *isa;    /* "baseline", "avx2" or "avx512"; default: $NZ_ISA, else the best */
-    int threads;        /* default: the cores that the process may use */
+    int threads;        /* of each call; default: the cores that the process may use */
     nz_gc gc;
     int64_t max_memory; /* bytes of tensors and plans; default: the machine's or its cgroup's */
+    int64_t max_cached; /* bytes of free blocks kept for reuse; -1: none; default: twice the peak,
+                           and 64 MiB */
+    int64_t gc_batch_bytes; /* garbage gathers until its values take this much, or the pool would
+                               grow */
+    int streams; /* with event or no-event, 2 builds neighbour maps on a second stream; default: 1
+                  */
+    int concurrent_runs; /* submitted runs that go at once; default: cores / threads */
+    nz_allocator allocator;
 } nz_context_options;
 
 typedef struct nz_context_info {
     const char *isa;
     int threads;
-    int64_t live_bytes; /* held by tensors and plans now */
-    int64_t peak_bytes; /* the most that they have held at once */
+    int64_t live_bytes;   /* held by tensors and plans now, and by garbage that waits */
+    int64_t peak_bytes;   /* the most that they have held at once */
+    int64_t cached_bytes; /* in free blocks */
+    int64_t allocations;  /* how often the allocator has been asked for a block */
+    int64_t steps;        /* ops, or fused groups of them, that programs have run */
 } nz_context_info;
 
 /* `options` may be NULL. An ISA that the processor lacks is NZ_UNSUPPORTED. */
 NZ_API nz_status nz_context_create(const nz_context_options *options, nz_context **out);
 NZ_API void nz_context_release(nz_context *ctx);
 NZ_API nz_context_info nz_context_get_info(nz_context *ctx);
+
+/* Releases the garbage that waits, and then gives the free blocks back to the allocator. With
+ * `plans`, it first drops the cached plans, which are built again when needed. */
+NZ_API void nz_context_trim(nz_context *ctx, bool plans);
 
 #endif

@@ -18,7 +18,8 @@ typedef struct nz_load_options {
     const char *params_path; /* default: the file beside the program, with the same base name */
     const void *params;      /* the contents of a weights file, in place of a path */
     size_t params_size;
-    bool no_fuse; /* run each op as written */
+    bool no_fuse;     /* run each op as written */
+    bool no_in_place; /* give each result new memory, even where an operand has no further use */
 } nz_load_options;
 
 /* `options` may be NULL. Nothing that is passed in is needed after the call. */
@@ -62,6 +63,48 @@ typedef void (*nz_observer)(const nz_step *step, void *arg);
 NZ_API nz_status nz_program_observe(nz_program *program, nz_tensor *const *inputs, int input_count,
                                     nz_tensor **outputs, int output_count, nz_observer observer,
                                     void *arg);
+
+/* The caller's memory for the elements, or the stored values, of one output. */
+typedef struct nz_destination {
+    void *data;   /* aligned for the dtype. NULL: the library's own memory */
+    int64_t size; /* in bytes. An output that needs more fails the run, before any is written */
+} nz_destination;
+
+/* A zero field takes its default. */
+typedef struct nz_run_options {
+    nz_observer observer; /* called after each step, on the thread that runs the program */
+    void *observer_arg;
+
+    /* One for each output. An output with one is copied there at the end, and its tensor wraps that
+     * memory. It must not overlap an input. */
+    const nz_destination *destinations;
+} nz_run_options;
+
+/* As nz_program_run. `options` may be NULL. */
+NZ_API nz_status nz_program_run_with(nz_program *program, nz_tensor *const *inputs, int input_count,
+                                     nz_tensor **outputs, int output_count,
+                                     const nz_run_options *options);
+
+/* A run that goes on in the background. */
+typedef struct nz_run nz_run;
+
+/* Queues a run and returns, at once unless 256 runs wait for each runner. The run holds the inputs,
+ * so they can be released, but wrapped memory and destinations must be left alone until it is done.
+ * `options` may be NULL. */
+NZ_API nz_status nz_program_submit(nz_program *program, nz_tensor *const *inputs, int input_count,
+                                   const nz_run_options *options, nz_run **out);
+
+NZ_API bool nz_run_is_done(const nz_run *run);
+
+/* Sleeps until the run is done, and gives its status, its message and references to its outputs. */
+NZ_API nz_status nz_run_wait(nz_run *run, nz_tensor **outputs, int output_count);
+
+/* Stops the run before its next step, with NZ_CANCELLED; a run that has no step left finishes.
+ * Any thread or signal handler may call this. */
+NZ_API void nz_run_cancel(nz_run *run);
+
+/* Cancels the run if it is not done, and waits for it to stop. Accepts NULL. */
+NZ_API void nz_run_release(nz_run *run);
 
 /* The program as text. Free it with free(). */
 NZ_API nz_status nz_program_text(const nz_program *program, char **out);

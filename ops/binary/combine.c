@@ -13,7 +13,7 @@ static const nz_tensor *combine_dense(nz_job *job, nz_function function)
                              NZ_SHAPE_OF(y));
     nz_broadcast_strides(x, rank, x_strides);
     nz_broadcast_strides(y, rank, y_strides);
-    nz_tensor *out = nz_job_dense(job, job->type->dtype, rank, shape);
+    nz_tensor *out = nz_job_in_place(job, job->type->dtype, rank, shape, NULL);
     if (out)
         nz_map_walk(job, function, x->dtype, nz_data(out), nz_data(x), nz_data(y),
                     nz_walk_of(rank, shape, x_strides, y_strides));

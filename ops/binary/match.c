@@ -53,7 +53,7 @@ static bool are_equal(nz_job *job, const nz_pattern *x, const nz_pattern *y)
     if (job->status != NZ_OK)
         return false;
     known->equal = equal;
-    nz_cache_keep(nz_plans_of(x), key, known);
+    nz_job_keep(job, nz_plans_of(x), key, known);
     return equal;
 }
 
@@ -133,9 +133,9 @@ static const match *plan_match(nz_job *job, nz_overlap overlap, const nz_pattern
     if (job->status != NZ_OK)
         return NULL;
     if (plan->pattern)
-        nz_pattern_keep_derived(x, key, plan, plan->pattern);
+        nz_job_keep_derived(job, x, key, plan, plan->pattern);
     else
-        nz_cache_keep(nz_plans_of(x), key, plan);
+        nz_job_keep(job, nz_plans_of(x), key, plan);
     return plan;
 }
 
@@ -202,9 +202,9 @@ const nz_tensor *nz_combine_sparse(nz_job *job, nz_function function, nz_overlap
                   {{nz_data(p.operands[LEFT]), p.sides[LEFT].bits},
                    {nz_data(p.operands[RIGHT]), p.sides[RIGHT].bits}});
     else
-    nz_map_rows(job, function, x->dtype, nz_buffer_data(values),
-                rows_for(job, overlap, p.operands[LEFT], p.sides[LEFT]),
-                rows_for(job, overlap, p.operands[RIGHT], p.sides[RIGHT]), nnz, width);
+        nz_map_rows(job, function, x->dtype, nz_buffer_data(values),
+                    rows_for(job, overlap, p.operands[LEFT], p.sides[LEFT]),
+                    rows_for(job, overlap, p.operands[RIGHT], p.sides[RIGHT]), nnz, width);
     return nz_job_tensor(job, dtype, x->rank, x->shape, values, p.pattern);
 }
 

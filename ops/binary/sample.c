@@ -115,7 +115,8 @@ const nz_tensor *nz_combine_at_entries(nz_job *job, nz_function function, const 
 {
     bool flipped = x->layout == NZ_DENSE;
     const nz_tensor *sparse = flipped ? y : x;
-    nz_tensor *out = nz_job_like(job, sparse, nz_function_result(function, x->dtype));
+    nz_tensor *out = nz_job_in_place(job, nz_function_result(function, x->dtype), sparse->rank,
+                                     sparse->shape, sparse->pattern);
     if (!out || nz_stored_count(out) == 0)
         return out;
     operand o = operand_for(job, flipped ? x : y, sparse);

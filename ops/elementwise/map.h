@@ -1,6 +1,7 @@
 /* Applies a function to arrays, for drivers. Operands may have any `dtype` that the function's op
- * takes, with no need to widen them. `out` has nz_function_result(function, dtype), and overlaps no
- * operand. Like a launch, these do nothing once the job has failed. */
+ * takes, with no need to widen them. `out` has nz_function_result(function, dtype), and may be an
+ * operand that is read in its own order, but overlaps no other. Like a launch, these do nothing
+ * once the job has failed. */
 #ifndef NZ_OPS_ELEMENTWISE_MAP_H
 #define NZ_OPS_ELEMENTWISE_MAP_H
 

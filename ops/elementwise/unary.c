@@ -6,7 +6,8 @@ const nz_tensor *nz_map_input(nz_job *job, nz_function function, nz_parameters p
     const nz_tensor *x = job->in[0];
     if (function == NZ_FN_CONJ && !nz_dtype_in(x->dtype, NZ_COMPLEX_DTYPES))
         return x;
-    nz_tensor *y = nz_job_like(job, x, nz_function_result(function, x->dtype));
+    nz_tensor *y = nz_job_in_place(job, nz_function_result(function, x->dtype), x->rank, x->shape,
+                                   x->layout == NZ_DENSE ? NULL : x->pattern);
     nz_map_unary(job, function, x->dtype, nz_data(y), nz_data(x), nz_stored_count(x), parameters);
     return y;
 }

@@ -26,7 +26,7 @@ static const nz_buffer *packed_weights(nz_job *job, const nz_tensor *kernel, nz_
     NZ_LAUNCH_TYPED(job, pack_weights, nz_buffer_data(packed),
                     nz_data(nz_job_cast(job, kernel, job->dtype)), rows, groups);
     if (job->status == NZ_OK && kernel->buffer->owned)
-        nz_cache_keep(&kernel->buffer->plans, key, packed);
+        nz_job_keep(job, &kernel->buffer->plans, key, packed);
     return packed;
 }
 

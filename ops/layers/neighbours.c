@@ -139,8 +139,8 @@ static void destroy(void *object)
     nz_release(map->outputs);
 }
 
-const nz_neighbours *nz_find_neighbours(nz_job *job, const nz_pattern *sites,
-                                        const nz_window_spec *spec)
+static const nz_neighbours *find_or_build(nz_job *job, const nz_pattern *sites,
+                                          const nz_window_spec *spec)
 {
     nz_window window = window_of(job, sites, spec);
     nz_plan_key key = {"neighbours", &window, sizeof window};
@@ -153,9 +153,18 @@ const nz_neighbours *nz_find_neighbours(nz_job *job, const nz_pattern *sites,
     if (!map || job->status != NZ_OK)
         return NULL;
     if (map->sites)
-        nz_pattern_keep_derived(sites, key, map, map->sites);
+        nz_job_keep_derived(job, sites, key, map, map->sites);
     else
-        nz_cache_keep(nz_plans_of(sites), key, map);
+        nz_job_keep(job, nz_plans_of(sites), key, map);
+    return map;
+}
+
+const nz_neighbours *nz_find_neighbours(nz_job *job, const nz_pattern *sites,
+                                        const nz_window_spec *spec)
+{
+    nz_job_begin_aside(job);
+    const nz_neighbours *map = find_or_build(job, sites, spec);
+    nz_job_end_aside(job);
     return map;
 }
 

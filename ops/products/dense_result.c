@@ -18,11 +18,16 @@ void nz_dense_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
     int64_t left[NZ_MAX_RANK], right[NZ_MAX_RANK];
     batch_strides(p, f->x, left);
     batch_strides(p, f->y, right);
-    nz_gemm_args args = {out,           nz_data(f->x),
-                         nz_data(f->y), job->dtype,
-                         p->rows,       p->inner,
-                         p->columns,    nz_walk_of(p->batch_rank, p->shape, left, right),
-                         f->transpose_x, f->transpose_y};
+    nz_gemm_args args = {out,
+                         nz_data(f->x),
+                         nz_data(f->y),
+                         job->dtype,
+                         p->rows,
+                         p->inner,
+                         p->columns,
+                         nz_walk_of(p->batch_rank, p->shape, left, right),
+                         f->transpose_x,
+                         f->transpose_y};
     /* Batches that all meet one y are just more rows. */
     if (nz_tensor_nnz(f->y) == p->inner * p->columns && !f->transpose_x &&
         p->batches * p->rows <= INT32_MAX) {
@@ -44,7 +49,7 @@ static const nz_buffer *values_in_order(nz_job *job, const nz_tensor *x, const i
         return values;
     values = nz_gather_rows(job, nz_data(x), entry_bytes, order, x->pattern->nnz);
     if (values && x->buffer->owned)
-        nz_cache_keep(&x->buffer->plans, key, values);
+        nz_job_keep(job, &x->buffer->plans, key, values);
     return values;
 }
 
@@ -103,7 +108,8 @@ void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
     a.out_turned &= a.width > 1;
     bool real = nz_dtype_in(job->dtype, NZ_FLOAT_DTYPES);
     bool vector = real && a.width == 1 && a.terms == NZ_TERMS_SUM;
-    int64_t room = real ? nz_spmm_workspace(&a, nz_dtype_size(job->dtype), job->stream->threads) : 0;
+    int64_t room =
+        real ? nz_spmm_workspace(&a, nz_dtype_size(job->dtype), job->stream->threads) : 0;
     if (room > 0)
         a.workspace = nz_job_scratch(job, room, 1);
     nz_job_launch(job, vector ? NZ_TYPED_KERNEL(job, spmv) : NZ_TYPED_KERNEL(job, spmm), &a,

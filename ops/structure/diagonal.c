@@ -181,7 +181,7 @@ static const nz_tensor *set_sparse(nz_job *job)
     /* Keeping the diagonal's pattern lets its union with x be kept too. */
     nz_pattern *pattern = nz_job_find(job, nz_plans_of(x->pattern), key);
     if (!pattern && (pattern = diagonal_pattern(job, x->rank, x->shape, d.line)))
-        nz_pattern_keep_derived(x->pattern, key, pattern, pattern);
+        nz_job_keep_derived(job, x->pattern, key, pattern, pattern);
     const nz_tensor *values = nz_job_dense(job, x->dtype, d.rank, d.shape);
     if (!values)
         return NULL;

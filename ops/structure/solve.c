@@ -65,7 +65,7 @@ static const ordering *ordering_of(nz_job *job, const nz_pattern *rows)
         klu_l_analyze(rows->shape[0], rows->offsets->data, rows->indices->data, &common);
     if (!plan->symbolic)
         return fail_as(job, &common);
-    nz_cache_keep(nz_plans_of(rows), key, plan);
+    nz_job_keep(job, nz_plans_of(rows), key, plan);
     return plan;
 }
 
@@ -76,9 +76,9 @@ static const factors *factorize(nz_job *job, const nz_tensor *a, nz_dtype dtype)
     form.index_dtype = NZ_INT64;
     if (!(a = nz_job_cast(job, nz_rearrange(job, a, &form), dtype)))
         return NULL;
-    /* Reading a count also waits for the launches above. */
+    nz_stream_drained(job->stream, true);
     int64_t *offsets = a->pattern->offsets->data;
-    if (nz_job_count(job, offsets + a->shape[0]) < a->shape[0])
+    if (a->pattern->nnz < a->shape[0])
         return nz_job_refuse(job, "the matrix is singular");
     const ordering *plan = ordering_of(job, a->pattern);
     factors *f = nz_job_hold(job, nz_object_new(sizeof *f, destroy_factors));
@@ -98,7 +98,7 @@ static const factors *factors_of(nz_job *job, const nz_tensor *a, nz_dtype dtype
     nz_plan_key key = {"lu factors", depends_on, sizeof depends_on};
     const factors *f = nz_job_find(job, &a->buffer->plans, key);
     if (!f && (f = factorize(job, a, dtype)) && a->buffer->owned)
-        nz_cache_keep(&a->buffer->plans, key, f);
+        nz_job_keep(job, &a->buffer->plans, key, f);
     return f;
 }
 
@@ -156,7 +156,7 @@ static const nz_tensor *solve(nz_job *job)
     if (!s.workspace)
         return NULL;
     s.columns = nz_data(x);
-    nz_job_count(job, nz_data(x)); /* waits for the copy */
+    nz_stream_drained(job->stream, true);
     nz_parallel_for(job->stream, s.parts,
                     nz_grain_of_bytes(nz_times(a->pattern->nnz, 16 * s.count / s.parts)),
                     solve_parts, &s);

@@ -19,6 +19,7 @@ typedef struct plan {
     int arity, out_size;
     int64_t count, tile;
     bool streaming, in_one_step;
+    bool in_place; /* the result is an operand too, so a line must not write straight to it */
     nz_reader readers[NZ_MAX_OPERANDS];
 } plan;
 
@@ -52,8 +53,10 @@ static void map_tiles(const void *context, nz_range tiles)
             p->in_one_step ? end - first : nz_min(p->tile - (first & (p->tile - 1)), end - first);
         for (int i = 0; i < p->arity; i++)
             a.in[i] = NZ_FOR_ISA(read_tile)(&p->readers[i], &stages[i], first, &a.count);
-        compute(p, &a, p->streaming ? result : out);
-        if (p->streaming)
+        compute(p, &a, p->streaming || p->in_place ? result : out);
+        if (p->in_place)
+            memcpy(out, result, a.count * p->out_size);
+        else if (p->streaming)
             nz_copy_past_cache(out, result, a.count * p->out_size);
     }
     if (p->streaming)
@@ -109,8 +112,13 @@ void NZ_FOR_ISA(map)(const nz_stream *stream, const void *args)
     p.out_size = nz_dtype_size(a->out_dtype);
     int64_t widest = nz_max(nz_max(nz_dtype_size(working), nz_dtype_size(a->dtype)), p.out_size);
     p.tile = nz_min(NZ_TILE_COUNT, NZ_TILE_BYTES / widest);
-    p.streaming = NZ_VECTOR_BYTES > 16 && p.count * p.out_size >= STREAM_BYTES / (1 + p.arity);
-    p.in_one_step = !p.streaming && working == a->dtype && (!p.line || p.computed == a->out_dtype);
+    p.in_place = false;
+    for (int i = 0; i < p.arity; i++)
+        p.in_place |= a->operands[i].values == a->out;
+    p.streaming =
+        !p.in_place && NZ_VECTOR_BYTES > 16 && p.count * p.out_size >= STREAM_BYTES / (1 + p.arity);
+    p.in_one_step = !p.in_place && !p.streaming && working == a->dtype &&
+                    (!p.line || p.computed == a->out_dtype);
     for (int i = 0; i < p.arity; i++) {
         NZ_FOR_ISA(open_reader)(&p.readers[i], a, i, working, p.tile);
         p.in_one_step &= p.readers[i].reading == NZ_READ_STRAIGHT;

@@ -1,0 +1,149 @@
+/* One run of a program: binds its inputs, finds its schedule, and delivers its outputs. */
+#include "graph/program.h"
+
+#include "ops/job.h"
+
+#include <stdlib.h>
+
+static nz_status check_input(const nz_port *port, const nz_tensor *x)
+{
+    if (!x)
+        return NZ_FAIL(NZ_INVALID, "it is NULL");
+    if (port->dtype != NZ_ANY_DTYPE && port->dtype != x->dtype)
+        return NZ_FAIL(NZ_INVALID, "it is %s, but the program declares %s; cast it first",
+                       nz_dtype_name(x->dtype), nz_dtype_name(port->dtype));
+    bool fits = port->rank < 0 || port->rank == x->rank;
+    for (int axis = 0; fits && axis < port->rank; axis++)
+        fits = port->shape[axis] < 0 || port->shape[axis] == x->shape[axis];
+    if (!fits)
+        return NZ_FAIL(NZ_INVALID, "it has shape %s, but the program declares %s", NZ_SHAPE_OF(x),
+                       NZ_SHAPE_OF(port));
+    return NZ_OK;
+}
+
+static nz_status bind_input(nz_context *ctx, const nz_port *port, const nz_tensor *x,
+                            nz_tensor **out)
+{
+    nz_status status = check_input(port, x);
+    if (status == NZ_OK)
+        status =
+            nz_to_layout(ctx, x, port->layout != NZ_ANY_LAYOUT ? port->layout : x->layout, out);
+    if (status != NZ_OK)
+        nz_error_prefix("input '%s'", port->name);
+    return status;
+}
+
+static nz_status check_destination(const nz_port *port, const nz_tensor *x, nz_destination to)
+{
+    int size = nz_dtype_size(x->dtype);
+    int64_t bytes = nz_stored_count(x) * size;
+    if (to.data && bytes > to.size)
+        return NZ_FAIL(NZ_INVALID,
+                       "output '%s' takes %" PRId64 " bytes, but its destination has %" PRId64,
+                       port->name, bytes, to.size);
+    if ((uintptr_t)to.data % nz_dtype_alignment(x->dtype) != 0)
+        return NZ_FAIL(NZ_INVALID, "the destination of output '%s' is not aligned for %s",
+                       port->name, nz_dtype_name(x->dtype));
+    return NZ_OK;
+}
+
+/* Replaces x by a tensor over the caller's memory. */
+static nz_status deliver(nz_context *ctx, nz_tensor **x, void *data)
+{
+    nz_tensor *own = *x;
+    nz_buffer *buffer = nz_buffer_borrow(ctx->stream.device, data);
+    nz_tensor *moved =
+        !buffer ? NULL
+        : own->layout == NZ_DENSE
+            ? nz_dense_over(buffer, own->dtype, own->rank, own->shape)
+            : nz_tensor_new(own->layout, own->dtype, own->rank, own->shape, buffer, own->pattern);
+    nz_release(buffer);
+    if (!moved)
+        return NZ_OUT_OF_MEMORY;
+    ctx->stream.device->type->read_back(&ctx->stream, data, nz_data(own),
+                                        nz_stored_count(own) * nz_dtype_size(own->dtype));
+    nz_release(own);
+    *x = moved;
+    return NZ_OK;
+}
+
+static nz_status deliver_all(const nz_program *program, nz_tensor **outputs,
+                             const nz_destination *destinations)
+{
+    int count = program->graph.outputs.count;
+    nz_status status = NZ_OK;
+    for (int i = 0; i < count && status == NZ_OK; i++)
+        status = check_destination(nz_program_output(program, i), outputs[i], destinations[i]);
+    for (int i = 0; i < count && status == NZ_OK; i++)
+        if (destinations[i].data)
+            status = deliver(program->ctx, &outputs[i], destinations[i].data);
+    for (int i = 0; i < count && status != NZ_OK; i++) {
+        nz_release(outputs[i]);
+        outputs[i] = NULL;
+    }
+    return status;
+}
+
+nz_status nz_check_run(const nz_program *program, nz_tensor *const *inputs, int input_count,
+                       int output_count)
+{
+    if (!program || (!inputs && input_count > 0))
+        return NZ_FAIL(NZ_INVALID, "the program or the list of inputs is NULL");
+    const nz_graph *graph = &program->graph;
+    if (input_count != graph->inputs.count || output_count != graph->outputs.count)
+        return NZ_FAIL(NZ_INVALID, "the program has %d input(s) and %d output(s), not %d and %d",
+                       graph->inputs.count, graph->outputs.count, input_count, output_count);
+    return NZ_OK;
+}
+
+nz_status nz_run_checked(nz_program *program, nz_tensor *const *inputs, nz_tensor **outputs,
+                         nz_run_options options, const atomic_bool *cancelled)
+{
+    const nz_graph *graph = &program->graph;
+    nz_run_settings settings = {options, program->in_place, cancelled};
+    int count = graph->inputs.count;
+    nz_tensor **bound = calloc(count + 1, sizeof(nz_tensor *));
+    nz_type *types = calloc(count + 1, sizeof *types);
+    nz_schedule *schedule = NULL;
+    nz_status status = bound && types ? nz_check_cancelled(&settings) : NZ_NO_MEMORY();
+    for (int i = 0; i < count && status == NZ_OK; i++) {
+        status = bind_input(program->ctx, &graph->inputs.items[i].port, inputs[i], &bound[i]);
+        types[i] = nz_type_of(bound[i]);
+    }
+    if (status == NZ_OK)
+        status = nz_program_schedule(program, types, &schedule);
+    if (status == NZ_OK)
+        status = nz_schedule_run(program->ctx, graph, schedule, &settings, bound, outputs);
+    if (status == NZ_OK && options.destinations)
+        status = deliver_all(program, outputs, options.destinations);
+    for (int i = 0; bound && i < count; i++)
+        nz_release(bound[i]);
+    nz_release(schedule);
+    free(bound);
+    free(types);
+    return status;
+}
+
+nz_status nz_program_run_with(nz_program *program, nz_tensor *const *inputs, int input_count,
+                              nz_tensor **outputs, int output_count, const nz_run_options *options)
+{
+    for (int i = 0; i < output_count; i++)
+        outputs[i] = NULL;
+    nz_status status = nz_check_run(program, inputs, input_count, output_count);
+    return status != NZ_OK ? status
+                           : nz_run_checked(program, inputs, outputs,
+                                            options ? *options : (nz_run_options){0}, NULL);
+}
+
+nz_status nz_program_observe(nz_program *program, nz_tensor *const *inputs, int input_count,
+                             nz_tensor **outputs, int output_count, nz_observer observer, void *arg)
+{
+    return nz_program_run_with(program, inputs, input_count, outputs, output_count,
+                               &(nz_run_options){observer, arg});
+}
+
+nz_status nz_program_run(nz_program *program, nz_tensor *const *inputs, int input_count,
+                         nz_tensor **outputs, int output_count)
+{
+    return nz_program_run_with(program, inputs, input_count, outputs, output_count, NULL);
+}
