@@ -197,9 +197,9 @@ nz_status nz_collector_open(nz_context *ctx, nz_collector **out)
 void nz_collector_close(nz_collector *collector)
 {
     nz_context *ctx = collector->ctx;
-    nz_stream_drained(&collector->stream, true);
     if (!releases_at_once(collector))
         flush(collector);
+    nz_stream_drained(&collector->stream, true);
     pthread_mutex_lock(&ctx->lock);
     collector->next_idle = ctx->idle_collectors;
     ctx->idle_collectors = collector;

@@ -1,6 +1,6 @@
 /* add, subtract, multiply, divide, pow, maximum and minimum. */
 #include "ops/binary/combine.h"
-#include "ops/elementwise/map.h"
+#include "ops/elementwise/unary.h"
 #include "ops/entries.h"
 #include "ops/subset.h"
 
@@ -139,10 +139,7 @@ static const nz_tensor *run_pow(nz_job *job)
     if (nz_dtype_in(x->dtype, NZ_INTEGER_DTYPES) && (!isfinite(factor) || factor != floor(factor)))
         return nz_job_refuse(job, "attribute 'factor' is %g, but must be whole for %s; use cast",
                              factor, nz_dtype_name(x->dtype));
-    nz_tensor *out = nz_job_like(job, x, x->dtype);
-    nz_map_unary(job, NZ_FN_POW_SCALAR, x->dtype, nz_data(out), nz_data(x), nz_stored_count(x),
-                 (nz_parameters){{factor}});
-    return out;
+    return nz_map_input(job, NZ_FN_POW_SCALAR, (nz_parameters){{factor}});
 }
 
 static nz_status infer_pow(const nz_type *in, const nz_attr *attrs, nz_type *out)
