@@ -1,0 +1,19 @@
+/* The example backbone, and made-up frames for it. */
+#ifndef NZ_TESTS_FRAMES_H
+#define NZ_TESTS_FRAMES_H
+
+#include "tests/reference.h"
+
+#define BACKBONE_PATH NZ_SOURCE_DIR "/examples/lidar/backbone.pdmodel"
+
+typedef struct frame {
+    nz_tensor *inputs[2]; /* kept */
+} frame;
+
+/* About that many sites, close enough together to have neighbours. */
+frame draw_frame(int64_t sites);
+
+/* The caller releases it. */
+nz_program *load_backbone(void);
+
+#endif
