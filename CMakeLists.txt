@@ -44,6 +44,7 @@ include(cmake/install.cmake)
 
 if(NZ_EXAMPLES OR NZ_TESTS)
   add_subdirectory(examples)
+  add_subdirectory(bench)
 endif()
 if(NZ_TESTS)
   enable_testing()

@@ -2,8 +2,12 @@
 #include "tests/scratch.h"
 
 #include <json-c/json.h>
+#include <signal.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static const char backbone[] = NZ_SOURCE_DIR "/examples/lidar/backbone.pdmodel";
 static const char backbone_weights[] = NZ_SOURCE_DIR "/examples/lidar/backbone.pdiparams";
@@ -273,6 +277,25 @@ static void bad_model_weights_and_inputs_give_status_1(void **state)
     assert_int_equal(nz_tensor_nnz(read_tensor("map.npy")), 16 * 200 * 176);
 }
 
+static void an_interrupt_leaves_no_partial_file(void **state)
+{
+    char *argv[] = {NZ_COMMAND, "eval", "arange(2000000)", "--gc", "event", "-o", "a.mtx", NULL};
+    pid_t child;
+    int status;
+    (void)state;
+    signal(SIGINT, SIG_DFL); /* a shell's background job would ignore it */
+    assert_int_equal(posix_spawn(&child, NZ_COMMAND, NULL, NULL, argv, environ), 0);
+    while (!*folder_listing()) {
+        assert_int_equal(waitpid(child, &status, WNOHANG), 0);
+        usleep(1000);
+    }
+    kill(child, SIGINT);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(status == 0 || WTERMSIG(status) == SIGINT);
+    assert_string_equal(folder_listing(), "a.mtx");
+    assert_int_equal(nz_tensor_nnz(read_tensor("a.mtx")), 2000000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -284,6 +307,7 @@ int main(void)
         SCRATCH_TEST(options_reach_the_run),
         SCRATCH_TEST(translate_prints_or_saves_text),
         SCRATCH_TEST(ops_and_info_describe),
+        SCRATCH_TEST(an_interrupt_leaves_no_partial_file),
         SCRATCH_TEST(wrong_usage_gives_status_2),
         SCRATCH_TEST(bad_programs_and_bindings_give_status_1),
         SCRATCH_TEST(bad_model_weights_and_inputs_give_status_1),

@@ -15,7 +15,8 @@
 #endif
 
 /* These run before the sanitizers have started. */
-#define HOOK __attribute__((visibility("default"), no_sanitize("address", "undefined")))
+#define EARLY __attribute__((no_sanitize("address", "undefined")))
+#define HOOK EARLY __attribute__((visibility("default")))
 
 void *true_malloc(size_t size) __asm__(TRUE_NAME(malloc));
 void *true_calloc(size_t count, size_t size) __asm__(TRUE_NAME(calloc));
@@ -30,7 +31,7 @@ static _Thread_local struct {
     long blocks;
 } famine;
 
-HOOK static bool must_fail(void)
+EARLY static bool must_fail(void)
 {
     bool fails =
         (famine.struck && famine.lasting) || (famine.countdown > 0 && --famine.countdown == 0);
@@ -40,7 +41,7 @@ HOOK static bool must_fail(void)
     return fails;
 }
 
-HOOK static void *counted(void *block)
+EARLY static void *counted(void *block)
 {
     famine.blocks += block != NULL;
     return block;

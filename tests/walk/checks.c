@@ -25,6 +25,8 @@ int open_contexts(void **state)
             continue;
         assert_ok(status);
         options.threads = 3;
+        /* On a stream, a driver fails if it touches data or hands a kernel its own locals. */
+        options.gc = i == 0 ? NZ_GC_EVENT : NZ_GC_AUTO;
         assert_ok(nz_context_create(&options, &threaded[i]));
     }
     return 0;
