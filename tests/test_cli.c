@@ -234,7 +234,7 @@ static void bad_programs_and_bindings_give_status_1(void **state)
     assert_refused(1, "bad.nz: line 2, column 8: expected an expression", "run", "bad.nz");
     assert_refused(1, "the program has no output", "eval", "");
     assert_refused(1, "gone.nz: cannot open: No such file", "run", "gone.nz");
-    assert_refused(1, "a program is a .nz or .pdmodel file", "run", "a.mtx");
+    assert_refused(1, "a program is a .nz, .pdmodel or Paddle .json file", "run", "a.mtx");
     assert_refused(1, "input 'x' is missing; give it as x=FILE", "eval", "a @ x", "a=a.mtx");
     assert_refused(1, "names no input of the program, which has: x", "eval", "x", "y=x.npy");
     assert_refused(1, "use cast", "eval", "a @ x", "a=a.mtx", "x=x.npy", "--dtype", "float32", "-o",

@@ -56,14 +56,17 @@ static void a_callers_allocator_gets_back_all_that_it_gave(void **state)
 {
     int64_t lent = 0;
     (void)state;
-    use_context((nz_context_options){.allocator = {counted_allocate, counted_free, &lent}});
+    nz_context *shared = ctx;
+    assert_ok(nz_context_create(
+        &(nz_context_options){.allocator = {counted_allocate, counted_free, &lent}}, &ctx));
     for (int i = 0; i < 100; i++)
         make_and_release(random_below(INT64_C(1) << random_below(20)));
     assert_int_equal(lent, info().cached_bytes);
-    nz_tensor *x = nz_tensor_retain(RESULT(nz_full, NZ_INT8, SHAPE(MIB), 1));
-    use_context((nz_context_options){0});
+    assert_non_null(RESULT(nz_full, NZ_INT8, SHAPE(MIB), 1));
+    nz_context_release(ctx);
+    ctx = shared;
     assert_true(lent >= MIB);
-    nz_tensor_release(x);
+    release_kept();
     assert_int_equal(lent, 0);
     assert_fails(nz_context_create(&(nz_context_options){.allocator.free = counted_free},
                                    &(nz_context *){0}),
