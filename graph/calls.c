@@ -281,8 +281,11 @@ nz_status nz_apply_operator(nz_parser *p, const char *op, nz_term left, nz_term 
 nz_status nz_apply_minus(nz_parser *p, nz_term operand, nz_term *out)
 {
     if (is_number(&operand)) {
-        *out = operand.kind == NZ_TERM_INTEGER
-                   ? nz_integer_term(-operand.integer)
+        /* The least integer has no positive twin, so its digits were read as a real. */
+        bool whole = operand.kind == NZ_TERM_INTEGER && operand.integer != INT64_MIN;
+        *out = whole ? nz_integer_term(-operand.integer)
+               : operand.kind == NZ_TERM_REAL && operand.real == 0x1p63
+                   ? nz_integer_term(INT64_MIN)
                    : (nz_term){.kind = NZ_TERM_REAL, .real = -operand.real};
         return NZ_OK;
     }
