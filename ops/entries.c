@@ -44,6 +44,15 @@ nz_coords nz_list_coords(const int64_t *list, int64_t count, int64_t bound)
     return nz_coords_over(list, NZ_INT64, 1, &bound, count);
 }
 
+nz_index_array nz_positions_of(nz_job *job, nz_coords coords)
+{
+    if (coords.rank == 1)
+        return coords.axes[0];
+    int64_t *positions = nz_job_scratch(job, coords.count, sizeof *positions);
+    NZ_LAUNCH(job, find_positions, positions, coords);
+    return (nz_index_array){positions, true};
+}
+
 nz_buffer *nz_sort_into(nz_job *job, nz_coords coords, nz_coords sorted, uint8_t *marks)
 {
     nz_buffer *order = nz_job_buffer(job, coords.count, sizeof(int64_t));
@@ -161,7 +170,7 @@ const nz_tensor *nz_scatter(nz_job *job, const nz_tensor *x, int split)
     nz_tensor *dense = nz_job_dense(job, x->dtype, x->rank, shape);
     if (dense && nz_tensor_nnz(dense) > 0)
         NZ_LAUNCH(job, scatter, nz_data(dense), nz_data(x), nz_entry_coords(job, x->pattern), split,
-                  nz_entry_width(x), nz_dtype_size(x->dtype));
+                  nz_entry_width(x), nz_dtype_size(x->dtype), x->pattern->sorted);
     return dense;
 }
 

@@ -20,6 +20,9 @@ void nz_close_coords(nz_job *job, const nz_pattern *pattern, nz_coords coords);
 /* A list of numbers below `bound`, seen as coordinates on one axis. */
 nz_coords nz_list_coords(const int64_t *list, int64_t count, int64_t bound);
 
+/* The row-major position of each entry. The cells must fit int64. */
+nz_index_array nz_positions_of(nz_job *job, nz_coords coords);
+
 /* The order that sorts the entries. It is stable. */
 nz_buffer *nz_sort(nz_job *job, nz_coords coords);
 

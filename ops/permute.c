@@ -3,7 +3,7 @@
 #include "ops/entries.h"
 
 /* Counting pays while there are at most this many counters for each entry. */
-enum { COUNTERS_PER_ENTRY = 4, BLOCK_ENTRIES = 1 << 13 };
+enum { COUNTERS_PER_ENTRY = 4, BLOCK_ENTRIES = 1 << 14 };
 
 int nz_axes_to_sort(const nz_form *form, int rank)
 {
@@ -43,17 +43,6 @@ bool nz_permutes_by_counting(const nz_pattern *from, const nz_form *form)
            (form->layout == NZ_CSR || groups <= COUNTERS_PER_ENTRY * from->nnz);
 }
 
-static nz_index_array keys_of(nz_job *job, nz_coords coords, int rank)
-{
-    if (rank == 1)
-        return coords.axes[0];
-    nz_weigh_coords_args keys = {nz_job_scratch(job, coords.count, sizeof(int64_t)), coords};
-    keys.coords.rank = rank;
-    nz_row_major_strides(rank, coords.shape, keys.weights);
-    nz_job_launch(job, job->stream->device->kernels->weigh_coords, &keys, sizeof keys);
-    return (nz_index_array){keys.out, true};
-}
-
 static nz_cargo cargo_of(nz_job *job, nz_index_array out, nz_coords axis)
 {
     if (axis.axes[0].wide == out.wide)
@@ -78,8 +67,9 @@ void nz_permute_by_counting(nz_job *job, const nz_pattern *to, const nz_pattern 
         a.rows = from->shape[0];
     } else {
         nz_coords coords = permuted(nz_entry_coords(job, from), form);
-        a.keys = keys_of(job, coords, last);
         a.indices = cargo_of(job, a.indices.out, nz_axis_of(coords, last));
+        coords.rank = last;
+        a.keys = nz_positions_of(job, coords);
     }
     a.blocks = nz_min(a.count / BLOCK_ENTRIES, COUNTERS_PER_ENTRY * a.count / nz_max(a.groups, 1));
     a.blocks = nz_max(nz_min(a.blocks, job->stream->threads), 1);

@@ -7,7 +7,7 @@
 
 #include <nzrt/context.h>
 
-#define NZ_PATTERN_KERNELS(X) X(SIMD, check_coords) X(SIMD, check_offsets) X(SIMD, check_columns) X(SIMD, sort_entries) X(SIMD, group_entries) X(SIMD, mark_runs) X(SIMD, gather_coords) X(SIMD, weigh_coords) X(SIMD, reshape_coords) X(SIMD, expand_rows) X(SIMD, count_rows) X(SIMD, scatter) X(REAL, find_cells)
+#define NZ_PATTERN_KERNELS(X) X(SIMD, check_coords) X(SIMD, check_offsets) X(SIMD, check_columns) X(SIMD, sort_entries) X(SIMD, group_entries) X(SIMD, mark_runs) X(SIMD, gather_coords) X(SIMD, find_positions) X(SIMD, reshape_coords) X(SIMD, expand_rows) X(SIMD, count_rows) X(SIMD, scatter) X(REAL, find_cells)
 
 /* What a check of foreign indices found. */
 typedef struct nz_findings {
@@ -15,6 +15,7 @@ typedef struct nz_findings {
     int64_t bad_axis, bad_value;
     int64_t greatest; /* the largest coordinate on the first axis, or -1 */
     bool unsorted;    /* some entry is not after the one before it */
+    bool only_repeats; /* from check_coords: no entry is before the one before it */
 } nz_findings;
 
 /* Copies coordinates, of one width, and checks that they are inside in.shape. */
@@ -89,12 +90,11 @@ typedef struct nz_gather_coords_args {
     const int64_t *order;
 } nz_gather_coords_args;
 
-/* out[i] is the sum of the coordinates of entry i, each times the weight of its axis. */
-typedef struct nz_weigh_coords_args {
+/* out[i] is the row-major position of entry i. */
+typedef struct nz_find_positions_args {
     int64_t *out;
     nz_coords coords;
-    int64_t weights[NZ_MAX_RANK];
-} nz_weigh_coords_args;
+} nz_find_positions_args;
 
 /* Each entry keeps its row-major position, from in.shape to out.shape. */
 typedef struct nz_reshape_coords_args {
@@ -124,6 +124,7 @@ typedef struct nz_scatter_args {
     int split;
     int64_t width;
     int item_size;
+    bool sorted; /* the entries are known to be in row-major order */
 } nz_scatter_args;
 
 /* Writes the cell (z, y, x) of each point [count, width], and whether the point is kept. */

@@ -48,6 +48,26 @@ static const nz_tensor *merge_repeats(nz_job *job, const nz_tensor *x)
     return nz_job_tensor(job, x->dtype, x->rank, x->shape, values, merged);
 }
 
+/* The same for COO entries that are in order but for their repeats. */
+static const nz_tensor *merge_neighbours(nz_job *job, const nz_tensor *x)
+{
+    int64_t nnz = x->pattern->nnz, count;
+    uint8_t *marks = nz_job_scratch(job, nnz, 1);
+    NZ_LAUNCH(job, mark_runs, marks, nz_pattern_coords(x->pattern), NULL);
+    nz_arrangement summing = {
+        .pattern = nz_pattern_of_entries(job, x->pattern, nz_flagged_subset(job, marks, 1, nnz)),
+        .order = nz_job_buffer(job, nnz, sizeof(int64_t)),
+        .starts = nz_marked_positions(job, marks, nnz, &count)};
+    if (job->status != NZ_OK)
+        return NULL;
+    nz_sequence_args counting = {summing.order->data, nnz, .step = 1};
+    nz_job_launch(job, job->stream->device->kernels->sequence[NZ_INT64], &counting, sizeof counting);
+    summing.pattern->sorted = true;
+    return nz_job_tensor(job, x->dtype, x->rank, x->shape,
+                         nz_arrange_values(job, &summing, x->buffer, x->dtype, nz_entry_width(x)),
+                         summing.pattern);
+}
+
 static const nz_tensor *finish(nz_job *job, nz_pattern *pattern, const int64_t *shape,
                                const nz_tensor *values, const nz_findings *found)
 {
@@ -61,7 +81,9 @@ static const nz_tensor *finish(nz_job *job, nz_pattern *pattern, const int64_t *
     pattern->sorted = !found->unsorted;
     const nz_tensor *x =
         nz_job_tensor(job, values->dtype, job->type->rank, shape, values->buffer, pattern);
-    return x && found->unsorted ? merge_repeats(job, x) : x;
+    if (!x || !found->unsorted)
+        return x;
+    return x->layout == NZ_COO && found->only_repeats ? merge_neighbours(job, x) : merge_repeats(job, x);
 }
 
 static bool check_coo_shapes(nz_job *job, const int64_t *shape)

@@ -21,12 +21,14 @@ static int64_t WIDTH(count_falls)(const INDEX *in, nz_range entries)
     return falls;
 }
 
-/* Whether each of the entries, which are a chunk, comes after the one before. */
-static bool WIDTH(all_rise)(const nz_coords *coords, nz_range entries)
+/* Whether each of the entries, which are a chunk, comes after the one before, or with
+ * `or_repeat` is equal to it. */
+static bool WIDTH(all_rise)(const nz_coords *coords, nz_range entries, bool or_repeat)
 {
     int64_t count = entries.end - entries.begin;
     INDEX rises[NZ_CHUNK], all = 1;
-    memset(rises, 0, count * sizeof *rises);
+    for (int64_t i = 0; i < count; i++)
+        rises[i] = or_repeat;
     for (int axis = coords->rank - 1; axis >= 0; axis--) {
         const INDEX *in = (const INDEX *)coords->axes[axis].data + entries.begin;
         for (int64_t i = 0; i < count; i++)

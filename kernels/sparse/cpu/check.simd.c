@@ -24,7 +24,7 @@ typedef struct check {
     tally *total;
 } check;
 
-static const nz_findings nothing_found = {.bad_at = -1, .greatest = -1};
+static const nz_findings nothing_found = {.bad_at = -1, .greatest = -1, .only_repeats = true};
 
 static void add_findings(tally *total, nz_findings part)
 {
@@ -34,6 +34,7 @@ static void add_findings(tally *total, nz_findings part)
         *total->findings = part;
     total->findings->greatest = nz_max(before.greatest, part.greatest);
     total->findings->unsorted = before.unsorted || part.unsorted;
+    total->findings->only_repeats = before.only_repeats && part.only_repeats;
     pthread_mutex_unlock(&total->lock);
 }
 
@@ -76,12 +77,15 @@ static void check_coords_range(const void *args, nz_range range)
 {
     const check *c = args;
     const nz_check_coords_args *a = c->args;
+    bool wide = a->in.axes[0].wide;
     nz_findings found = nothing_found;
     for (int64_t first = range.begin; first < range.end; first += NZ_CHUNK) {
         nz_range entries = nz_chunk_from(first, range.end);
         copy_and_bound(&found, &a->out, &a->in, entries);
         entries.begin = nz_max(first, 1);
-        found.unsorted = found.unsorted || !BY_WIDTH(a->in.axes[0].wide, all_rise, &a->in, entries);
+        found.unsorted = found.unsorted || !BY_WIDTH(wide, all_rise, &a->in, entries, false);
+        if (found.unsorted && found.only_repeats)
+            found.only_repeats = BY_WIDTH(wide, all_rise, &a->in, entries, true);
     }
     add_findings(c->total, found);
 }

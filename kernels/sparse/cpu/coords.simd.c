@@ -62,17 +62,17 @@ void NZ_FOR_ISA(gather_coords)(const nz_stream *stream, const void *args)
     for_entries(stream, a->out.count, gather_range, a);
 }
 
-static void weigh_range(const void *args, nz_range range)
+static void positions_range(const void *args, nz_range range)
 {
-    const nz_weigh_coords_args *a = args;
+    const nz_find_positions_args *a = args;
     for (int64_t i = range.begin; i < range.end; i += NZ_CHUNK)
-        nz_weigh(a->out + i, &a->coords, a->weights, nz_chunk_from(i, range.end));
+        nz_find_positions(a->out + i, &a->coords, nz_chunk_from(i, range.end));
 }
 
-void NZ_FOR_ISA(weigh_coords)(const nz_stream *stream, const void *args)
+void NZ_FOR_ISA(find_positions)(const nz_stream *stream, const void *args)
 {
-    const nz_weigh_coords_args *a = args;
-    for_entries(stream, a->coords.count, weigh_range, a);
+    const nz_find_positions_args *a = args;
+    for_entries(stream, a->coords.count, positions_range, a);
 }
 
 /* Below this, a quotient that is taken in doubles is off by one at most. */

@@ -1,19 +1,28 @@
-/* A counting sort, which is what transposes a matrix. Each block of entries counts its keys, the
- * counts become that block's cursors, and it then moves its entries to where those point. */
+/* A counting sort, which is what transposes a matrix. Each block of entries counts its keys, and the
+ * counts become that block's cursors.
+ *
+ * Where neighbouring entries have neighbouring keys, as in a mesh, each thread then moves one block.
+ * Where they scatter, as in a graph, threads would keep taking cache lines from each other. A few
+ * of them then read the same blocks, and each moves the entries of one band of keys. */
+#include "kernels/cpu/keys.h"
 #include "kernels/sparse/args.h"
 #include "kernels/sparse/cpu/indices.h"
 
 NZ_PATTERN_KERNELS(NZ_DECLARE_KERNEL)
 
-enum { MAX_PARTS = 64, PART_CURSORS = 1 << 13, CHUNK = 256 };
-
-/* A block of so many entries writes more than the cache holds, and looks ahead if they scatter. */
-enum { LARGE_BLOCK = 1 << 17, AHEAD = 24 };
+enum {
+    MAX_PARTS = 64,
+    PART_CURSORS = 1 << 13,
+    MAX_BANDS = 4,
+    BEYOND_CACHE = 1 << 18, /* entries */
+    AHEAD = 24
+};
 
 typedef struct grouping {
     const nz_group_entries_args *args;
     int64_t parts;   /* of the groups */
     int64_t *before; /* the entries in earlier parts */
+    bool scattered;
 } grouping;
 
 static void count_keys(const void *args, nz_range blocks)
@@ -51,9 +60,9 @@ static void set_cursors(const void *args, nz_range parts)
     int64_t end = nz_part_of(a->groups, g->parts, parts.end - 1).end;
     uint32_t total = g->before[parts.begin];
     for (int64_t first = nz_part_of(a->groups, g->parts, parts.begin).begin; first < end;
-         first += CHUNK) {
-        int64_t count = nz_min(CHUNK, end - first), *offsets = a->offsets + first + 1;
-        uint32_t ends[CHUNK] = {0};
+         first += NZ_CHUNK) {
+        int64_t count = nz_min(NZ_CHUNK, end - first), *offsets = a->offsets + first + 1;
+        uint32_t ends[NZ_CHUNK] = {0};
         for (int64_t block = 0; block < a->blocks; block++)
             for (int64_t i = 0; i < count; i++)
                 ends[i] += a->cursors[block * a->groups + first + i];
@@ -70,55 +79,63 @@ static void set_cursors(const void *args, nz_range parts)
     }
 }
 
-/* A chunk of entries, with keys of 32 bits. */
+/* A chunk of entries, with keys of 32 bits. With `picks`, key i is that of entry picks[i]. */
 typedef struct chunk {
-    const uint32_t *keys;
+    const uint32_t *keys, *picks;
     const char *indices, *items;
     int64_t count;
 } chunk;
 
 NZ_INLINE void move_sized(const nz_group_entries_args *a, uint32_t *restrict cursors, chunk c,
-                          bool looks_ahead, int64_t index_size, int64_t item_size)
+                          int64_t index_size, int64_t item_size)
 {
     char *restrict indices = a->indices.out.data, *restrict items = a->items.out.data;
+    int64_t fetching = c.picks && a->count >= BEYOND_CACHE ? c.count - AHEAD : 0;
 #pragma GCC unroll 2
     for (int64_t i = 0; i < c.count; i++) {
-        if (looks_ahead) {
+        if (c.picks && i < fetching) {
             uint32_t later = cursors[c.keys[i + AHEAD]];
             __builtin_prefetch(indices + later * index_size, 1);
             __builtin_prefetch(items + later * item_size, 1);
         }
-        uint32_t place = cursors[c.keys[i]]++;
-        memcpy(indices + place * index_size, c.indices + i * index_size, index_size);
-        memcpy(items + place * item_size, c.items + i * item_size, item_size);
+        int64_t place = cursors[c.keys[i]]++, entry = c.picks ? c.picks[i] : i;
+        memcpy(indices + place * index_size, c.indices + entry * index_size, index_size);
+        memcpy(items + place * item_size, c.items + entry * item_size, item_size);
     }
 }
 
-NZ_INLINE void move_chunk(const nz_group_entries_args *a, uint32_t *cursors, chunk c, bool looks_ahead)
+NZ_INLINE void move_chunk(const nz_group_entries_args *a, uint32_t *cursors, chunk c)
 {
     if (a->indices.out.wide && a->items.out.wide)
-        move_sized(a, cursors, c, looks_ahead, 8, 8);
+        move_sized(a, cursors, c, 8, 8);
     else if (a->indices.out.wide)
-        move_sized(a, cursors, c, looks_ahead, 8, 4);
+        move_sized(a, cursors, c, 8, 4);
     else if (a->items.out.wide)
-        move_sized(a, cursors, c, looks_ahead, 4, 8);
+        move_sized(a, cursors, c, 4, 8);
     else
-        move_sized(a, cursors, c, looks_ahead, 4, 4);
+        move_sized(a, cursors, c, 4, 4);
 }
 
-/* Whether neighbouring entries go far apart, as in a graph and unlike in a mesh. It counts the
- * different stretches of keys in a sample from the middle. */
-static bool scatters(nz_index_array keys, nz_range entries)
+static void move_band(const nz_group_entries_args *a, uint32_t *cursors, chunk c, nz_range band)
 {
-    enum { SAMPLE = 1024, STRETCH = 16 };
-    bool seen[2 * SAMPLE] = {false};
-    int64_t different = 0, middle = entries.begin + (entries.end - entries.begin) / 2;
-    for (int64_t i = middle; i < middle + SAMPLE; i++) {
-        bool *mark = &seen[nz_index_at(keys, i) / STRETCH % NZ_COUNT_OF(seen)];
-        different += !*mark;
-        *mark = true;
+    uint32_t keys[NZ_CHUNK] = {0}, picks[NZ_CHUNK] = {0};
+    uint32_t first = band.begin, span = band.end - 1 - band.begin, i = 0;
+    int64_t count = 0;
+#ifdef NZ_KEY_LANES
+    for (; i + NZ_KEY_LANES <= c.count; i += NZ_KEY_LANES) {
+        nz_keys v = nz_load_keys(c.keys + i);
+        unsigned inside = nz_keys_at_most(v - first, span + (nz_keys){0});
+        nz_store_keys(keys + count, nz_compress(v, inside, 4));
+        nz_store_keys(picks + count, nz_compress(nz_counting_keys() + i, inside, 4));
+        count += __builtin_popcount(inside);
     }
-    return different > SAMPLE / 8;
+#endif
+    for (; i < c.count; i++) {
+        keys[count] = c.keys[i];
+        picks[count] = i;
+        count += c.keys[i] - first <= span;
+    }
+    move_chunk(a, cursors, (chunk){keys, picks, c.indices, c.items, count});
 }
 
 static const char *cargo_from(nz_cargo cargo, int64_t first, const void *otherwise)
@@ -126,38 +143,65 @@ static const char *cargo_from(nz_cargo cargo, int64_t first, const void *otherwi
     return cargo.in ? (const char *)cargo.in + first * (cargo.out.wide ? 8 : 4) : otherwise;
 }
 
-static void move_block(const nz_group_entries_args *a, int64_t block)
+/* The cursors of a block serve the blocks after it too. Without a band, every key is moved. */
+static void move_entries(const nz_group_entries_args *a, nz_range blocks, const nz_range *band)
 {
-    nz_range range = nz_part_of(a->count, a->blocks, block);
-    uint32_t *cursors = a->cursors + block * a->groups, keys[CHUNK + AHEAD] = {0};
-    int64_t rows[CHUNK], numbers[CHUNK];
-    bool looks_ahead = range.end - range.begin >= LARGE_BLOCK && scatters(a->keys, range);
+    int64_t begin = nz_part_of(a->count, a->blocks, blocks.begin).begin;
+    int64_t end = nz_part_of(a->count, a->blocks, blocks.end - 1).end;
+    uint32_t *cursors = a->cursors + blocks.begin * a->groups, keys[NZ_CHUNK];
+    int64_t rows[NZ_CHUNK], numbers[NZ_CHUNK];
     nz_row_cursor row = {0};
-    if (!a->indices.in && range.begin < range.end)
-        row = nz_row_cursor_at(a->row_offsets, &(nz_coords){1, 0, {a->rows}}, 0, range.begin);
-    for (int64_t first = range.begin; first < range.end; first += CHUNK) {
+    if (!a->indices.in && begin < end)
+        row = nz_row_cursor_at(a->row_offsets, &(nz_coords){1, 0, {a->rows}}, 0, begin);
+    for (int64_t first = begin; first < end; first += NZ_CHUNK) {
         nz_index_array from = nz_index_from(a->keys, first);
-        chunk c = {from.wide ? keys : from.data, cargo_from(a->indices, first, rows),
-                   cargo_from(a->items, first, numbers), nz_min(CHUNK, range.end - first)};
-        int64_t readable = nz_min(CHUNK + AHEAD, range.end - first);
-        for (int64_t i = 0; from.wide && i < readable; i++)
+        chunk c = {from.wide ? keys : from.data, NULL, cargo_from(a->indices, first, rows),
+                   cargo_from(a->items, first, numbers), nz_min(NZ_CHUNK, end - first)};
+        for (int64_t i = 0; from.wide && i < c.count; i++)
             keys[i] = nz_index_at(from, i);
         if (!a->indices.in)
-            nz_fill_rows((nz_index_array){rows, a->indices.out.wide}, &row,
-                         (nz_range){first, first + c.count});
+            nz_fill_rows((nz_index_array){rows, a->indices.out.wide}, &row, nz_chunk_from(first, end));
         for (int64_t i = 0; !a->items.in && i < c.count; i++)
             numbers[i] = first + i;
-        if (looks_ahead && readable == CHUNK + AHEAD)
-            move_chunk(a, cursors, c, true);
+        if (band)
+            move_band(a, cursors, c, *band);
         else
-            move_chunk(a, cursors, c, false);
+            move_chunk(a, cursors, c);
     }
 }
 
-static void move_blocks(const void *args, nz_range blocks)
+static void move_blocks(const void *args, nz_range tasks)
 {
-    for (int64_t block = blocks.begin; block < blocks.end; block++)
-        move_block(args, block);
+    const grouping *g = args;
+    const nz_group_entries_args *a = g->args;
+    for (int64_t task = tasks.begin; task < tasks.end; task++) {
+        if (!g->scattered) {
+            move_entries(a, (nz_range){task, task + 1}, NULL);
+            continue;
+        }
+        int64_t first = task - task % MAX_BANDS, bands = nz_min(MAX_BANDS, a->blocks - first);
+        nz_range share = nz_part_of(a->count, bands, task - first);
+        nz_range band = {nz_keys_below(a->offsets, a->groups, share.begin),
+                         nz_keys_below(a->offsets, a->groups, share.end)};
+        if (band.begin < band.end)
+            move_entries(a, (nz_range){first, first + bands}, &band);
+    }
+}
+
+/* Counts the different stretches of keys in a sample from the middle. */
+static bool keys_scatter(const nz_group_entries_args *a)
+{
+    enum { SAMPLE = 512, STRETCH = 16 };
+    if (a->count < 2 * SAMPLE || a->groups < SAMPLE || (a->blocks == 1 && a->count < BEYOND_CACHE))
+        return false;
+    bool seen[4 * SAMPLE] = {false};
+    int64_t different = 0;
+    for (int64_t i = a->count / 2; i < a->count / 2 + SAMPLE; i++) {
+        bool *mark = &seen[(uint64_t)nz_index_at(a->keys, i) / STRETCH % NZ_COUNT_OF(seen)];
+        different += !*mark;
+        *mark = true;
+    }
+    return different > nz_min(SAMPLE, a->groups / STRETCH) / 3;
 }
 
 void NZ_FOR_ISA(group_entries)(const nz_stream *stream, const void *args)
@@ -165,12 +209,12 @@ void NZ_FOR_ISA(group_entries)(const nz_stream *stream, const void *args)
     const nz_group_entries_args *a = args;
     int64_t before[MAX_PARTS + 1] = {0};
     int64_t parts = a->blocks > 1 ? nz_min(a->groups * a->blocks / PART_CURSORS + 1, MAX_PARTS) : 1;
-    grouping g = {a, parts, before};
+    grouping g = {a, parts, before, keys_scatter(a)};
     nz_parallel_for(stream, a->blocks, 1, count_keys, a);
     nz_parallel_for(stream, parts > 1 ? parts : 0, 1, total_parts, &g);
     for (int64_t part = 0; part < parts; part++)
         before[part + 1] += before[part];
     a->offsets[0] = 0;
     nz_parallel_for(stream, parts, 1, set_cursors, &g);
-    nz_parallel_for(stream, a->blocks, 1, move_blocks, a);
+    nz_parallel_for(stream, a->blocks, 1, move_blocks, &g);
 }
