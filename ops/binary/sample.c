@@ -31,7 +31,7 @@ static nz_coords cached_coords(nz_job *job, const nz_pattern *pattern)
     nz_coords all = nz_coords_over(nz_buffer_data(rows), dtype, last, pattern->shape, pattern->nnz);
     if (rows && !known) {
         NZ_LAUNCH(job, expand_rows, all, pattern->offsets->data);
-        nz_cache_keep(nz_plans_of(pattern), key, rows);
+        nz_job_keep(job, nz_plans_of(pattern), key, rows);
     }
     all.shape[last] = stored.shape[0];
     all.axes[all.rank++] = stored.axes[0];

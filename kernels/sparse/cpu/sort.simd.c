@@ -123,10 +123,10 @@ static void move_words(uint64_t *restrict out, int64_t *restrict cursors, const 
 
 static void sort_by_digit(span *w, int shift, int bits)
 {
-    int64_t cursors[1 << NZ_SORT_DIGIT_BITS], before = 0;
+    int64_t cursors[1 << NZ_SORT_DIGIT_BITS], digits = INT64_C(1) << bits, before = 0;
     count_digits(cursors, w->words, w->count, shift, bits);
 #pragma GCC unroll 4
-    for (int64_t digit = 0; digit < INT64_C(1) << bits; digit++) {
+    for (int64_t digit = 0; digit < digits; digit++) {
         int64_t count = cursors[digit];
         cursors[digit] = before;
         before += count;
