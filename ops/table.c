@@ -3,17 +3,37 @@
 #include "core/error.h"
 #include "core/sizes.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define ADDRESS(name) &nz_op_##name,
 const nz_op *const nz_ops[] = {NZ_OPS(ADDRESS) NULL};
 
+enum { OP_COUNT = NZ_COUNT_OF(nz_ops) - 1 };
+
+static const nz_op *by_name[OP_COUNT];
+
+static int compare_name(const void *name, const void *op)
+{
+    return strcmp(name, (*(const nz_op *const *)op)->name);
+}
+
+static int compare_ops(const void *a, const void *b)
+{
+    return compare_name((*(const nz_op *const *)a)->name, b);
+}
+
+static void sort_by_name(void)
+{
+    qsort(memcpy(by_name, nz_ops, sizeof by_name), OP_COUNT, sizeof(nz_op *), compare_ops);
+}
+
 const nz_op *nz_op_find(const char *name)
 {
-    const nz_op *const *op = nz_ops;
-    while (*op && strcmp((*op)->name, name) != 0)
-        op++;
-    return *op;
+    static pthread_once_t sorted = PTHREAD_ONCE_INIT;
+    pthread_once(&sorted, sort_by_name);
+    const nz_op *const *found = bsearch(name, by_name, OP_COUNT, sizeof(nz_op *), compare_name);
+    return found ? *found : NULL;
 }
 
 int nz_op_input_count(const nz_op *op)
