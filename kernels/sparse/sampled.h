@@ -4,7 +4,7 @@
 
 #include "sparse/coords.h"
 
-#define NZ_SAMPLED_KERNELS(X) X(NUMBER, sample_product) X(REAL, attend)
+#define NZ_SAMPLED_KERNELS(X) X(NUMBER, sample_product) X(PORTABLE, find_key_tiles) X(REAL, attend)
 
 /* For the mask's entry (batch, i, j), sums x[batch, i, k] y[batch, k, j] over k. */
 typedef struct nz_sample_product_args {
@@ -18,6 +18,40 @@ typedef struct nz_sample_product_args {
     bool y_transposed; /* it is [columns, inner]. The other form is for a few entries only */
 } nz_sample_product_args;
 
+enum {
+    NZ_TILE_QUERIES = 16,
+    NZ_TILE_SHARING = 6, /* a tile pays if it has more than this many entries for each key */
+    NZ_TILE_WIDEST = 256 /* of the queries and values that tiles take */
+};
+
+typedef struct nz_tile_key {
+    int32_t column;
+    uint32_t queries; /* a bit for each row of the tile that has this key */
+} nz_tile_key;
+
+/* The rows of each mask, cut into tiles. A tile whose queries share their keys lists those. */
+typedef struct nz_key_tiles {
+    nz_tile_key *keys; /* room for nnz / NZ_TILE_SHARING */
+    int32_t *counts;   /* [masks, tiles]; 0 for a tile that has no list */
+} nz_key_tiles;
+
+/* `offset` is that of the tile's first row. */
+static inline nz_tile_key *nz_keys_of_tile(nz_key_tiles tiles, const int64_t *offset)
+{
+    return tiles.keys + *offset / NZ_TILE_SHARING;
+}
+
+/* For CSR [masks, queries, keys]. */
+typedef struct nz_find_key_tiles_args {
+    nz_key_tiles tiles;
+    int64_t *found;      /* how many tiles have lists */
+    uint16_t *workspace; /* [shares, keys] */
+    int64_t shares;
+    const int64_t *offsets;
+    const int32_t *columns;
+    int64_t masks, queries, keys;
+} nz_find_key_tiles_args;
+
 /* A head is one attention of `queries` rows over `keys` rows. The mask is CSR, and has rows for
  * each head in turn unless it is shared. */
 typedef struct nz_attend_args {
@@ -29,6 +63,7 @@ typedef struct nz_attend_args {
     const int32_t *columns;
     int64_t nnz;
     bool shared;
+    nz_key_tiles tiles; /* zeros if none are to be used */
 
     /* Either may be NULL. A zero excludes a key. */
     const void *padding; /* [heads / batch_heads, keys] */

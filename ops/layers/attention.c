@@ -5,6 +5,7 @@
 
 enum { QUERY, KEY, VALUE, MASK, PADDING, ALLOWED };
 enum { SOFTMAX = 1 };
+enum { SHARE_ENTRIES = 1 << 14 }; /* that are worth a thread when tiles are sought */
 
 static void require_shape(nz_job *job, int input, int rank, const int64_t *shape)
 {
@@ -63,6 +64,36 @@ static nz_tensor *new_softmax(nz_job *job, const nz_attend_args *a)
                          as_coo(job, mask->pattern));
 }
 
+/* The plan is one buffer, of keys and then counts. It is empty if no tile has a list. */
+static nz_key_tiles tiles_in(const nz_buffer *plan, int64_t nnz)
+{
+    if (!plan || plan->size == 0)
+        return (nz_key_tiles){0};
+    nz_tile_key *keys = plan->data;
+    return (nz_key_tiles){keys, (int32_t *)(keys + nnz / NZ_TILE_SHARING)};
+}
+
+static nz_key_tiles find_tiles(nz_job *job, const nz_pattern *mask, const nz_attend_args *a)
+{
+    nz_plan_key key = {.kind = "key tiles"};
+    nz_buffer *plan = nz_job_find(job, nz_plans_of(mask), key);
+    if (plan)
+        return tiles_in(plan, a->nnz);
+    int64_t masks = a->shared ? 1 : a->heads;
+    int64_t tiles = masks * nz_divide_up(a->queries, NZ_TILE_QUERIES);
+    int64_t shares = nz_min(job->stream->threads, a->nnz / nz_max(a->keys, SHARE_ENTRIES) + 1);
+    int64_t *found = nz_job_scratch(job, 1, sizeof *found);
+    plan = nz_job_buffer(job, a->nnz / NZ_TILE_SHARING * 2 + tiles, sizeof(int32_t));
+    NZ_LAUNCH(job, find_key_tiles, tiles_in(plan, a->nnz), found,
+              nz_job_scratch(job, shares * a->keys, sizeof(uint16_t)), shares, a->offsets,
+              a->columns, masks, a->queries, a->keys);
+    if (nz_job_count(job, found) == 0)
+        plan = nz_job_buffer(job, 0, 1);
+    if (job->status == NZ_OK)
+        nz_cache_keep(nz_plans_of(mask), key, plan);
+    return tiles_in(plan, a->nnz);
+}
+
 static const nz_tensor *attend(nz_job *job)
 {
     const nz_tensor *query = job->in[QUERY], *mask = job->in[MASK];
@@ -93,6 +124,8 @@ static const nz_tensor *attend(nz_job *job)
     a.offsets = rows.pattern->offsets->data;
     a.columns = rows.pattern->indices->data;
     a.order = rows.order;
+    if (a.depth > 0 && nz_max(a.depth, a.width) <= NZ_TILE_WIDEST && a.keys <= a.nnz)
+        a.tiles = find_tiles(job, rows.pattern, &a);
     nz_job_launch(job, NZ_TYPED_KERNEL(job, attend), &a, sizeof a);
     return out;
 }

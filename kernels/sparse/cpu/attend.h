@@ -21,4 +21,8 @@ typedef struct nz_head {
 
 void NZ_FOR_TYPE(attend_rows)(const nz_head *head, nz_range rows);
 
+/* Writes the output alone. If it returns false, the rows must be done again by attend_rows. */
+bool NZ_FOR_TYPE(attend_tile)(const nz_head *head, nz_range rows, const nz_tile_key *keys,
+                              int64_t count);
+
 #endif

@@ -1,4 +1,4 @@
-/* Shares attention among threads, by entries and rows. One thread does all of a row. */
+/* Shares attention among threads, by entries and rows. One thread does all of a row or tile. */
 #include "kernels/sparse/cpu/attend.h"
 
 #include <math.h>
@@ -39,6 +39,24 @@ static int64_t row_at(const nz_attend_args *a, int64_t work)
     return first;
 }
 
+/* Does the tiles that start within `rows`. */
+static void attend_tiles(const nz_head *head, const int32_t *counts, nz_range rows)
+{
+    const nz_attend_args *a = head->args;
+    int64_t end = nz_divide_up(rows.end, NZ_TILE_QUERIES);
+    for (int64_t tile = nz_divide_up(rows.begin, NZ_TILE_QUERIES); tile < end; tile++) {
+        int64_t first = tile * NZ_TILE_QUERIES;
+        nz_range own = {first, nz_min(first + NZ_TILE_QUERIES, a->queries)};
+        nz_head rest = *head;
+        if (counts[tile] > 0 &&
+            NZ_FOR_TYPE(attend_tile)(head, own, nz_keys_of_tile(a->tiles, head->offsets + first),
+                                     counts[tile]))
+            rest.out = NULL;
+        if (rest.out || rest.softmax)
+            NZ_FOR_TYPE(attend_rows)(&rest, own);
+    }
+}
+
 static void attend_range(const void *args, nz_range work)
 {
     const nz_attend_args *a = args;
@@ -46,7 +64,11 @@ static void attend_range(const void *args, nz_range work)
         int64_t index = row / a->queries, first = index * a->queries;
         nz_head head = head_of(a, index);
         nz_range rows = {row - first, nz_min(end - first, a->queries)};
-        NZ_FOR_TYPE(attend_rows)(&head, rows);
+        int64_t tiles_before = a->shared ? 0 : index * nz_divide_up(a->queries, NZ_TILE_QUERIES);
+        if (a->tiles.counts)
+            attend_tiles(&head, a->tiles.counts + tiles_before, rows);
+        else
+            NZ_FOR_TYPE(attend_rows)(&head, rows);
         row = first + rows.end;
     }
 }
