@@ -16,6 +16,7 @@ typedef struct nz_sample_product_args {
     int64_t rows, inner, columns;
     bool x_batched, y_batched;
     bool y_transposed; /* it is [columns, inner]. The other form is for a few entries only */
+    bool ordered;      /* the entries meet the rows of x in order */
 } nz_sample_product_args;
 
 enum {

@@ -178,6 +178,7 @@ static void attend_long_row(const nz_head *h, block *b)
 void NZ_FOR_TYPE(attend_rows)(const nz_head *h, nz_range rows)
 {
     block b;
+    b.list.ordered = true;
     for (b.first_row = rows.begin; b.first_row < rows.end; b.first_row += b.rows) {
         const int64_t *offsets = h->offsets + b.first_row;
         int64_t most = nz_min(rows.end - b.first_row, BLOCK_ROWS);

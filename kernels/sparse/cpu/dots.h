@@ -13,6 +13,7 @@ typedef struct nz_dot_list {
     _Alignas(NZ_ALIGNMENT) int64_t lefts[NZ_DOTS + NZ_DOT_SPARE];
     int64_t rights[NZ_DOTS + NZ_DOT_SPARE];
     int64_t count;
+    bool ordered; /* the lefts never fall */
 } nz_dot_list;
 
 /* Sets lefts[begin] up to lefts[end], and may spoil those after. A short run takes no branch. */

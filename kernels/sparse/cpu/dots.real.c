@@ -12,22 +12,18 @@ typedef struct operands {
     int64_t depth;
 } operands;
 
-/* Joins `count` vectors whose lanes are already summed in groups of `size`. */
-NZ_INLINE nz_vector join_all(nz_vector *sums, int count, int size)
+/* Joins 1, 2 or 4 vectors whose lanes are already summed in groups of `size`. */
+NZ_INLINE nz_vector join_all(const nz_vector sums[4], int count, int size)
 {
-#pragma GCC unroll 2
-    for (int step = 1; step < count; step *= 2)
-#pragma GCC unroll 2
-        for (int i = 0; i < count; i += 2 * step)
-            sums[i] = nz_join_sums(sums[i], sums[i + step], size * step);
-    return sums[0];
+    nz_vector low = count > 1 ? nz_join_sums(sums[0], sums[1], size) : sums[0];
+    return count > 2 ? nz_join_sums(low, nz_join_sums(sums[2], sums[3], size), 2 * size) : low;
 }
 
 NZ_INLINE nz_vector multiply_group(operands o, const int64_t *lefts, const int64_t *rights,
                                    bool one_left)
 {
     const nz_real *left[GROUP], *right[GROUP];
-    nz_vector sums[GROUP] = {0};
+    nz_vector sums[4] = {0};
     int64_t whole = o.depth & -NZ_LANES;
     int rest = (int)(o.depth - whole);
 #pragma GCC unroll 4
@@ -47,15 +43,28 @@ NZ_INLINE nz_vector multiply_group(operands o, const int64_t *lefts, const int64
     return join_all(sums, GROUP, 1);
 }
 
+NZ_INLINE nz_vector multiply_lanes(operands o, const nz_dot_list *list, int64_t at, bool one_left)
+{
+    nz_vector sums[4];
+#pragma GCC unroll 4
+    for (int64_t g = 0; g < GROUPS; g++)
+        sums[g] = multiply_group(o, list->lefts + at + (one_left ? 0 : g * GROUP),
+                                 list->rights + at + g * GROUP, one_left);
+    return join_all(sums, GROUPS, GROUP);
+}
+
 NZ_INLINE void multiply_list(nz_real *out, const nz_dot_list *list, operands o, int64_t depth)
 {
     o.depth = depth;
-    for (int64_t at = 0, count = list->count; at < count; at += NZ_LANES) {
-        nz_vector sums[GROUPS];
-        for (int64_t g = 0; g < GROUPS; g++)
-            sums[g] = multiply_group(o, list->lefts + at + g * GROUP, list->rights + at + g * GROUP,
-                                     false);
-        nz_store_up_to(out + at, join_all(sums, GROUPS, GROUP), (int)nz_min(count - at, NZ_LANES));
+    int64_t count = list->count;
+    /* Pairs with one left row need half the loads. Among short rows the test would mispredict. */
+    int64_t span = list->ordered && count > 0 ? list->lefts[count - 1] - list->lefts[0] : count;
+    bool long_rows = span * 2 * NZ_LANES < count;
+    for (int64_t at = 0; at < count; at += NZ_LANES) {
+        bool one_left = long_rows && list->lefts[at] == list->lefts[at + NZ_LANES - 1];
+        nz_vector dots =
+            one_left ? multiply_lanes(o, list, at, true) : multiply_lanes(o, list, at, false);
+        nz_store_up_to(out + at, dots, (int)nz_min(count - at, NZ_LANES));
     }
 }
 
@@ -64,8 +73,8 @@ void NZ_FOR_TYPE(dot_rows)(nz_real *out, nz_dot_list *list, const nz_real *left,
 {
     operands o = {left, right};
     for (int64_t i = list->count; i % NZ_LANES != 0; i++) {
-        list->lefts[i] = list->lefts[0];
-        list->rights[i] = list->rights[0];
+        list->lefts[i] = list->lefts[i - 1];
+        list->rights[i] = list->rights[i - 1];
     }
     if (depth == NZ_LANES)
         multiply_list(out, list, o, NZ_LANES);

@@ -70,6 +70,7 @@ static void sample_range(const void *args, nz_range entries)
 {
     const nz_sample_product_args *a = args;
     nz_dot_list list;
+    list.ordered = a->ordered;
     int64_t row = 0, batch_end = a->offsets ? 0 : entries.end;
     for (int64_t first = entries.begin; first < entries.end; first += list.count) {
         if (first >= batch_end) {
