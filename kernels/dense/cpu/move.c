@@ -6,8 +6,9 @@
 
 NZ_ARRAY_KERNELS(NZ_DECLARE_KERNEL)
 
-/* The side of the squares in which a transpose moves, so that it uses whole cache lines. */
-enum { BLOCK = 32 };
+/* A transpose moves blocks of this many output lines and items in each, so that it uses whole cache
+ * lines. It takes STRIP lines at a time, and fetches the next but one meanwhile. */
+enum { BLOCK_LINES = 512, BLOCK_ITEMS = 64, STRIP = 16 };
 
 enum { FILL_BYTES = 8192 };
 
@@ -65,9 +66,58 @@ static void copy_lines(const void *args, nz_range range)
 /* A copy whose input is contiguous along `across`, and its output along the last axis. */
 typedef struct transposition {
     const nz_copy_args *copy;
-    nz_walk blocks; /* the walk from one square to the next */
+    nz_walk blocks; /* the walk from one block to the next */
     int across;
 } transposition;
+
+/* Item i of line j is at in + i * in_step + j * size, and goes to out + j * out_step + i * size. */
+typedef struct strip {
+    char *out;
+    const char *in;
+    int64_t out_step, in_step; /* in bytes */
+    int64_t lines, items;
+} strip;
+
+/* Four lines of four items, of four bytes. */
+NZ_INLINE void transpose_square(char *out, int64_t out_step, const char *in, int64_t in_step)
+{
+    typedef uint32_t quad __attribute__((vector_size(16), aligned(1), may_alias));
+    quad pairs[2][2];
+    for (int64_t i = 0; i < 2; i++) {
+        quad a = *(const quad *)(in + 2 * i * in_step),
+             b = *(const quad *)(in + (2 * i + 1) * in_step);
+        pairs[0][i] = (quad){a[0], b[0], a[1], b[1]};
+        pairs[1][i] = (quad){a[2], b[2], a[3], b[3]};
+    }
+    for (int64_t j = 0; j < 2; j++) {
+        quad a = pairs[j][0], b = pairs[j][1];
+        *(quad *)(out + 2 * j * out_step) = (quad){a[0], a[1], b[0], b[1]};
+        *(quad *)(out + (2 * j + 1) * out_step) = (quad){a[2], a[3], b[2], b[3]};
+    }
+}
+
+NZ_INLINE void transpose_strip(strip s, int64_t size)
+{
+    int64_t lines = size == 4 ? s.lines & -4 : 0, items = s.items & -4;
+    for (int64_t j = 0; j < lines; j += 4)
+        for (int64_t i = 0; i < items; i += 4)
+            transpose_square(s.out + j * s.out_step + i * size, s.out_step,
+                             s.in + i * s.in_step + j * size, s.in_step);
+    for (int64_t j = items == s.items ? lines : 0; j < s.lines; j++)
+        for (int64_t i = j < lines ? items : 0; i < s.items; i++)
+            memcpy(s.out + j * s.out_step + i * size, s.in + i * s.in_step + j * size, size);
+}
+
+/* The processor does not foresee so many streams. */
+NZ_INLINE void prefetch_strip(strip s, int64_t ahead, int64_t size)
+{
+    for (int64_t at = ahead * size; at < (ahead + STRIP) * size; at += NZ_ALIGNMENT)
+        for (int64_t i = 0; i < s.items; i++)
+            __builtin_prefetch(s.in + i * s.in_step + at);
+    for (int64_t j = ahead; j < ahead + STRIP; j++)
+        for (int64_t at = 0; at < s.items * size; at += NZ_ALIGNMENT)
+            __builtin_prefetch(s.out + j * s.out_step + at, 1);
+}
 
 static void transpose_blocks(const void *args, nz_range range)
 {
@@ -76,24 +126,33 @@ static void transpose_blocks(const void *args, nz_range range)
     int last = walk->rank - 1, across = t->across, size = t->copy->item_size;
     int64_t blocks_after = nz_product(last - across, t->blocks.shape + across + 1);
     for (int64_t block = range.begin, at[2]; block < range.end; block++) {
-        int64_t first_line = block / blocks_after % t->blocks.shape[across] * BLOCK;
-        int64_t lines = nz_min(BLOCK, walk->shape[across] - first_line);
-        int64_t count = nz_min(BLOCK, walk->shape[last] - block % t->blocks.shape[last] * BLOCK);
+        int64_t first_line = block / blocks_after % t->blocks.shape[across] * BLOCK_LINES;
+        int64_t lines = nz_min(BLOCK_LINES, walk->shape[across] - first_line);
+        int64_t items = walk->shape[last] - block % t->blocks.shape[last] * BLOCK_ITEMS;
+        int64_t out_step = walk->strides[0][across] * size;
         nz_walk_offsets(&t->blocks, block, at);
-        char *out = (char *)t->copy->out + at[0] * size;
-        const char *in = (const char *)t->copy->in + at[1] * size;
-        for (int64_t line = 0; line < lines; line++)
-            NZ_WITH_ITEM_SIZE(size, copy_line, out + line * walk->strides[0][across] * size,
-                              walk->strides[0][last], in + line * size, walk->strides[1][last],
-                              count);
+        for (int64_t line = 0; line < lines; line += STRIP) {
+            strip s = {(char *)t->copy->out + at[0] * size + line * out_step,
+                       (const char *)t->copy->in + (at[1] + line) * size,
+                       out_step,
+                       walk->strides[1][last] * size,
+                       nz_min(STRIP, lines - line),
+                       nz_min(BLOCK_ITEMS, items)};
+            if (line + (int64_t)3 * STRIP <= lines)
+                prefetch_strip(s, (int64_t)2 * STRIP, size);
+            if (size == 2)
+                transpose_strip(s, 2);
+            else
+                NZ_WITH_ITEM_SIZE(size, transpose_strip, s);
+        }
     }
 }
 
-static void cut_into_blocks(nz_walk *walk, int axis)
+static void cut_into_blocks(nz_walk *walk, int axis, int64_t length)
 {
-    walk->shape[axis] = nz_divide_up(walk->shape[axis], BLOCK);
-    walk->strides[0][axis] *= BLOCK;
-    walk->strides[1][axis] *= BLOCK;
+    walk->shape[axis] = nz_divide_up(walk->shape[axis], length);
+    walk->strides[0][axis] *= length;
+    walk->strides[1][axis] *= length;
 }
 
 void nz_cpu_copy(const nz_stream *stream, const void *args)
@@ -102,16 +161,18 @@ void nz_cpu_copy(const nz_stream *stream, const void *args)
     int last = a->walk.rank - 1, across = last;
     while (across >= 0 && a->walk.strides[1][across] != 1)
         across--;
-    if (across < 0 || across == last) {
+    if (across < 0 || across == last || a->walk.strides[0][last] != 1) {
         nz_parallel_for(stream, nz_product(a->walk.rank, a->walk.shape),
                         nz_grain_of_bytes(a->item_size), copy_lines, a);
         return;
     }
     transposition t = {a, a->walk, across};
-    cut_into_blocks(&t.blocks, across);
-    cut_into_blocks(&t.blocks, last);
+    cut_into_blocks(&t.blocks, across, BLOCK_LINES);
+    cut_into_blocks(&t.blocks, last, BLOCK_ITEMS);
+    int64_t items =
+        nz_min(a->walk.shape[across], BLOCK_LINES) * nz_min(a->walk.shape[last], BLOCK_ITEMS);
     nz_parallel_for(stream, nz_product(t.blocks.rank, t.blocks.shape),
-                    nz_grain_of_bytes((int64_t)BLOCK * BLOCK * a->item_size), transpose_blocks, &t);
+                    nz_grain_of_bytes(items * a->item_size), transpose_blocks, &t);
 }
 
 NZ_INLINE void gather_sized(const nz_gather_rows_args *a, nz_range range, int64_t size)
