@@ -1,6 +1,7 @@
 /* Batch norm. */
 #include "kernels/dense/norm.h"
 #include "kernels/cpu/epilogue.h"
+#include "kernels/scalar.h"
 
 #include <math.h>
 
@@ -48,11 +49,10 @@ void NZ_FOR_TYPE(fold_norm)(const nz_stream *stream, const void *args)
 
 static void normalize_rows(const void *args, nz_range rows)
 {
-    const nz_normalize_args *a = args;
-    nz_epilogue epilogue = {.norm = a->norm};
+    const nz_normalize_args a = *(const nz_normalize_args *)args;
     for (int64_t row = rows.begin; row < rows.end; row++)
-        nz_finish_row(&epilogue, (const nz_real *)a->in + row * a->channels, a->out, row,
-                      a->channels, (nz_range){0, a->channels});
+        nz_finish_row((nz_epilogue){.norm = a.norm}, (const nz_real *)a.in + row * a.channels,
+                      a.out, row, a.channels, (nz_range){0, a.channels});
 }
 
 static void normalize_planes(const void *args, nz_range planes)

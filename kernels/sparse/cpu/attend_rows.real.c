@@ -20,7 +20,13 @@ typedef struct block {
     nz_real factors[BLOCK_ROWS];    /* of each row's weights */
     bool continues;                 /* it is a later piece of a long row... */
     nz_real carry;                  /* ...whose output so far counts with this weight */
+    int64_t keys_ahead, values_ahead;
 } block;
+
+NZ_INLINE int64_t bytes_of(int64_t count)
+{
+    return count * (int64_t)sizeof(nz_real);
+}
 
 static bool has_exclusions(const nz_head *h)
 {
@@ -54,7 +60,8 @@ static void score_block(const nz_head *h, block *b, nz_range entries)
         b->starts[r + 1] = count;
     }
     b->list.count = count;
-    NZ_FOR_TYPE(dot_rows)(b->scores, &b->list, h->query, h->key, h->args->depth);
+    NZ_FOR_TYPE(dot_rows)(b->scores, &b->list, h->query, h->key, h->args->depth, b->keys_ahead);
+    nz_prefetch_rights(&b->list, 0, b->values_ahead, h->value, bytes_of(h->args->width));
     nz_store(b->scores + count, nz_splat(0));
 }
 
@@ -83,21 +90,30 @@ NZ_INLINE nz_real weigh_row(block *b, int64_t r, nz_real greatest, nz_real scale
     return nz_sum_lanes(sums);
 }
 
-/* The panel starts at column `first`, and has `lanes` in each vector. */
+NZ_INLINE void add_value(nz_vector *sums, nz_real weight, const nz_real *value, int vectors,
+                         int lanes)
+{
+#pragma GCC unroll 8
+    for (int v = 0; v < vectors; v++)
+        sums[v] = nz_fma(nz_splat(weight), nz_load_up_to(value + v * NZ_LANES, lanes), sums[v]);
+}
+
+/* The panel starts at column `first`, and has `lanes` in each vector. The first panel fetches the
+ * values of all. */
 NZ_INLINE void mix_panel(const nz_head *h, const block *b, int64_t first, int vectors, int lanes)
 {
-    int64_t width = h->args->width;
+    int64_t width = h->args->width, ahead = first == 0 ? b->values_ahead : 0;
     const nz_real *values = h->value + first;
     nz_real *out = h->out + b->first_row * width + first;
     for (int64_t r = 0, at = 0; r < b->rows; r++, out += width) {
         nz_vector sums[PANEL_VECTORS] = {0};
-        for (int64_t end = b->starts[r + 1]; at < end; at++) {
-            const nz_real *value = values + b->list.rights[at] * width;
-            nz_vector weight = nz_splat(b->weights[at]);
-#pragma GCC unroll 8
-            for (int v = 0; v < vectors; v++)
-                sums[v] = nz_fma(weight, nz_load_up_to(value + v * NZ_LANES, lanes), sums[v]);
+        int64_t end = b->starts[r + 1];
+        for (; ahead > 0 && at < end; at++) {
+            nz_prefetch_rights(&b->list, at + ahead, 1, values, bytes_of(width));
+            add_value(sums, b->weights[at], values + b->list.rights[at] * width, vectors, lanes);
         }
+        for (; at < end; at++)
+            add_value(sums, b->weights[at], values + b->list.rights[at] * width, vectors, lanes);
 #pragma GCC unroll 8
         for (int v = 0; v < vectors; v++) {
             if (b->continues)
@@ -178,6 +194,9 @@ static void attend_long_row(const nz_head *h, block *b)
 void NZ_FOR_TYPE(attend_rows)(const nz_head *h, nz_range rows)
 {
     block b;
+    int64_t all_bytes = bytes_of(h->args->keys * (h->args->depth + h->args->width));
+    b.keys_ahead = nz_rows_ahead(all_bytes, bytes_of(h->args->depth));
+    b.values_ahead = nz_rows_ahead(all_bytes, bytes_of(h->args->width));
     b.list.ordered = true;
     for (b.first_row = rows.begin; b.first_row < rows.end; b.first_row += b.rows) {
         const int64_t *offsets = h->offsets + b.first_row;

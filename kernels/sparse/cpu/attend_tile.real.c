@@ -46,8 +46,8 @@ static void load_queries(tile *t, const nz_real *in, int64_t rows, int64_t depth
             int lanes = (int)nz_min(depth - k, NZ_LANES);
 #pragma GCC unroll 16
             for (int64_t i = 0, row = part * NZ_LANES; i < NZ_LANES; i++)
-                square[i] = row + i < rows ? nz_load_up_to(in + (row + i) * depth + k, lanes)
-                                           : nz_splat(0);
+                square[i] =
+                    row + i < rows ? nz_load_up_to(in + (row + i) * depth + k, lanes) : nz_splat(0);
             nz_transpose_square(square);
 #pragma GCC unroll 16
             for (int i = 0; i < NZ_LANES; i++)
@@ -89,8 +89,8 @@ static void take_keys(const nz_head *h, tile *t, nz_range rows, const nz_tile_ke
         if (h->padding && h->padding[key.column] == 0)
             continue;
         for (int64_t row = rows.begin; allowed && row < rows.end; row++)
-            key.queries &= ~((uint32_t)(allowed[row * h->args->keys + key.column] == 0)
-                             << (row - rows.begin));
+            key.queries &=
+                ~((uint32_t)(allowed[row * h->args->keys + key.column] == 0) << (row - rows.begin));
         t->keys[taken] = key;
         seen |= key.queries;
         taken += key.queries != 0;

@@ -7,7 +7,6 @@
  *
  * A panel stays within one group, unless the groups are so narrow that one vector holds several. */
 #include "kernels/cpu/epilogue.h"
-#include "kernels/cpu/lanes.h"
 #include "kernels/sparse/conv_args.h"
 
 NZ_CONV_KERNELS(NZ_DECLARE_KERNEL)
@@ -189,8 +188,9 @@ static void convolve_tile(const nz_conv_args *a, int64_t tile, panel p)
     else
         for (int64_t tap = 0; tap < taps; tap++, w.weights += g.in * p.vectors)
             multiply_tap(&w, (nz_range){starts[tap], starts[tap + 1]}, p.vectors);
+    nz_epilogue epilogue = a->epilogue;
     for (int64_t site = 0; site < sites; site++)
-        nz_finish_row(&a->epilogue, (const nz_real *)&sums[site * p.vectors], a->out,
+        nz_finish_row(epilogue, (const nz_real *)&sums[site * p.vectors], a->out,
                       nz_order_at(a->order, first + site), g.count * g.out, p.outputs);
 }
 

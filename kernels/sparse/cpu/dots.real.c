@@ -9,7 +9,7 @@ enum { GROUP = NZ_LANES < 4 ? NZ_LANES : 4, GROUPS = NZ_LANES / GROUP };
 
 typedef struct operands {
     const nz_real *left, *right;
-    int64_t depth;
+    int64_t ahead, depth;
 } operands;
 
 /* Joins 1, 2 or 4 vectors whose lanes are already summed in groups of `size`. */
@@ -61,6 +61,8 @@ NZ_INLINE void multiply_list(nz_real *out, const nz_dot_list *list, operands o, 
     int64_t span = list->ordered && count > 0 ? list->lefts[count - 1] - list->lefts[0] : count;
     bool long_rows = span * 2 * NZ_LANES < count;
     for (int64_t at = 0; at < count; at += NZ_LANES) {
+        if (o.ahead > 0)
+            nz_prefetch_rights(list, at + o.ahead, NZ_LANES, o.right, depth * (int64_t)sizeof *out);
         bool one_left = long_rows && list->lefts[at] == list->lefts[at + NZ_LANES - 1];
         nz_vector dots =
             one_left ? multiply_lanes(o, list, at, true) : multiply_lanes(o, list, at, false);
@@ -69,9 +71,9 @@ NZ_INLINE void multiply_list(nz_real *out, const nz_dot_list *list, operands o, 
 }
 
 void NZ_FOR_TYPE(dot_rows)(nz_real *out, nz_dot_list *list, const nz_real *left,
-                           const nz_real *right, int64_t depth)
+                           const nz_real *right, int64_t depth, int64_t ahead)
 {
-    operands o = {left, right};
+    operands o = {left, right, ahead};
     for (int64_t i = list->count; i % NZ_LANES != 0; i++) {
         list->lefts[i] = list->lefts[i - 1];
         list->rights[i] = list->rights[i - 1];

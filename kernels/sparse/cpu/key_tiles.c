@@ -1,5 +1,5 @@
-/* Finds the tiles of an attention mask whose queries share their keys. A tile is given up as soon as
- * it has too many keys, so a mask with no such tiles costs little. */
+/* Finds the tiles of an attention mask whose queries share their keys. A tile is given up as soon
+ * as it has too many keys, so a mask with no such tiles costs little. */
 #include "kernels/cpu/entries.h"
 #include "kernels/sparse/sampled.h"
 

@@ -51,7 +51,9 @@ static void multiply_list(const nz_sample_product_args *a, nz_dot_list *list, nz
 {
 #ifdef NZ_REAL_BITS
     if (a->y_transposed) {
-        NZ_FOR_TYPE(dot_rows)(out, list, a->x, a->y, a->inner);
+        int64_t row_bytes = a->inner * (int64_t)sizeof *out;
+        NZ_FOR_TYPE(dot_rows)
+        (out, list, a->x, a->y, a->inner, nz_rows_ahead(a->columns * row_bytes, row_bytes));
         return;
     }
 #endif
