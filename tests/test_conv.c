@@ -7,12 +7,27 @@
 static const nz_conv_options submanifold = {.subm = true};
 static const nz_conv_options halving = {.paddings = {1, 1, 1}, .strides = {2, 2, 2}};
 
+/* The block-diagonal 2-D kernel that does the same with one group. */
+static nz_tensor *ungrouped(const nz_tensor *kernel, int64_t groups)
+{
+    const int64_t *shape = nz_tensor_shape(kernel), in = shape[2], out = shape[3];
+    int64_t count = stored_count(kernel);
+    double *weights = zeroed(count * groups, sizeof *weights);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t m = i % out, c = i / out % in + m / (out / groups) * in, tap = i / out / in;
+        weights[(tap * in * groups + c) * out + m] = value_at(kernel, i);
+    }
+    return dense(nz_tensor_dtype(kernel), SHAPE(shape[0], shape[1], in * groups, out),
+                 count * groups, weights);
+}
+
 static nz_tensor *check_conv(const nz_tensor *x, const nz_tensor *kernel, nz_conv_options options)
 {
     nz_tensor *y = RESULT(nz_conv3d, x, kernel, &options);
     assert_int_equal(nz_tensor_index_dtype(y), nz_tensor_index_dtype(x));
     if (needs_checking(y))
-        assert_convolution(y, x, kernel, options);
+        assert_convolution(y, x, options.groups > 1 ? ungrouped(kernel, options.groups) : kernel,
+                           options);
     return y;
 }
 
@@ -75,6 +90,32 @@ ON_EVERY_KERNEL(wide_layers_over_several_tiles)
 {
     nz_tensor *x = random_sparse(storages[1], dtype, 700, 1, SHAPE(1, 60, 50, 64));
     check_conv(x, random_dense(dtype, SHAPE(3, 3, 64, 70)), submanifold);
+}
+
+/* Several groups may share a vector, and one group may take several panels. */
+ON_EVERY_KERNEL(groups_of_every_width)
+{
+    static const int64_t cases[][3] = {{2, 1, 1}, {37, 1, 1}, {11, 1, 3}, {9, 3, 1},
+                                       {9, 2, 2}, {5, 4, 4},  {7, 5, 2},  {3, 8, 8},
+                                       {3, 9, 1}, {2, 1, 17}, {2, 3, 70}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        int64_t groups = cases[i][0], in = cases[i][1], out = cases[i][2];
+        nz_conv_options options = i % 2 ? submanifold : halving;
+        options.groups = groups;
+        check_conv(
+            random_sparse(storages[i % COO_STORAGES], dtype, 400, 1, SHAPE(1, 34, 36, groups * in)),
+            random_dense(dtype, SHAPE(2, 3, in, groups * out)), options);
+        release_kept();
+    }
+}
+
+ON_EVERY_KERNEL(nan_stays_in_its_group)
+{
+    nz_tensor *site = dense(dtype, SHAPE(1, 1, 1, 6), NUMBERS(1, 2, NAN, 4, 5, 6));
+    nz_tensor *kernel = dense(dtype, SHAPE(1, 1, 2, 3), NUMBERS(1, 1, 1, 10, 10, 10));
+    assert_values(RESULT(nz_conv3d, RESULT(nz_to_sparse_coo, site, 3), kernel,
+                         &(nz_conv_options){.groups = 3}),
+                  21, NAN, 65);
 }
 
 /* Every tap of every inner site has a pair, which fills a tile's list of them. */
@@ -175,6 +216,32 @@ static void one_buffer_of_weights_serves_every_shape_and_isa(void **state)
     }
 }
 
+static void one_buffer_of_weights_serves_every_grouping(void **state)
+{
+    (void)state;
+    nz_tensor *kernel = random_dense(NZ_FLOAT32, SHAPE(3, 3, 2, 24));
+    for (int64_t groups = 1; groups <= 4; groups++) {
+        nz_tensor *x = random_sparse(storages[0], NZ_FLOAT32, 50, 1, SHAPE(1, 8, 8, 2 * groups));
+        nz_conv_options options = {.groups = groups};
+        assert_convolution(RESULT(nz_conv3d, x, kernel, &options), x, ungrouped(kernel, groups),
+                           options);
+    }
+}
+
+/* What stays in memory after a call is the cached plan: here, the weights as float32. */
+static void half_weights_are_widened_once(void **state)
+{
+    (void)state;
+    nz_tensor *x = random_sparse(storages[0], NZ_FLOAT16, 3, 1, SHAPE(1, 8, 8, 64));
+    nz_tensor *kernel = random_dense(NZ_FLOAT16, SHAPE(3, 3, 64, 64));
+    int64_t before = nz_context_get_info(ctx).live_bytes;
+    nz_tensor *first = RESULT(nz_conv3d, x, kernel, &submanifold);
+    assert_true(nz_context_get_info(ctx).live_bytes - before >= 4 * stored_count(kernel));
+    int64_t peak = nz_context_get_info(ctx).peak_bytes;
+    assert_same_bits(RESULT(nz_conv3d, x, kernel, &submanifold), first);
+    assert_int_equal(nz_context_get_info(ctx).peak_bytes, peak);
+}
+
 static void submanifold_layers_share_their_sites(void **state)
 {
     (void)state;
@@ -215,6 +282,9 @@ static void impossible_convolutions_are_refused(void **state)
         nz_conv_options options;
         const char *words;
     } cases[] = {{{.paddings = {0, -1}}, "paddings is [0, -1]"},
+                 {{.groups = -1}, "groups is -1"},
+                 {{.groups = 2}, "with groups=2"},
+                 {{.groups = INT64_MAX}, "does not fit"},
                  {{.strides = {-2, 1}}, "strides is [-2, 1]"},
                  {{.dilations = {1, -1}, .subm = true}, "dilations is [1, -1]"},
                  {{.dilations = {1, 2}}, "a window of 5 does not fit the padded size 4"},
@@ -232,6 +302,8 @@ int main(void)
         TEST(channels_around_the_vector_sizes),
         TEST(thousands_of_sites),
         TEST(wide_layers_over_several_tiles),
+        TEST(groups_of_every_width),
+        TEST(nan_stays_in_its_group),
         TEST(full_grids_around_the_tile_size),
         TEST(uneven_density_and_large_windows),
         TEST(no_sites_in_or_out),
@@ -239,6 +311,8 @@ int main(void)
         TEST(one_pattern_serves_many_geometries),
         TEST(wrapped_weights_may_change_between_calls),
         TEST(one_buffer_of_weights_serves_every_shape_and_isa),
+        TEST(one_buffer_of_weights_serves_every_grouping),
+        TEST(half_weights_are_widened_once),
         TEST(submanifold_layers_share_their_sites),
         TEST(a_huge_grid_costs_only_its_sites),
         TEST(impossible_convolutions_are_refused),

@@ -52,7 +52,7 @@ static trace traced_run(const char *body, bool no_fuse, nz_tensor *const *inputs
 
 /* The program may use sites x and y, kernel k, `one` of one element, and the per-channel variance,
  * b, mean and gain. Returns the steps of the unfused run. */
-static const char *check_fusion(const char *body, const char *wanted_steps)
+static const char *check_within(double bound, const char *body, const char *wanted_steps)
 {
     nz_tensor *inputs[INPUTS] = {NULL, NULL, random_floats(SHAPE(3, 3, 3, 5, 5)),
                                  dense(NZ_FLOAT32, SHAPE(5), NUMBERS(0.5, 1, 2, 3, 0.1)),
@@ -63,8 +63,13 @@ static const char *check_fusion(const char *body, const char *wanted_steps)
     trace fused = traced_run(body, false, inputs), plain = traced_run(body, true, inputs);
     assert_string_equal(fused.steps, wanted_steps);
     for (int i = 0; i < MAX_OUTPUTS && plain.outputs[i]; i++)
-        assert_true(error_against(fused.outputs[i], plain.outputs[i]) < 2e-6);
+        assert_true(error_against(fused.outputs[i], plain.outputs[i]) < bound);
     return plain.steps;
+}
+
+static const char *check_fusion(const char *body, const char *wanted_steps)
+{
+    return check_within(2e-6, body, wanted_steps);
 }
 
 #define SUBM(x) "conv3d(" x ", k, subm=True)"
@@ -78,6 +83,12 @@ static void what_follows_a_convolution_is_folded_into_it(void **state)
     assert_string_equal(unfused, "conv3d add batch_norm add relu");
     check_fusion("relu(x + " SUBM("x") ")", "conv3d");
     check_fusion(DOWN("x") " + one", "conv3d");
+    check_fusion("relu(b + " DOWN("x") ")", "conv3d");
+    check_fusion("w = slice(k, axes=[3], starts=[0], ends=[1])\n"
+                 "relu(" NORM("conv3d(x, w, groups=5, subm=True) + b") " + x)",
+                 "slice conv3d");
+    check_fusion("batch_norm(" SUBM("x") ", mean, variance, is_test=False, use_global_stats=True)",
+                 "conv3d");
     check_fusion("batch_norm(" DOWN("x") ", mean, variance)", "conv3d");
     check_fusion("d = relu(" NORM(DOWN("x")) "); relu(" NORM(SUBM("d") " + b") " + d)",
                  "conv3d conv3d");
@@ -100,6 +111,22 @@ static void what_would_change_the_result_is_not_folded(void **state)
     check_fusion(NORM(SUBM("x")) " + mean", "conv3d add");
     check_fusion("batch_norm(" SUBM("x") ", mean, variance, epsilon=size(x, axis=0))",
                  "conv3d size batch_norm");
+    check_fusion("batch_norm(" SUBM("x") ", mean, variance, is_test=False)", "conv3d batch_norm");
+    check_fusion("batch_norm(" SUBM("x") ", mean, variance, trainable_statistics=True)",
+                 "conv3d batch_norm");
+    check_fusion("n, m, v, s, t = " NORM(SUBM("x")) "; output(n=n, t=t)", "conv3d batch_norm");
+    check_fusion("n, m, v, s, t = " NORM(SUBM("x")) "; relu(m)", "conv3d batch_norm relu");
+}
+
+/* The fused form rounds once, and the other after each step: five times, by 2^-11 at most. */
+static void halves_are_folded_too(void **state)
+{
+    (void)state;
+    check_within(5 * 0x1p-11,
+                 "h = cast(x, value_dtype='float16'); v = cast(variance, value_dtype='float16')\n"
+                 "c = conv3d(h, cast(k, value_dtype='float16'), subm=True)\n"
+                 "relu(batch_norm(c + v, v, v) + h)",
+                 "cast cast cast conv3d");
 }
 
 static void to_dense_writes_straight_into_a_transpose(void **state)
@@ -121,6 +148,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(what_follows_a_convolution_is_folded_into_it),
         SCRATCH_TEST(what_would_change_the_result_is_not_folded),
+        SCRATCH_TEST(halves_are_folded_too),
         SCRATCH_TEST(to_dense_writes_straight_into_a_transpose),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -28,6 +28,20 @@ static void a_transpose_is_sorted_again(void **state)
     assert_values(RESULT(nz_matmul, transposed, REALS(1, 10, 100)), 300, 20, 1);
 }
 
+static nz_tensor *csr(int64_t rows, int64_t columns, int count, const double *elements)
+{
+    return RESULT(nz_to_sparse_csr, dense(NZ_FLOAT64, SHAPE(rows, columns), count, elements));
+}
+
+static void sparse_times_sparse_gives_sorted_rows(void **state)
+{
+    (void)state;
+    nz_tensor *c =
+        RESULT(nz_matmul, csr(1, 2, NUMBERS(1, 1)), csr(2, 3, NUMBERS(0, 0, 5, 7, 0, 0)));
+    assert_coords(c, 0, 0, 0, 2);
+    assert_values(c, 7, 5);
+}
+
 static void a_column_repeated_in_a_csr_row_is_summed(void **state)
 {
     (void)state;
@@ -42,13 +56,13 @@ static void a_column_repeated_in_a_csr_row_is_summed(void **state)
 static void batched_csr_converts_both_ways(void **state)
 {
     (void)state;
-    nz_tensor *csr = RESULT(nz_sparse_csr_tensor, INTEGERS(0, 1, 1, 0, 1, 3), INTEGERS(1, 0, 0, 1),
-                            REALS(5, 1, 2, 3), SHAPE(2, 2, 2));
-    nz_tensor *as_coo = RESULT(nz_to_sparse_coo, csr, 0);
-    assert_values(RESULT(nz_to_dense, csr), 0, 5, 0, 0, 1, 0, 2, 3);
+    nz_tensor *a = RESULT(nz_sparse_csr_tensor, INTEGERS(0, 1, 1, 0, 1, 3), INTEGERS(1, 0, 0, 1),
+                          REALS(5, 1, 2, 3), SHAPE(2, 2, 2));
+    nz_tensor *as_coo = RESULT(nz_to_sparse_coo, a, 0);
+    assert_values(RESULT(nz_to_dense, a), 0, 5, 0, 0, 1, 0, 2, 3);
     assert_coords(as_coo, 0, 0, 1, 1, 0, 0, 1, 1, 0, 1, 1, 1);
     assert_values(as_coo, 5, 1, 2, 3);
-    assert_same_bits(RESULT(nz_to_sparse_csr, as_coo), csr);
+    assert_same_bits(RESULT(nz_to_sparse_csr, as_coo), a);
 }
 
 static void more_cells_than_64_bits_can_count(void **state)
@@ -60,6 +74,41 @@ static void more_cells_than_64_bits_can_count(void **state)
     assert_coords(sorted, 3, 0, 0, 0, 999999, 0, 0, 1);
     assert_values(sorted, 2, 5);
     assert_refused(NZ_OUT_OF_MEMORY, "bytes are needed", nz_to_dense, x);
+}
+
+/* There are 216 million partial products. */
+static void sparse_times_sparse_workspace_follows_the_result(void **state)
+{
+    (void)state;
+    enum { SIDE = 600, CELLS = SIDE * SIDE };
+    double *ones = zeroed(CELLS, sizeof *ones);
+    for (int i = 0; i < CELLS; i++)
+        ones[i] = 1;
+    nz_tensor *a = csr(SIDE, SIDE, CELLS, ones), *square = RESULT(nz_matmul, a, a);
+    assert_int_equal(nz_tensor_nnz(square), CELLS);
+    for (int i = 0; i < CELLS; i++)
+        assert_true(value_at(square, i) == SIDE);
+    assert_in_range(nz_context_get_info(ctx).peak_bytes, 0, 48 << 20);
+}
+
+static nz_tensor *attention_of_two(const nz_tensor *mask, const nz_tensor *padding)
+{
+    nz_tensor *zeros = one_channel(NUMBERS(0, 0));
+    return RESULT(nz_fused_attention, zeros, zeros, one_channel(NUMBERS(2, 6)), mask, padding, NULL,
+                  NULL);
+}
+
+static void a_query_with_nothing_to_attend_to(void **state)
+{
+    (void)state;
+    assert_values(attention_of_two(csr(2, 2, NUMBERS(1, 1, 0, 0)), NULL), 4, 0);
+    assert_values(attention_of_two(csr(2, 2, NUMBERS(1, 1, 1, 1)), REALS(0, 0)), 0, 0);
+}
+
+static void attention_masks_are_keep_flags(void **state)
+{
+    (void)state;
+    assert_values(attention_of_two(csr(2, 2, NUMBERS(1, 1, 1, 1)), REALS(1, 0)), 2, 2);
 }
 
 static void sites_come_in_any_order(void **state)
@@ -86,6 +135,17 @@ static void an_empty_frame_is_normal_input(void **state)
     assert_int_equal(nz_tensor_nnz(x), 0);
     assert_shape(x, 1, 1, 2, 2, 2);
     assert_values(RESULT(nz_to_dense, x), 0, 0, 0, 0, 0, 0, 0, 0);
+    x = RESULT(nz_maxpool, x, &(nz_pool_options){{1, 2, 2}});
+    assert_int_equal(nz_tensor_nnz(x), 0);
+    assert_shape(x, 1, 1, 1, 1, 2);
+}
+
+static void max_pooling_looks_at_stored_sites_only(void **state)
+{
+    (void)state;
+    nz_tensor *x =
+        coo(one_channel(NUMBERS(-3, -1)), SHAPE(1, 2, 2, 2, 1), NUMBERS(0, 0, 0, 0, 0, 1, 0, 1));
+    assert_values(RESULT(nz_maxpool, x, &(nz_pool_options){{2, 2, 2}}), -1);
 }
 
 static nz_tensor *keyed_layer(nz_tensor *x, int rank, const int64_t *kernel_shape)
@@ -146,16 +206,22 @@ static void products_work_on_a_plain_cpu(void **state)
     (void)state;
     assert_true(use_context((nz_context_options){.isa = "baseline"}));
     nz_tensor *a = dense(NZ_FLOAT64, SHAPE(2, 2), NUMBERS(1, 2, 0, 3));
-    assert_values(RESULT(nz_matmul, RESULT(nz_to_sparse_csr, a), a), 1, 8, 0, 9);
-    assert_values(RESULT(nz_matmul, RESULT(nz_to_sparse_coo, a, 0), a), 1, 8, 0, 9);
+    nz_tensor *forms[] = {RESULT(nz_to_sparse_csr, a), RESULT(nz_to_sparse_coo, a, 0)};
+    for (int i = 0; i < COUNT_OF(forms); i++) {
+        assert_values(RESULT(nz_matmul, forms[i], a), 1, 8, 0, 9);
+        assert_values(RESULT(nz_to_dense, RESULT(nz_matmul, forms[i], forms[i])), 1, 8, 0, 9);
+    }
 }
 
-static nz_tensor *large_product(int threads)
+static nz_tensor *large_product(int threads, bool both_sparse)
 {
     assert_true(use_context((nz_context_options){.threads = threads}));
     srand48(2);
     nz_tensor *a = random_sparse(storages[COO_STORAGES], NZ_FLOAT32, 60000, 0, SHAPE(3000, 2000));
-    return RESULT(nz_matmul, a, random_dense(NZ_FLOAT32, SHAPE(2000, 64)));
+    nz_tensor *b = both_sparse
+                       ? random_sparse(storages[COO_STORAGES], NZ_FLOAT32, 8000, 0, SHAPE(2000, 64))
+                       : random_dense(NZ_FLOAT32, SHAPE(2000, 64));
+    return RESULT(nz_to_dense, RESULT(nz_matmul, a, b));
 }
 
 static void a_second_thread_gives_the_same_product(void **state)
@@ -163,19 +229,26 @@ static void a_second_thread_gives_the_same_product(void **state)
     (void)state;
     enum { BYTES = 3000 * 64 * 4 };
     static char alone[BYTES];
-    memcpy(alone, nz_tensor_data(large_product(1)), BYTES);
-    assert_true(memcmp(nz_tensor_data(large_product(2)), alone, BYTES) == 0);
+    for (int both_sparse = 0; both_sparse < 2; both_sparse++) {
+        memcpy(alone, nz_tensor_data(large_product(1, both_sparse)), BYTES);
+        assert_true(memcmp(nz_tensor_data(large_product(2, both_sparse)), alone, BYTES) == 0);
+    }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_transpose_is_sorted_again),
+        TEST(sparse_times_sparse_gives_sorted_rows),
         TEST(a_column_repeated_in_a_csr_row_is_summed),
         TEST(batched_csr_converts_both_ways),
         TEST(more_cells_than_64_bits_can_count),
+        TEST(sparse_times_sparse_workspace_follows_the_result),
+        TEST(a_query_with_nothing_to_attend_to),
+        TEST(attention_masks_are_keep_flags),
         TEST(sites_come_in_any_order),
         TEST(an_empty_frame_is_normal_input),
+        TEST(max_pooling_looks_at_stored_sites_only),
         TEST(a_cached_neighbour_table_fits_one_geometry_only),
         TEST(a_1x1x1_shortcut_keeps_the_weight_layout),
         TEST(runs_repeat_exactly),

@@ -117,6 +117,20 @@ static void the_low_face_is_inside_and_the_high_one_is_not(void **state)
     assert_values(x, 0, 0, 0, 2.25, 2.5, 2);
 }
 
+/* In a half's own arithmetic, the cell 2049 would round, and the sum of 60000s overflow. */
+static void halves_are_placed_and_averaged_in_float32(void **state)
+{
+    (void)state;
+    nz_voxel_options o = {{1, 1, 1}, {-2048, 0, 0, 2048, 1, 1}};
+    nz_tensor *x = RESULT(
+        nz_voxelize, dense(NZ_FLOAT16, SHAPE(2, 4), NUMBERS(1, 0, 0, 60000, 1.5, 0, 0, 60000)), &o);
+    assert_int_equal(nz_tensor_dtype(x), NZ_FLOAT16);
+    assert_coords(x, 0, 0, 0, 2049);
+    assert_values(x, 1.25, 0, 0, 60000);
+    x = RESULT(nz_voxelize, dense(NZ_BFLOAT16, SHAPE(1, 3), NUMBERS(1, 0, 0)), &o);
+    assert_coords(x, 0, 0, 0, 2049);
+}
+
 static void impossible_grids_are_refused(void **state)
 {
     (void)state;
@@ -181,6 +195,7 @@ int main(void)
         TEST(caps_keep_what_comes_first),
         TEST(points_on_faces_and_points_that_are_not_finite),
         TEST(the_low_face_is_inside_and_the_high_one_is_not),
+        TEST(halves_are_placed_and_averaged_in_float32),
         TEST(impossible_grids_are_refused),
         TEST(real_scans_have_the_known_active_sites),
     };

@@ -1,0 +1,311 @@
+/* Masked products and attention, on the inputs that reach their tuned paths. */
+#include "tests/reference.h"
+
+#include <math.h>
+
+typedef bool (*mask_rule)(int64_t head, int64_t i, int64_t j);
+
+static bool banded(int64_t head, int64_t i, int64_t j)
+{
+    return j - i <= 12 + head && i - j <= 9;
+}
+
+static bool causal(int64_t head, int64_t i, int64_t j)
+{
+    return j <= 5 * i - head && i % 11 != 7;
+}
+
+/* Tiles that share their keys lie between tiles that do not, and some rows are full. */
+static bool patchy(int64_t head, int64_t i, int64_t j)
+{
+    return (i / 16 + head) % 2 ? random_below(10) < 6 : i % 13 == 3 || (i + j) % 40 == 0;
+}
+
+static bool scattered(int64_t head, int64_t i, int64_t j)
+{
+    return (i * 7 + j * 3 + head) % 29 == 0;
+}
+
+/* [heads, rows, columns], or a matrix if `heads` is 0. */
+static nz_tensor *mask_of(mask_rule rule, storage form, int64_t heads, int64_t rows,
+                          int64_t columns)
+{
+    int shared = heads == 0;
+    int64_t cells = (heads + shared) * rows * columns, shape[] = {heads, rows, columns};
+    entry_list list = {zeroed(cells, sizeof(entry)), 0};
+    for (int64_t cell = 0; cell < cells; cell++) {
+        int64_t head = cell / columns / rows, i = cell / columns % rows, j = cell % columns;
+        if (rule(head, i, j))
+            list.items[list.count++] = shared ? (entry){{i, j}} : (entry){{head, i, j}};
+    }
+    return random_values_at(form, NZ_FLOAT32, list, 0, 3 - shared, shape + shared);
+}
+
+static int64_t from_end(const nz_tensor *x, int axis)
+{
+    return nz_tensor_shape(x)[nz_tensor_rank(x) - axis];
+}
+
+static total dot(const double *x, const double *y, int64_t y_step, int64_t count)
+{
+    total sum = {0};
+    for (int64_t k = 0; k < count; k++)
+        add_term(&sum, x[k] * y[k * y_step]);
+    return sum;
+}
+
+static void check_sampled(const nz_tensor *x, const nz_tensor *y, const nz_tensor *mask,
+                          bool transposed)
+{
+    nz_tensor *result = RESULT(nz_masked_matmul, x, y, mask, transposed);
+    assert_ptr_equal(nz_tensor_indices(result), nz_tensor_indices(mask));
+    if (!needs_checking(result))
+        return;
+    entry_list list = entries_of(mask);
+    int64_t inner = from_end(x, 1), rows = from_end(mask, 2), columns = from_end(mask, 1);
+    const double *xs = doubles_of(x), *ys = doubles_of(y);
+    total *wanted = zeroed(list.count, sizeof *wanted);
+    for (int64_t e = 0; e < list.count; e++) {
+        const int64_t *at = list.items[e].at + nz_tensor_rank(mask) - 2;
+        int64_t x_batch = nz_tensor_rank(x) > 2 ? at[-1] : 0;
+        const double *matrix = ys + (nz_tensor_rank(y) > 2 ? at[-1] * inner * columns : 0);
+        wanted[e] = dot(xs + (x_batch * rows + at[0]) * inner,
+                        matrix + at[1] * (transposed ? inner : 1), transposed ? 1 : columns, inner);
+    }
+    assert_totals(result, list.count, wanted);
+}
+
+ON_EVERY_KERNEL(masked_products_of_long_and_short_rows)
+{
+    static const int64_t depths[] = {2, 4, 8, 16, 21, 32, 64, 70};
+    for (int i = 0; i < STORAGES; i++) {
+        int64_t k = depths[i];
+        nz_tensor *mask = mask_of(i % 3 ? patchy : causal, storages[i], 3, 37, 190);
+        nz_tensor *x = random_dense(dtype, SHAPE(3, 37, k));
+        check_sampled(x, random_dense(dtype, SHAPE(3, k, 190)), mask, false);
+        check_sampled(x, random_dense(dtype, SHAPE(190, k)), mask, true);
+        check_sampled(random_dense(dtype, SHAPE(37, k)), random_dense(dtype, SHAPE(3, 190, k)),
+                      mask, true);
+        release_kept();
+    }
+}
+
+ON_EVERY_KERNEL(a_few_entries_read_y_where_it_lies)
+{
+    nz_tensor *x = random_dense(dtype, SHAPE(2, 5, 9)), *y = random_dense(dtype, SHAPE(2, 9, 900));
+    for (int i = 0; i < STORAGES; i += 3)
+        check_sampled(x, y, random_sparse(storages[i], dtype, 30, 0, SHAPE(2, 5, 900)), false);
+}
+
+static void a_huge_batch_costs_only_its_entries(void **state)
+{
+    (void)state;
+    const int64_t far = 999999999999;
+    entry places[] = {{{far, far, 1, 0}}, {{0, 7, 0, 1}}};
+    nz_tensor *mask = construct((storage){NZ_COO, NZ_INT64}, (entry_list){places, 2}, REALS(0, 0),
+                                SHAPE(far + 1, far + 1, 2, 2));
+    nz_tensor *x = dense(NZ_FLOAT64, SHAPE(2, 2), NUMBERS(1, 2, 3, 4));
+    assert_values(RESULT(nz_masked_matmul, x, x, mask, false), 15, 10);
+}
+
+/* Of rank 4. */
+typedef struct attention {
+    nz_tensor *query, *key, *value, *mask, *padding, *allowed;
+} attention;
+
+static bool excludes(const attention *a, int64_t head, const int64_t *at)
+{
+    int64_t keys = from_end(a->key, 2), batch = head / from_end(a->query, 3);
+    return (a->padding && value_at(a->padding, batch * keys + at[1]) == 0) ||
+           (a->allowed && value_at(a->allowed, at[0] * keys + at[1]) == 0);
+}
+
+static void assert_attention(const attention *a, const nz_tensor *out, const nz_tensor *softmax)
+{
+    int64_t depth = from_end(a->key, 1), keys = from_end(a->key, 2), rows = from_end(out, 2);
+    int64_t width = from_end(out, 1), heads = from_end(out, 3) * from_end(out, 4);
+    bool shared = nz_tensor_rank(a->mask) == 2;
+    entry_list list = entries_of(a->mask);
+    int64_t copies = shared ? heads : 1, count = list.count * copies;
+    const double *q = doubles_of(a->query), *k = doubles_of(a->key), *v = doubles_of(a->value);
+    total *weights = zeroed(count, sizeof *weights), *sums = zeroed(heads * rows, sizeof *sums);
+    total *wanted = zeroed(heads * rows * width, sizeof *wanted);
+    for (int pass = 0; pass < 2; pass++)
+        for (int64_t i = 0; i < count; i++) {
+            const int64_t *at = list.items[i / copies].at + !shared;
+            int64_t head = shared ? i % copies : at[-1];
+            int64_t row = head * rows + at[0], key = head * keys + at[1];
+            if (excludes(a, head, at))
+                continue;
+            if (pass == 0) {
+                total score = dot(q + row * depth, k + key * depth, 1, depth);
+                sums[row].value += weights[i].value = exp(score.value / sqrt((double)depth));
+                sums[row].magnitude = fmax(sums[row].magnitude, score.magnitude);
+                continue;
+            }
+            /* An error in a score is a relative error in its weight. */
+            weights[i].value /= sums[row].value;
+            weights[i].magnitude =
+                weights[i].value * (1 + 2 * sums[row].magnitude / sqrt((double)depth));
+            for (int64_t c = 0; c < width; c++) {
+                wanted[row * width + c].value += weights[i].value * v[key * width + c];
+                wanted[row * width + c].magnitude +=
+                    weights[i].magnitude * fabs(v[key * width + c]);
+            }
+        }
+    assert_totals(out, heads * rows * width, wanted);
+    assert_entries(softmax, list, NULL);
+    assert_totals(softmax, count, weights);
+}
+
+static void check_attention(attention a)
+{
+    nz_tensor *softmax;
+    nz_tensor *out =
+        RESULT(nz_fused_attention, a.query, a.key, a.value, a.mask, a.padding, a.allowed, &softmax);
+    keep(softmax);
+    assert_same_bits(
+        RESULT(nz_fused_attention, a.query, a.key, a.value, a.mask, a.padding, a.allowed, NULL),
+        out);
+    needs_checking(softmax);
+    if (needs_checking(out))
+        assert_attention(&a, out, softmax);
+}
+
+static attention random_attention(nz_dtype dtype, nz_tensor *mask, int64_t depth, int64_t width)
+{
+    int64_t rows = from_end(mask, 2), keys = from_end(mask, 1);
+    return (attention){random_dense(dtype, SHAPE(2, 2, rows, depth)),
+                       random_dense(dtype, SHAPE(2, 2, keys, depth)),
+                       random_dense(dtype, SHAPE(2, 2, keys, width)), mask};
+}
+
+/* The first `excluded` of each row are zeros, and so is a quarter of the rest. */
+static nz_tensor *random_flags(nz_dtype dtype, int64_t rows, int64_t columns, int64_t excluded)
+{
+    double *flags = zeroed(rows * columns, sizeof *flags);
+    for (int64_t i = 0; i < rows * columns; i++)
+        flags[i] = i % columns < excluded ? 0 : (double)random_below(4) - 1;
+    return dense(dtype, SHAPE(rows, columns), rows * columns, flags);
+}
+
+ON_EVERY_KERNEL(attention_over_tiles_blocks_and_long_rows)
+{
+    static const struct {
+        mask_rule rule;
+        int64_t rows, keys, depth, width;
+    } cases[] = {{banded, 50, 61, 64, 64},   {causal, 45, 230, 5, 31},
+                 {patchy, 41, 530, 16, 3},   {patchy, 35, 290, 3, 17},
+                 {banded, 17, 30, 256, 256}, {scattered, 150, 90, 33, 8},
+                 {causal, 20, 40, 257, 250}, {patchy, 30, 257, 1, 1}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        nz_tensor *mask =
+            mask_of(cases[i].rule, storages[i], i % 3 ? 0 : 4, cases[i].rows, cases[i].keys);
+        check_attention(random_attention(dtype, mask, cases[i].depth, cases[i].width));
+        release_kept();
+    }
+}
+
+/* Whole chunks of a tile, whole pieces of a long row, and whole rows are excluded. */
+ON_EVERY_KERNEL(exclusions_reach_every_path)
+{
+    attention a = random_attention(dtype, mask_of(patchy, storages[4], 0, 36, 530), 4, 5);
+    a.padding = random_flags(dtype, 2, 530, 260);
+    check_attention(a);
+    a.allowed = random_flags(dtype, 36, 530, 526);
+    check_attention(a);
+    a.padding = random_flags(dtype, 2, 530, 530);
+    check_attention(a);
+    a.padding = NULL;
+    check_attention(a);
+}
+
+static nz_tensor *with_element(const nz_tensor *x, int64_t at, double number)
+{
+    double *elements = doubles_of(x);
+    elements[at] = number;
+    return dense(nz_tensor_dtype(x), nz_tensor_rank(x), nz_tensor_shape(x), stored_count(x),
+                 elements);
+}
+
+ON_EVERY_KERNEL(a_key_that_is_not_finite_reaches_only_its_queries)
+{
+    attention a = random_attention(dtype, mask_of(banded, storages[4], 0, 64, 64), 4, 4);
+    a.value = with_element(with_element(a.value, 81, NAN), 300, INFINITY);
+    a.key = with_element(a.key, 600, NAN);
+    check_attention(a);
+}
+
+/* Scores rise by far more than exp can span, from one piece or chunk to the next. */
+ON_EVERY_KERNEL(large_scores_do_not_overflow)
+{
+    enum { KEYS = 700 };
+    double *ramp = zeroed(KEYS, sizeof *ramp);
+    for (int j = 0; j < KEYS; j++)
+        ramp[j] = j;
+    nz_tensor *keys = dense(dtype, SHAPE(KEYS, 1), KEYS, ramp);
+    for (int64_t rows = 2; rows <= 16; rows += 14) {
+        double queries[16] = {1000, -1000};
+        nz_tensor *full = RESULT(nz_to_sparse_csr, random_dense(NZ_FLOAT64, SHAPE(rows, KEYS)));
+        nz_tensor *out = RESULT(nz_fused_attention, dense(dtype, SHAPE(rows, 1), rows, queries),
+                                keys, keys, full, NULL, NULL, NULL);
+        assert_true(value_at(out, 0) == KEYS - 1 && value_at(out, 1) == 0);
+    }
+}
+
+static void operands_beyond_the_cache_are_fetched_ahead(void **state)
+{
+    (void)state;
+    enum { KEYS = 33000, DEPTH = 100 };
+    nz_tensor *mask = random_sparse(storages[4], NZ_FLOAT32, 900, 0, SHAPE(40, KEYS));
+    nz_tensor *queries = random_dense(NZ_FLOAT64, SHAPE(40, DEPTH));
+    nz_tensor *keys = random_dense(NZ_FLOAT64, SHAPE(KEYS, DEPTH)), *softmax;
+    attention a = {RESULT(nz_reshape, queries, SHAPE(1, 1, 40, DEPTH)),
+                   RESULT(nz_reshape, keys, SHAPE(1, 1, KEYS, DEPTH)), .mask = mask};
+    a.value = a.key;
+    nz_tensor *out =
+        RESULT(nz_fused_attention, a.query, a.key, a.value, mask, NULL, NULL, &softmax);
+    assert_attention(&a, out, keep(softmax));
+}
+
+static void shapes_that_do_not_fit_are_named(void **state)
+{
+    (void)state;
+    nz_dtype f = NZ_FLOAT32;
+    nz_tensor *mask = random_sparse(storages[4], f, 5, 0, SHAPE(3, 4));
+    nz_tensor *q = random_dense(f, SHAPE(3, 2)), *k = random_dense(f, SHAPE(4, 2));
+    nz_tensor *heads = random_sparse(storages[0], f, 5, 1, SHAPE(3, 4, 2));
+    assert_refused(NZ_INVALID, "[3, 2] times shape [4, 2] does not give the mask's shape [3, 4]",
+                   nz_masked_matmul, q, k, mask, false);
+    assert_refused(NZ_INVALID, "x has rank 3", nz_masked_matmul, random_dense(f, SHAPE(1, 3, 2)), k,
+                   mask, true);
+    assert_refused(NZ_INVALID, "no dense axes", nz_masked_matmul, q, k, heads, true);
+    assert_refused(NZ_INVALID, "no dense axes", nz_fused_attention, q, k, k, heads, NULL, NULL,
+                   NULL);
+    assert_refused(NZ_INVALID, "value has shape [3, 2]", nz_fused_attention, q, k, q, mask, NULL,
+                   NULL, NULL);
+    assert_refused(NZ_INVALID, "sparse_mask has shape [3, 4]", nz_fused_attention, k, k, k, mask,
+                   NULL, NULL, NULL);
+    assert_refused(NZ_INVALID, "key_padding_mask has rank 2", nz_fused_attention, q, k, k, mask, k,
+                   NULL, NULL);
+    assert_refused(NZ_INVALID, "attn_mask has shape [4, 2]", nz_fused_attention, q, k, k, mask,
+                   NULL, k, NULL);
+    assert_refused(NZ_INVALID, "query has rank 1", nz_fused_attention, random_dense(f, SHAPE(3)), k,
+                   k, mask, NULL, NULL, NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(masked_products_of_long_and_short_rows),
+        TEST(a_few_entries_read_y_where_it_lies),
+        TEST(a_huge_batch_costs_only_its_entries),
+        TEST(attention_over_tiles_blocks_and_long_rows),
+        TEST(exclusions_reach_every_path),
+        TEST(a_key_that_is_not_finite_reaches_only_its_queries),
+        TEST(large_scores_do_not_overflow),
+        TEST(operands_beyond_the_cache_are_fetched_ahead),
+        TEST(shapes_that_do_not_fit_are_named),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
