@@ -1,4 +1,3 @@
-#include "ops/entries.h"
 #include "ops/rearrange.h"
 
 #include <string.h>
@@ -36,23 +35,6 @@ static nz_tensor *prepare(nz_job *job, const nz_attend_args *a)
     return nz_job_dense(job, job->dtype, rank, shape);
 }
 
-/* The same entries, in the same order, as COO. */
-static const nz_pattern *as_coo(nz_job *job, const nz_pattern *from)
-{
-    if (from->layout == NZ_COO)
-        return from;
-    nz_plan_key key = {.kind = "COO in order"};
-    const nz_arrangement *plan = nz_job_find(job, nz_plans_of(from), key);
-    if (plan)
-        return plan->pattern;
-    nz_pattern *to = nz_pattern_from(job, NZ_COO, from->index_dtype, nz_entry_coords(job, from),
-                                     NULL, from->nnz);
-    if (to)
-        to->sorted = from->sorted;
-    nz_keep_arrangement(job, from, key, to, NULL, NULL);
-    return to;
-}
-
 static nz_tensor *new_softmax(nz_job *job, const nz_attend_args *a)
 {
     const nz_tensor *mask = job->in[MASK];
@@ -61,7 +43,7 @@ static nz_tensor *new_softmax(nz_job *job, const nz_attend_args *a)
     nz_buffer *values =
         nz_job_buffer(job, nz_times(mask->pattern->nnz, a->heads), nz_dtype_size(job->dtype));
     return nz_job_tensor(job, job->dtype, 3, (int64_t[]){a->queries, a->keys, a->heads}, values,
-                         as_coo(job, mask->pattern));
+                         nz_pattern_as_coo(job, mask->pattern));
 }
 
 /* The plan is one buffer, of keys and then counts. It is empty if no tile has a list. */
@@ -89,8 +71,7 @@ static nz_key_tiles find_tiles(nz_job *job, const nz_pattern *mask, const nz_att
               a->columns, masks, a->queries, a->keys);
     if (nz_job_count(job, found) == 0)
         plan = nz_job_buffer(job, 0, 1);
-    if (job->status == NZ_OK)
-        nz_cache_keep(nz_plans_of(mask), key, plan);
+    nz_job_keep(job, nz_plans_of(mask), key, plan);
     return tiles_in(plan, a->nnz);
 }
 

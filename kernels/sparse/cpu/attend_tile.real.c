@@ -33,7 +33,8 @@ typedef struct tile {
 
 NZ_INLINE nz_vector_bits lanes_of(uint32_t queries, int part)
 {
-    nz_vector_bits bit = (1 + (nz_vector_bits){0}) << (nz_lane_numbers() + part * (int)NZ_LANES);
+    nz_vector_bits bit = (1 + (nz_vector_bits){0})
+                         << (nz_lane_numbers() + (nz_lane_bits)(part * NZ_LANES));
     return (bit & (nz_lane_bits)(queries & 0xffff)) != 0;
 }
 

@@ -31,10 +31,11 @@ NZ_INLINE nz_vector multiply_group(operands o, const int64_t *lefts, const int64
         left[i] = o.left + lefts[one_left ? 0 : i] * o.depth;
         right[i] = o.right + rights[i] * o.depth;
     }
-    for (int64_t k = 0; k < whole; k += NZ_LANES)
+    for (int64_t k = 0; k < whole; k += NZ_LANES) {
 #pragma GCC unroll 4
         for (int i = 0; i < GROUP; i++)
             sums[i] = nz_fma(nz_load(left[i] + k), nz_load(right[i] + k), sums[i]);
+    }
 #pragma GCC unroll 4
     for (int i = 0; i < GROUP; i++)
         if (rest > 0)
