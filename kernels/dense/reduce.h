@@ -109,10 +109,12 @@ typedef struct nz_reduce_cells_args {
     bool peaks; /* take maxima instead, which pass over NaN and have the dtype of the values */
 } nz_reduce_cells_args;
 
-/* Sets the mark of each cell that has an entry, and leaves the others. */
+/* marks[i] tells whether cell i has an entry. Each of the `parts` of the entries works in its own
+ * row of marks [parts, cells], and the first row gets the result. */
 typedef struct nz_mark_cells_args {
     uint8_t *marks;
     nz_cells cells;
+    int64_t parts;
 } nz_mark_cells_args;
 
 /* marks[i] tells whether CSR row i has an entry. */

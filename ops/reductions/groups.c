@@ -2,6 +2,8 @@
 
 #include "ops/reductions/axes.h"
 
+enum { MARKS_PER_THREAD = 1 << 14 };
+
 /* Also a plan's key. */
 typedef struct grouping {
     unsigned reduced, dropped;
@@ -124,9 +126,9 @@ const nz_arrangement *nz_plan_cells(nz_job *job, const nz_pattern *pattern, unsi
     if (plan)
         return plan;
     int64_t count, shape[NZ_MAX_RANK];
-    uint8_t *marks = nz_job_scratch(job, cells.count, 1);
-    NZ_LAUNCH(job, fill, marks, cells.count, 1);
-    NZ_LAUNCH(job, mark_cells, marks, cells);
+    int64_t parts = nz_max(nz_min(cells.entries / (cells.count + MARKS_PER_THREAD), job->stream->threads), 1);
+    uint8_t *marks = nz_job_scratch(job, cells.count, parts);
+    NZ_LAUNCH(job, mark_cells, marks, cells, parts);
     const nz_buffer *filled = nz_marked_positions(job, marks, cells.count, &count);
     int rank = nz_reduced_shape(pattern->rank, pattern->shape, reduced, reduced, shape);
     nz_pattern *groups = pattern_of(job, pattern, by, coords_at(job, filled, count, rank, shape));

@@ -49,14 +49,15 @@ NZ_INLINE void apply_to_block(operation op, nz_real *y, const nz_real *x, int64_
 {
     int64_t whole = columns & -NZ_LANES;
     int left = (int)(columns - whole);
-    for (int64_t at = 0; whole && at < rows * width; at += width)
-        for (int64_t c = 0; c < whole; c += NZ_LANES)
-            nz_store(y + at + c, apply(op, nz_load(x + at + c), nz_load(a + c), nz_load(b + c)));
     nz_vector last_a = nz_load_within(a + whole, 0, left, 0);
     nz_vector last_b = nz_load_within(b + whole, 0, left, 0);
-    for (int64_t at = whole; left && at < rows * width; at += width)
-        nz_store_within(y + at, 0, left,
-                        apply(op, nz_load_within(x + at, 0, left, 0), last_a, last_b));
+    for (int64_t row = 0; row < rows; row++, x += width, y += width) {
+        for (int64_t c = 0; c < whole; c += NZ_LANES)
+            nz_store(y + c, apply(op, nz_load(x + c), nz_load(a + c), nz_load(b + c)));
+        if (left)
+            nz_store_within(y + whole, 0, left,
+                            apply(op, nz_load_within(x + whole, 0, left, 0), last_a, last_b));
+    }
 }
 
 /* Many narrow rows are taken as fewer wide ones, which fills every lane. */

@@ -2,23 +2,35 @@
 #include "kernels/cpu/entries.h"
 #include "kernels/dense/reduce.h"
 
+#include <string.h>
+
 NZ_REDUCE_KERNELS(NZ_DECLARE_KERNEL)
 
-/* Several threads may set one mark. It is read first, so that its cache line can stay shared. */
-static void mark_cells_range(const void *args, nz_range entries)
+static void mark_parts(const void *args, nz_range parts)
 {
     const nz_mark_cells_args a = *(const nz_mark_cells_args *)args;
-    for (int64_t i = entries.begin; i < entries.end; i++) {
-        uint8_t *mark = a.marks + nz_index_at(a.cells.at, i);
-        if (!__atomic_load_n(mark, __ATOMIC_RELAXED))
-            __atomic_store_n(mark, 1, __ATOMIC_RELAXED);
+    for (int64_t part = parts.begin; part < parts.end; part++) {
+        uint8_t *marks = memset(a.marks + part * a.cells.count, 0, a.cells.count);
+        nz_range entries = nz_part_of(a.cells.entries, a.parts, part);
+#pragma GCC unroll 4
+        for (int64_t i = entries.begin; i < entries.end; i++)
+            marks[nz_index_at(a.cells.at, i)] = 1;
     }
+}
+
+static void merge_marks(const void *args, nz_range cells)
+{
+    const nz_mark_cells_args a = *(const nz_mark_cells_args *)args;
+    for (int64_t part = 1; part < a.parts; part++)
+        for (int64_t i = cells.begin; i < cells.end; i++)
+            a.marks[i] |= a.marks[part * a.cells.count + i];
 }
 
 void nz_cpu_mark_cells(const nz_stream *stream, const void *args)
 {
     const nz_mark_cells_args *a = args;
-    nz_parallel_for(stream, a->cells.entries, nz_grain_of_bytes(8), mark_cells_range, a);
+    nz_parallel_for(stream, a->parts, 1, mark_parts, a);
+    nz_parallel_for(stream, a->cells.count, nz_grain_of_bytes(a->parts - 1), merge_marks, a);
 }
 
 static void mark_rows_range(const void *args, nz_range rows)
