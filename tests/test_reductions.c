@@ -328,7 +328,8 @@ static void check_tops(nz_dtype dtype, int nans)
                                        {1, 66000, 1, 7, 3000},  {1, 66000, 1, 1000, 500},
                                        {20, 900, 1, 48, 9999},  {9, 900, 1, 49, 7},
                                        {1, 5000, 1, 5000, 999}, {2, 300, 5, 200, 99},
-                                       {200, 47, 1, 5, 30},     {30, 999, 1, 9, 3}};
+                                       {200, 47, 1, 5, 30},     {30, 999, 1, 9, 3},
+                                       {90, 333, 1, 3, 9999},   {90, 333, 1, 3, 999}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         nz_tensor *x = random_whole(dtype, cases[i], cases[i][4], i % 2 * nans);
         check_top(x, cases[i][3], true);

@@ -126,7 +126,8 @@ const nz_arrangement *nz_plan_cells(nz_job *job, const nz_pattern *pattern, unsi
     if (plan)
         return plan;
     int64_t count, shape[NZ_MAX_RANK];
-    int64_t parts = nz_max(nz_min(cells.entries / (cells.count + MARKS_PER_THREAD), job->stream->threads), 1);
+    int64_t parts =
+        nz_max(nz_min(cells.entries / (cells.count + MARKS_PER_THREAD), job->stream->threads), 1);
     uint8_t *marks = nz_job_scratch(job, cells.count, parts);
     NZ_LAUNCH(job, mark_cells, marks, cells, parts);
     const nz_buffer *filled = nz_marked_positions(job, marks, cells.count, &count);

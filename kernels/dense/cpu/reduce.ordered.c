@@ -50,8 +50,8 @@ static void convert_rows(const nz_reduce_segments_args *a, nz_number *tile, int6
     bool packed = columns == width;
     for (int64_t row = 0; row < (packed ? 1 : rows); row++)
         NZ_FOR_ISA(convert)
-        (tile + row * columns, NZ_NUMBER_DTYPE, (const char *)a->in + (first + row * width) * size,
-         a->convert, packed ? rows * columns : columns);
+    (tile + row * columns, NZ_NUMBER_DTYPE, (const char *)a->in + (first + row * width) * size,
+     a->convert, packed ? rows * columns : columns);
 }
 
 /* A tile holds several short segments, or some rows of a longer one and its result so far. */

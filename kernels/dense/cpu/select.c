@@ -4,7 +4,7 @@
 
 NZ_ARRAY_KERNELS(NZ_DECLARE_KERNEL)
 
-enum { MAX_BLOCKS = 64, BLOCK_MARKS = 1 << 15 };
+enum { MAX_BLOCKS = 64, BLOCK_MARKS = 1 << 15, BYTE_MARKS = 240 };
 
 typedef struct selection {
     const nz_select_marked_args *args;
@@ -18,8 +18,13 @@ static void count_blocks(const void *args, nz_range blocks)
     for (int64_t block = blocks.begin; block < blocks.end; block++) {
         nz_range part = nz_part_of(s->args->count, s->blocks, block);
         int64_t count = 0;
-        for (int64_t i = part.begin; i < part.end; i++)
-            count += s->args->marks[i];
+        /* A short stretch is counted in a byte, so that a vector takes as many marks as it can. */
+        for (int64_t first = part.begin; first < part.end; first += BYTE_MARKS) {
+            uint8_t some = 0;
+            for (int64_t i = first, end = nz_min(first + BYTE_MARKS, part.end); i < end; i++)
+                some += s->args->marks[i];
+            count += some;
+        }
         s->before[block + 1] = count;
     }
 }

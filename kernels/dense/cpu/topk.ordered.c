@@ -6,7 +6,14 @@
 
 NZ_REDUCE_KERNELS(NZ_DECLARE_KERNEL)
 
-enum { MOST_INSERTED = 48, DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, SCAN_PACKS = 4 };
+enum {
+    MOST_INSERTED = 48,
+    LONGEST_READ_TWICE = 1 << 14,
+    DIGIT_BITS = 8,
+    DIGITS = 1 << DIGIT_BITS,
+    SCAN_PACKS = 4,
+    STAND_IN = -1 /* the index of a candidate that only holds a place */
+};
 
 typedef __typeof__(__builtin_choose_expr(sizeof(nz_number) == 4, (uint32_t)0, (uint64_t)0)) key;
 
@@ -92,6 +99,11 @@ NZ_INLINE void offer(contest *c, candidate new)
         cut_back(c);
 }
 
+NZ_INLINE unsigned lanes_better(nz_pack a, nz_pack b, bool largest)
+{
+    return largest ? nz_lanes_beyond(a, b) : nz_lanes_beyond(b, a);
+}
+
 /* A bit for each of the next elements that may beat `bar`. */
 NZ_INLINE uint64_t scan(const nz_number *x, int64_t count, nz_number bar, bool largest)
 {
@@ -101,21 +113,55 @@ NZ_INLINE uint64_t scan(const nz_number *x, int64_t count, nz_number bar, bool l
     for (int i = 0; i < SCAN_PACKS * NZ_PACK; i += NZ_PACK) {
         nz_pack v = count >= SCAN_PACKS * NZ_PACK ? nz_load_pack(x + i)
                                                   : nz_load_within(x, i, (int)count, bar);
-        found |= (uint64_t)(largest ? nz_lanes_beyond(v, bars) : nz_lanes_beyond(bars, v)) << i;
+        found |= (uint64_t)lanes_better(v, bars, largest) << i;
     }
     return count >= SCAN_PACKS * NZ_PACK ? found : found & ((UINT64_C(1) << count) - 1);
 }
 
+/* Looks for a bar that k elements beat, among the best elements of each lane. Starting from it
+ * saves most of the insertions. */
+NZ_INLINE bool find_bar(const nz_number *x, int64_t length, int64_t k, bool largest, nz_number *bar)
+{
+    if (k == 1 || k >= NZ_PACK || length < NZ_PACK || length > LONGEST_READ_TWICE)
+        return false;
+    nz_pack lanes = nz_fold_row(x, length, largest ? NZ_FOLD_PEAK : NZ_REDUCE_MIN);
+    nz_number each[NZ_PACK];
+    nz_store_pack(each, lanes);
+    unsigned chosen = 0;
+    for (int i = 0; i < NZ_PACK; i++) {
+        unsigned better = lanes_better(lanes, nz_pack_of(each[i]), largest);
+        chosen |= (unsigned)(__builtin_popcount(better) == k) << i;
+    }
+    bool has_nan = nz_lanes_beyond(lanes, lanes);
+    if (!chosen || has_nan)
+        return false;
+    *bar = each[__builtin_ctz(chosen)];
+    return true;
+}
+
+/* Fills the list, with the first elements or with stand-ins. Gives how many it has read. */
+NZ_INLINE int64_t open_contest(contest *c, const nz_number *x, int64_t length, bool largest,
+                               nz_number *bar)
+{
+    if (find_bar(x, length, c->k, largest, bar)) {
+        for (c->count = 0; c->count < c->k; c->count++)
+            c->list[c->count] = (candidate){key_of(*bar, largest), STAND_IN};
+        return 0;
+    }
+    int64_t count = c->k > MOST_INSERTED ? nz_top_k_room(length, c->k) : c->k;
+    for (int64_t i = 0; i < count; i++)
+        c->list[i] = (candidate){key_of(x[i], largest), i};
+    c->count = count;
+    cut_back(c);
+    *bar = x[c->list[c->k - 1].index];
+    return count;
+}
+
 NZ_INLINE void hold_contest(contest *c, const nz_number *x, int64_t length, bool largest)
 {
-    /* Where the whole row fits, one sort does. */
-    c->count = c->k > MOST_INSERTED ? nz_top_k_room(length, c->k) : c->k;
-    int64_t at = c->count;
-    for (int64_t i = 0; i < at; i++)
-        c->list[i] = (candidate){key_of(x[i], largest), i};
-    cut_back(c);
-    nz_number bar = x[c->list[c->k - 1].index];
-    for (; at < length; at += SCAN_PACKS * NZ_PACK) {
+    nz_number bar = 0;
+    for (int64_t at = open_contest(c, x, length, largest, &bar); at < length;
+         at += SCAN_PACKS * NZ_PACK) {
         uint64_t found = scan(x + at, length - at, bar, largest);
         if (__builtin_expect(!found, 1))
             continue;
@@ -123,7 +169,8 @@ NZ_INLINE void hold_contest(contest *c, const nz_number *x, int64_t length, bool
             int64_t i = at + __builtin_ctzll(found);
             offer(c, (candidate){key_of(x[i], largest), i});
         }
-        bar = x[c->list[c->k - 1].index];
+        int64_t last = c->list[c->k - 1].index;
+        bar = last == STAND_IN ? bar : x[last];
     }
     if (c->count > c->k)
         cut_back(c);
