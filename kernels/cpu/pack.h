@@ -44,6 +44,11 @@ NZ_INLINE void nz_store_pack(nz_number *to, nz_pack v)
     *(nz_unaligned_pack *)to = v;
 }
 
+NZ_INLINE uint64_t nz_low_bits(int count)
+{
+    return (UINT64_C(1) << (count & 63)) - 1;
+}
+
 /* Loads the lanes from `first` on that are among `count` elements, and gives the others `fill`.
  * Nothing else is touched. `count` is below 64. */
 NZ_INLINE nz_pack nz_load_within(const nz_number *from, int first, int count, nz_number fill)
@@ -53,8 +58,7 @@ NZ_INLINE nz_pack nz_load_within(const nz_number *from, int first, int count, nz
 #if !defined(NZ_REAL_BITS)
     return first < count ? from[first] : fill;
 #elif NZ_VECTOR_BYTES == 64
-    return NZ_INTRINSIC(mask_loadu)(nz_splat(fill), ((UINT64_C(1) << count) - 1) >> first,
-                                    from + first);
+    return NZ_INTRINSIC(mask_loadu)(nz_splat(fill), nz_low_bits(count) >> first, from + first);
 #elif NZ_VECTOR_BYTES == 32
     __m256i wanted = nz_first_lanes(count - first);
     nz_vector v = NZ_INTRINSIC(maskload)(from + first, wanted);
@@ -74,7 +78,7 @@ NZ_INLINE void nz_store_within(nz_number *to, int first, int count, nz_pack v)
     if (first < count)
         to[first] = v;
 #elif NZ_VECTOR_BYTES == 64
-    NZ_INTRINSIC(mask_storeu)(to + first, ((UINT64_C(1) << count) - 1) >> first, v);
+    NZ_INTRINSIC(mask_storeu)(to + first, nz_low_bits(count) >> first, v);
 #else
     nz_store_first(to + first, v, (int)nz_min(count - first, NZ_LANES));
 #endif

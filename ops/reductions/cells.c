@@ -50,7 +50,10 @@ nz_cells nz_cells_of(nz_job *job, const nz_pattern *pattern, unsigned reduced)
 static int64_t count_parts(nz_cells cells, int64_t width)
 {
     int64_t most = cells.entries / (PART_ENTRIES_PER_CELL * cells.count + PART_ELEMENTS / width);
-    return INT64_C(1) << (nz_index_bits(nz_max(most, 1) + 1) - 1);
+    int64_t parts = 1;
+    while (2 * parts <= most)
+        parts *= 2;
+    return parts;
 }
 
 static const nz_tensor *reduce_cells(nz_job *job, nz_cells cells, const void *values,

@@ -5,7 +5,7 @@
 #include <nzrt/tensor.h>
 #include <stdbool.h>
 
-/* For the next five, a count of 0 means every axis. A sum's `dtype` may be NZ_ANY_DTYPE. */
+/* Here and for argmax, a count of 0 means every axis. A sum's `dtype` may be NZ_ANY_DTYPE. */
 NZ_API nz_status nz_sum(nz_context *ctx, const nz_tensor *x, int axis_count, const int64_t *axes,
                         nz_dtype dtype, bool keepdim, nz_tensor **out);
 NZ_API nz_status nz_mean(nz_context *ctx, const nz_tensor *x, int axis_count, const int64_t *axes,

@@ -25,16 +25,24 @@ NZ_INLINE void fold_stretch(nz_number *out, const nz_number *in, int64_t width, 
     }
 }
 
-static __attribute__((noinline)) void fold(nz_reduction how, nz_number *out, const nz_number *in,
-                                           int64_t width, const nz_stretch *s)
+static void fold_sum(nz_number *out, const nz_number *in, int64_t width, const nz_stretch *s)
 {
-    if (how == NZ_REDUCE_SUM)
-        fold_stretch(out, in, width, *s, NZ_REDUCE_SUM);
-    else if (how == NZ_REDUCE_MAX)
-        fold_stretch(out, in, width, *s, NZ_REDUCE_MAX);
-    else
-        fold_stretch(out, in, width, *s, NZ_REDUCE_MIN);
+    fold_stretch(out, in, width, *s, NZ_REDUCE_SUM);
 }
+
+static void fold_max(nz_number *out, const nz_number *in, int64_t width, const nz_stretch *s)
+{
+    fold_stretch(out, in, width, *s, NZ_REDUCE_MAX);
+}
+
+static void fold_min(nz_number *out, const nz_number *in, int64_t width, const nz_stretch *s)
+{
+    fold_stretch(out, in, width, *s, NZ_REDUCE_MIN);
+}
+
+typedef void folder(nz_number *out, const nz_number *in, int64_t width, const nz_stretch *s);
+static folder *const folders[] = {
+    [NZ_REDUCE_SUM] = fold_sum, [NZ_REDUCE_MAX] = fold_max, [NZ_REDUCE_MIN] = fold_min};
 
 /* `count` segments of `rows` each. */
 static nz_stretch even_stretch(int64_t count, int64_t rows, int64_t columns)
@@ -69,7 +77,7 @@ static void fold_converted(const nz_reduce_segments_args *a, nz_number *out, int
             if (row > 0)
                 memcpy(tile + rows++ * columns, out, columns * sizeof *out);
             nz_stretch in_tile = even_stretch(count, rows, columns);
-            fold(a->how, out, tile, columns, &in_tile);
+            folders[a->how](out, tile, columns, &in_tile);
         }
         out += count * width;
     }
@@ -82,14 +90,14 @@ static void fold_input(const nz_reduce_segments_args *a, nz_number *out, int64_t
     if (a->convert)
         fold_converted(a, out, first, s);
     else
-        fold(a->how, out, (const nz_number *)a->in + first, a->segments.width, s);
+        folders[a->how](out, (const nz_number *)a->in + first, a->segments.width, s);
 }
 
 static void fold_partials(const nz_reduce_segments_args *a, nz_number *out, const nz_number *in,
                           int64_t rows, int64_t columns)
 {
     nz_stretch block = even_stretch(1, rows, columns);
-    fold(a->how, out, in, a->segments.width, &block);
+    folders[a->how](out, in, a->segments.width, &block);
 }
 
 static void divide(const nz_reduce_segments_args *a, nz_number *out, int64_t rows, int64_t columns)

@@ -115,7 +115,7 @@ NZ_INLINE uint64_t scan(const nz_number *x, int64_t count, nz_number bar, bool l
                                                   : nz_load_within(x, i, (int)count, bar);
         found |= (uint64_t)lanes_better(v, bars, largest) << i;
     }
-    return count >= SCAN_PACKS * NZ_PACK ? found : found & ((UINT64_C(1) << count) - 1);
+    return count >= SCAN_PACKS * NZ_PACK ? found : found & nz_low_bits((int)count);
 }
 
 /* Looks for a bar that k elements beat, among the best elements of each lane. Starting from it
