@@ -39,8 +39,7 @@ nz_cells nz_cells_of(nz_job *job, const nz_pattern *pattern, unsigned reduced)
         NZ_LAUNCH(job, reshape_coords,
                   nz_coords_over(nz_buffer_data(list), dtype, 1, &cells.count, pattern->nnz),
                   nz_kept_coords(job, pattern, reduced));
-        if (job->status == NZ_OK)
-            nz_job_keep(job, nz_plans_of(pattern), key, list);
+        nz_job_keep(job, nz_plans_of(pattern), key, list);
     }
     cells.at = (nz_index_array){nz_buffer_data(list), dtype == NZ_INT64};
     return cells;

@@ -63,8 +63,7 @@ static const int64_t *inverse_of(nz_job *job, const nz_pattern *pattern, int axi
     if (!inverse) {
         inverse = nz_job_buffer(job, pattern->nnz, sizeof *order);
         NZ_LAUNCH(job, invert_order, nz_buffer_data(inverse), order, pattern->nnz);
-        if (job->status == NZ_OK)
-            nz_job_keep(job, nz_plans_of(pattern), key, inverse);
+        nz_job_keep(job, nz_plans_of(pattern), key, inverse);
     }
     return nz_buffer_data(inverse);
 }
