@@ -5,12 +5,14 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Ample, unless an op's memory grows with the length of a sparse axis. */
 enum { MAX_MEMORY = 128 << 20 };
+
+/* One small trial in this many also runs on the stream, where each call costs a wake-up. */
+enum { STREAM_ODDS = 16 };
 
 static const char *const isas[] = {"baseline", "avx2", "avx512"};
 static nz_context *serial[COUNT_OF(isas)], *threaded[COUNT_OF(isas)];
@@ -145,7 +147,7 @@ static const char *check_isa(const trial *t, int isa, tensors *right, int64_t *c
     if (!fault)
         fault = check_repeated(serial[isa], t, &in, (int)random_in(1, t->result_count), &out);
     release(&in);
-    if (!fault && is_large(t)) {
+    if (!fault && (is_large(t) || (isa == 0 && one_in(STREAM_ODDS)))) {
         in = inputs_of(threaded[isa], t);
         fault = check_repeated(threaded[isa], t, &in, t->result_count, &out);
         release(&in);
@@ -239,40 +241,57 @@ const char *check_each_input_is_checked(const trial *t, const input_names *names
     return NULL;
 }
 
-/* Sets `limit` to what would have let the failed allocation through, or to 0 after a success. */
-static const char *call_within(const trial *t, nz_context *context, int64_t *limit)
+/* Gives out as many blocks as `arg` counts, and no more. They are dirty, so that an op which
+ * relies on fresh memory shows. */
+static void *allocate_rationed(void *arg, int64_t bytes)
+{
+    int64_t *ration = arg;
+    void *block;
+    if (--*ration < 0 || posix_memalign(&block, 64, bytes) != 0)
+        return NULL;
+    return memset(block, 0xFF, bytes);
+}
+
+static void free_rationed(void *arg, void *block, int64_t bytes)
+{
+    (void)arg;
+    (void)bytes;
+    free(block);
+}
+
+/* The inputs belong to another context, so the ration falls on the op alone. */
+static const char *call_rationed(const trial *t, nz_context *context, const int64_t *ration)
 {
     tensors in = inputs_of(serial[0], t), out = {0};
     nz_status status = call(context, t, &in, t->result_count, &out);
-    const char *report = strstr(nz_last_error(), "out of memory: "), *fault = NULL;
-    int64_t needed = 0, in_use = 0, compared = 0;
+    const char *fault = NULL;
+    int64_t compared = 0;
     if (status == NZ_OK)
         fault = against_reference(t, &out, &compared);
-    else if (status != NZ_OUT_OF_MEMORY || !report ||
-             sscanf(report, "out of memory: %" SCNd64 " bytes are needed, with %" SCNd64, &needed,
-                    &in_use) != 2 ||
-             needed + in_use <= *limit)
+    else if (status != NZ_OUT_OF_MEMORY || *ration >= 0 || !has_word(nz_last_error(), "memory"))
         fault = words("it fails with status %d: %s", status, nz_last_error());
     for (int i = 0; i < t->result_count; i++)
         if (status != NZ_OK && out.items[i])
             fault = "it fails, but leaves a result";
     release(&in);
     release(&out);
-    *limit = needed + in_use;
     return fault ? fault : leak_in(context);
 }
 
-/* The inputs belong to another context, so the limit falls on the op alone. */
 const char *check_out_of_memory(const trial *t)
 {
-    for (int64_t limit = 1; limit > 0;) {
-        nz_context *context;
-        nz_context_options options = {.threads = 1, .max_memory = limit};
-        assert_ok(nz_context_create(&options, &context));
-        const char *fault = call_within(t, context, &limit);
-        nz_context_release(context);
-        if (fault)
-            return words("with max_memory %" PRId64 ": %s", options.max_memory, fault);
+    int64_t ration = -1, blocks = 0;
+    nz_context_options options = {.threads = 1,
+                                  .max_memory = MAX_MEMORY,
+                                  .max_cached = -1,
+                                  .allocator = {allocate_rationed, free_rationed, &ration}};
+    nz_context *context;
+    assert_ok(nz_context_create(&options, &context));
+    const char *fault = NULL;
+    while (ration < 0 && !fault) {
+        ration = blocks++;
+        fault = call_rationed(t, context, &ration);
     }
-    return NULL;
+    nz_context_release(context);
+    return fault ? words("with only %" PRId64 " allocations: %s", blocks - 1, fault) : NULL;
 }

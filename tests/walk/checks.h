@@ -4,7 +4,8 @@
 
 #include "tests/walk/trial.h"
 
-/* Makes and releases the contexts: for each ISA that can run, one of 1 thread and one of 3. */
+/* Makes and releases the contexts: for each ISA that can run, one of 1 thread and one of 3.
+ * The baseline's second one launches on an asynchronous stream. */
 int open_contexts(void **state);
 int close_contexts(void **state);
 
@@ -27,7 +28,7 @@ const char *check_dtype_refused(const trial *t, const input_names *names, unsign
 /* Each input in turn is refused if it alone has another dtype. */
 const char *check_each_input_is_checked(const trial *t, const input_names *names);
 
-/* Each allocation that raises the peak fails in turn, cleanly, until the call succeeds. */
+/* Each allocation of tensor memory fails in turn, cleanly, until the call succeeds. */
 const char *check_out_of_memory(const trial *t);
 
 #endif
