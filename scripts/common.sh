@@ -36,11 +36,12 @@ configure() {
         -DCMAKE_TARGET_MESSAGES=OFF "${@:2}" >/dev/null
 }
 
-# build NAME [CMAKE OPTION]...: configures and builds build/NAME.
+# build NAME [CMAKE OPTION]...: configures and builds build/NAME; only $targets, if that is set.
 build() {
     echo "Building build/$1" >&2
     configure "$@"
-    cmake --build "build/$1" --parallel "$(nproc)"
+    # shellcheck disable=SC2086 # a list of words
+    cmake --build "build/$1" --parallel "$(nproc)" --target ${targets:-all}
 }
 
 # use_python NAME: puts first on PATH an environment with scripts/requirements-NAME.txt installed.

@@ -276,7 +276,7 @@ static void context_options_are_checked(void **state)
                  {{.isa = "mmx"}, NZ_UNSUPPORTED, "baseline"},
                  {{.threads = -1}, NZ_INVALID, "-1 threads"},
                  {{.threads = NZ_MAX_THREADS + 1}, NZ_INVALID, "threads"},
-                 {{.gc = NZ_GC_OFF + 1}, NZ_INVALID, "collector"},
+                 {{.gc = NZ_GC_NO_EVENT + 1}, NZ_INVALID, "collector"},
                  {{.max_memory = -1}, NZ_INVALID, "max_memory"}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         nz_context *refused = ctx;

@@ -13,7 +13,7 @@ enum { MAX_TABLES = 3 };
 static int runnable_tables(const nz_kernels *tables[MAX_TABLES])
 {
     int count = 0;
-#ifdef __x86_64__
+#ifdef NZ_X86_KERNELS
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"))
