@@ -43,7 +43,7 @@ def functions(x: Any, n: Any) -> Outputs:
         x.log(), x.log1p(), x.sin(), x.sinh(), x.sqrt(), x.square(), x.tan(), x.tanh(), n.abs(),
         x.log().isnan(), F.relu(x), F.relu6(x * 5), F.sigmoid(x), F.elu(x, 0.5), F.gelu(x),
         F.gelu(x, True), F.leaky_relu(x, 0.3), F.softmax(x, 0), F.log_softmax(x), z.conj(),
-        z.real(), z.imag(), x.astype("float16"), F.dropout(x, 0.3, training=False),
+        z.real(), z.imag(), (n / 4).astype("float16"), F.dropout(x, 0.3, training=False),
         F.dropout(x, 0.3, training=False, mode="downscale_in_infer"),
     ]  # fmt: skip
 
@@ -69,7 +69,7 @@ def shapes(x: Any, n: Any) -> Outputs:
         paddle.diagonal(x, 1), paddle.diagonal(x, -1, 1, 0), paddle.nonzero(x > 0), x.numel(),
         paddle.shape(x), paddle.full([batch, 2], float("-inf")), paddle.full([2], x[0, 0]),
         paddle.full([2], 0.1, "float64"), paddle.ones_like(x), paddle.full_like(x, 2, "int32"),
-        paddle.arange(batch), paddle.arange(0, 1, 0.25, "float32"), paddle.eye(batch),
+        paddle.arange(batch), paddle.arange(0, 1, 0.25, "float32"), paddle.eye(n[:1]),
         paddle.eye(2, 3, "int64"), paddle.to_tensor([[1.0, 2.5]]), paddle.assign(x),
     ]  # fmt: skip
 
@@ -86,10 +86,12 @@ def parts_of(tensors: Outputs) -> Outputs:
 def sparse_ops(x: Any, n: Any) -> Outputs:
     a, b = matrix_of(x, n), matrix_of(x * x, n.clip(2, 3))
     return parts_of([
-        sparse.add(a, b), sparse.nn.functional.relu(a), sparse.sum(a, 1), sparse.sum(a),
+        sparse.add(a, b), sparse.nn.functional.relu(a), sparse.sum(a, 1),
         sparse.nn.functional.softmax(sparse.add(a, b)), sparse.reshape(a, [2, -1]),
         sparse.sum(a, 0, keepdim=True),
-    ]) + [sparse.isnan(a).values(), sparse.slice(a, [1], [1], [4]).values()]  # fmt: skip
+    ]) + [
+        sparse.isnan(a).values(), sparse.slice(a, [1], [1], [4]).values(), sparse.sum(a).to_dense(),
+    ]  # fmt: skip
 
 
 def newer_sparse_ops(x: Any, n: Any) -> Outputs:
@@ -126,7 +128,8 @@ class Classifier(nn.Layer):
 
     def forward(self, x: Any, n: Any) -> Outputs:
         sites = paddle.stack([paddle.arange(3), n * 0, n * 0, n])
-        grid = sparse.sparse_coo_tensor(sites, x[:3], [-1, 1, 1, 4, 4])
+        batch = 3 if paddle.in_dynamic_mode() else -1
+        grid = sparse.sparse_coo_tensor(sites, x[:3], [batch, 1, 1, 4, 4])
         out = self.conv(grid).to_dense()
         return [F.softmax(self.head(out.reshape([out.shape[0], 24])))]
 
