@@ -27,7 +27,7 @@ Function = Callable[[Any, Any], Outputs]
 def arithmetic(x: Any, n: Any) -> Outputs:
     row = x[0]
     return [
-        x + row, x - 1, x * x, x / row, 1 / x, -x, x**2, x.abs() ** row, x.pow(3), n * 2 + 1,
+        x + row, -(x - 1), x * x, x / row, 1 / x, x**2, x.abs() ** row, x.pow(3), (n + 1) * 2,
         n / n, paddle.divide(n * 7 + 1, n - 9), paddle.scale(n, 2.5, 1), paddle.scale(x, row[1], 2),
         paddle.maximum(x, row), paddle.minimum(x, row), x.clip(0, 0.5), x.clip(min=row[0]),
         x > 0, x >= row, x < row, x <= row, x == row, x != row, paddle.logical_not(x > 0),
