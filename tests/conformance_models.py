@@ -18,7 +18,8 @@ from paddle import nn, sparse
 from paddle.static import InputSpec
 
 import export
-from library import Array, Program, nz
+from arrays import Array
+from library import Program, nz
 
 Outputs = Sequence[Any]
 Function = Callable[[Any, Any], Outputs]
@@ -79,17 +80,19 @@ def matrix_of(x: Any, n: Any) -> Any:
     return sparse.sparse_coo_tensor(paddle.stack([paddle.arange(3), n]), x[0, :3], [4, 4])
 
 
-def parts_of(tensors: Outputs) -> Outputs:
+def parts_of(*tensors: Any) -> Outputs:
     return [part for x in tensors for part in (x.indices(), x.values(), x.to_dense())]
 
 
 def sparse_ops(x: Any, n: Any) -> Outputs:
     a, b = matrix_of(x, n), matrix_of(x * x, n.clip(2, 3))
-    return parts_of([
+    parts = parts_of(
         sparse.add(a, b), sparse.nn.functional.relu(a), sparse.sum(a, 1),
         sparse.nn.functional.softmax(sparse.add(a, b)), sparse.reshape(a, [2, -1]),
         sparse.sum(a, 0, keepdim=True),
-    ]) + [
+    )  # fmt: skip
+    return [
+        *parts,
         sparse.isnan(a).values(), sparse.slice(a, [1], [1], [4]).values(), sparse.sum(a).to_dense(),
     ]  # fmt: skip
 
@@ -98,11 +101,13 @@ def newer_sparse_ops(x: Any, n: Any) -> Outputs:
     """Paddle 2.6 cannot export these."""
     a, b = matrix_of(x * 0.3, n), matrix_of(x * x, n.clip(2, 3))
     names = "abs asin asinh atan atanh expm1 log1p neg sin sinh sqrt square tan tanh coalesce"
-    return parts_of([
+    parts = parts_of(
         *(getattr(sparse, name)(a) for name in names.split()), sparse.pow(a, 3.0),
         sparse.subtract(a, b), sparse.multiply(a, b), sparse.divide(a, b), sparse.divide(a, 3.0),
         sparse.nn.functional.leaky_relu(a, 0.3), sparse.nn.functional.relu6(a),
-    ]) + [
+    )  # fmt: skip
+    return [
+        *parts,
         sparse.transpose(a, [1, 0]).to_dense(), sparse.cast(a, "int32", "float64").values(),
     ]  # fmt: skip
 
@@ -141,7 +146,7 @@ def agrees(got: Array, wanted: Array) -> bool:
 
 
 def check(name: str, net: nn.Layer, folder: Path) -> bool:
-    inputs = {
+    inputs: dict[str, Array] = {
         "x": np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32),
         "n": np.array([3, 2, 1], np.int64),
     }

@@ -316,7 +316,8 @@ static const rule_case cases[] = {
      "full(shape=[1, 1], value=2, dtype='int32')"},
     {"fill_constant", "full_with_tensor",
      "ValueTensor=half ShapeTensor=pair > Out=y | str_value=text:3 dtype=int:5",
-     "full(shape=[2, 8], value=0.5, dtype='float32')", "value=half shape=pair > out=y | dtype=int:5"},
+     "full(shape=[2, 8], value=0.5, dtype='float32')",
+     "value=half shape=pair > out=y | dtype=int:5"},
     {"fill_constant_batch_size_like", "full_batch_size_like",
      "Input=k > Out=y | shape=ints:2,-1 input_dim_idx=int:2 output_dim_idx=int:1 value=float:7",
      "full(shape=[2, 3], value=7, dtype='float32')"},
@@ -404,7 +405,7 @@ static const char *in_layout(const char *text, const char *layout)
 static nz_tensor *run_and_release(const suite *s, nz_status loading, nz_program **program,
                                   const char *what)
 {
-    nz_tensor *y;
+    nz_tensor *y = NULL;
     if (loading != NZ_OK || nz_program_run(*program, s->inputs, COUNT_OF(feeds), &y, 1) != NZ_OK)
         fail_msg("%s: %s", what, nz_last_error());
     nz_program_release(*program);

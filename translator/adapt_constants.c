@@ -159,7 +159,7 @@ int nz_adapt_full_for_batch(nz_draft *d)
     if (d->status == NZ_OK)
         d->status = nz_look_up(d->t, slot->variables[0], &other);
     shape.items[to] =
-        (nz_number){.computed = NZ_APPLY(d, "size", other.value, nz_integer_setting("axis", from))};
+        (nz_number){.computed = NZ_APPLY(d, size, other.value, nz_integer_setting("axis", from))};
     return emit_full(d, shape);
 }
 
@@ -172,5 +172,5 @@ int nz_adapt_dtype(nz_draft *d)
 /* Ours is sparse. */
 int nz_adapt_eye(nz_draft *d)
 {
-    return NZ_APPLY(d, "to_dense", nz_adapt_dtype(d), {0});
+    return NZ_APPLY(d, to_dense, nz_adapt_dtype(d), {0});
 }

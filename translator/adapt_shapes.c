@@ -21,7 +21,7 @@ static nz_number size_of(nz_draft *d, int x, int first, int last)
     nz_setting axes = {"axis", .numbers = {last - first + 1}};
     for (int axis = first; axis <= last; axis++)
         axes.numbers.items[axis - first] = nz_whole_number(axis);
-    return (nz_number){.computed = NZ_APPLY(d, "size", x, axes)};
+    return (nz_number){.computed = NZ_APPLY(d, size, x, axes)};
 }
 
 static nz_numbers sizes_of(nz_draft *d, int x, int rank)
@@ -37,10 +37,10 @@ static nz_numbers sizes_of(nz_draft *d, int x, int rank)
 static int view_as(nz_draft *d, int x, nz_numbers shape)
 {
     if (shape.count > 1)
-        x = NZ_APPLY(d, "reshape", x, nz_integer_setting("shape", -1));
+        x = NZ_APPLY(d, reshape, x, nz_integer_setting("shape", -1));
     else
         shape.items[0] = nz_whole_number(-1);
-    return NZ_APPLY(d, "reshape", x, {"shape", .numbers = shape});
+    return NZ_APPLY(d, reshape, x, {"shape", .numbers = shape});
 }
 
 static void insert_axis(nz_draft *d, nz_numbers *shape, nz_number axis)
@@ -128,9 +128,9 @@ static nz_number end_of_index(nz_draft *d, nz_number end)
     if (end.computed == NZ_ABSENT)
         return end.integer == 0 ? nz_whole_number(INT64_MAX) : end;
     int wide = nz_emit_cast(d, end.computed, NZ_INT64);
-    int is_zero = nz_emit_cast(d, NZ_APPLY(d, "logical_not", wide, {0}), NZ_INT64);
-    int terms[] = {wide, NZ_APPLY(d, "scale", is_zero, nz_real_setting("scale", 0x1p52))};
-    return (nz_number){.computed = nz_emit(d, "add", terms, 2, (nz_setting[]){{0}}, 1)};
+    int is_zero = nz_emit_cast(d, NZ_APPLY(d, logical_not, wide, {0}), NZ_INT64);
+    int terms[] = {wide, NZ_APPLY(d, scale, is_zero, nz_real_setting("scale", 0x1p52))};
+    return (nz_number){.computed = nz_emit(d, &nz_op_add, terms, 2, (nz_setting[]){{0}}, 1)};
 }
 
 int nz_adapt_slice(nz_draft *d)
@@ -163,7 +163,7 @@ int nz_adapt_diagonal(nz_draft *d)
     perm.numbers.items[perm.numbers.count++] = nz_whole_number(rows);
     perm.numbers.items[perm.numbers.count++] = nz_whole_number(columns);
     if (rows != rank - 2 || columns != rank - 1)
-        d->inputs.items[0] = NZ_APPLY(d, "transpose", d->inputs.items[0], perm);
+        d->inputs.items[0] = NZ_APPLY(d, transpose, d->inputs.items[0], perm);
     return nz_finish(d);
 }
 

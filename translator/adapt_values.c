@@ -30,7 +30,7 @@ int nz_adapt_broadcast(nz_draft *d)
     nz_setting shape = {"shape", .numbers = {ranks[!lower] - (int)axis}};
     for (int i = 0; i < shape.numbers.count; i++)
         shape.numbers.items[i] = nz_whole_number(i >= ranks[lower]);
-    d->inputs.items[lower] = NZ_APPLY(d, "reshape", d->inputs.items[lower], shape);
+    d->inputs.items[lower] = NZ_APPLY(d, reshape, d->inputs.items[lower], shape);
     return nz_finish(d);
 }
 
@@ -85,7 +85,7 @@ int nz_adapt_dropout(nz_draft *d)
                                "dropout runs for inference only; export the model after eval()");
     if (mode && strcmp(mode, "upscale_in_train") == 0)
         return nz_pass_on(d);
-    return NZ_APPLY(d, "scale", d->inputs.items[0], nz_real_setting("scale", 1 - dropped));
+    return NZ_APPLY(d, scale, d->inputs.items[0], nz_real_setting("scale", 1 - dropped));
 }
 
 /* Older releases could move the upper bound. */
@@ -94,7 +94,7 @@ int nz_adapt_relu6(nz_draft *d)
     double threshold = nz_take_constant(d, "threshold", 6).real;
     if (threshold == 6)
         return nz_finish(d);
-    return NZ_APPLY(d, "clip", d->inputs.items[0], nz_real_setting("min", 0),
+    return NZ_APPLY(d, clip, d->inputs.items[0], nz_real_setting("min", 0),
                     nz_real_setting("max", threshold));
 }
 
@@ -121,7 +121,7 @@ int nz_adapt_matmul(nz_draft *d)
     take_transpose(d, "transpose_x", "x");
     take_transpose(d, "transpose_y", "y");
     int product = nz_finish(d);
-    return alpha == 1 ? product : NZ_APPLY(d, "scale", product, nz_real_setting("scale", alpha));
+    return alpha == 1 ? product : NZ_APPLY(d, scale, product, nz_real_setting("scale", alpha));
 }
 
 static int reduce(nz_draft *d, const char *flag_for_every_axis)

@@ -64,21 +64,18 @@ static nz_attr attr_for(const nz_setting *setting, nz_attr_kind wanted)
     return attr;
 }
 
-int nz_emit(nz_draft *d, const char *op, const int *inputs, int input_count,
+int nz_emit(nz_draft *d, const nz_op *op, const int *inputs, int input_count,
             const nz_setting *settings, int setting_count)
 {
     nz_attr attrs[NZ_MAX_ATTRS];
     nz_operand computed[NZ_MAX_ATTRS * NZ_MAX_RANK];
-    nz_op_use use = {nz_op_find(op), inputs, input_count, attrs, .computed = computed};
+    nz_op_use use = {op, inputs, input_count, attrs, .computed = computed};
     int result = NZ_ABSENT;
-    if (!use.op)
-        return nz_draft_refuse(d, NZ_UNSUPPORTED, "there is no op '%s'", op);
     for (const nz_setting *setting = settings; setting < settings + setting_count; setting++) {
         if (!setting->name)
             continue;
-        int index = nz_op_attr_index(use.op, setting->name);
-        attrs[use.attr_count++] =
-            attr_for(setting, index < 0 ? NZ_ATTR_INT : use.op->attrs[index].value.kind);
+        int index = nz_op_attr_index(op, setting->name);
+        attrs[use.attr_count++] = attr_for(setting, op->attrs[index].value.kind);
         for (int i = 0; i < setting->numbers.count; i++)
             if (setting->numbers.items[i].computed != NZ_ABSENT)
                 computed[use.computed_count++] =
@@ -91,16 +88,12 @@ int nz_emit(nz_draft *d, const char *op, const int *inputs, int input_count,
 
 int nz_emit_cast(nz_draft *d, int x, nz_dtype dtype)
 {
-    return NZ_APPLY(d, "cast", x, {"value_dtype", nz_dtype_name(dtype)});
+    return NZ_APPLY(d, cast, x, {"value_dtype", nz_dtype_name(dtype)});
 }
 
 void nz_override(nz_draft *d, nz_setting setting)
 {
-    int index = nz_op_attr_index(d->op, setting.name);
-    if (index < 0)
-        nz_draft_refuse(d, NZ_UNSUPPORTED, "%s has no attribute '%s'", d->op->name, setting.name);
-    else
-        d->overrides[index] = setting;
+    d->overrides[nz_op_attr_index(d->rule->op, setting.name)] = setting;
 }
 
 static nz_setting take_attr(nz_draft *d, const nz_attr *wanted)
@@ -114,10 +107,11 @@ static nz_setting take_attr(nz_draft *d, const nz_attr *wanted)
 int nz_finish(nz_draft *d)
 {
     nz_setting settings[NZ_MAX_ATTRS];
-    int count = nz_op_attr_count(d->op);
+    int count = nz_op_attr_count(d->rule->op);
     for (int i = 0; i < count; i++)
-        settings[i] = d->overrides[i].name ? d->overrides[i] : take_attr(d, &d->op->attrs[i].value);
-    return nz_emit(d, d->op->name, d->inputs.items, d->inputs.count, settings, count);
+        settings[i] =
+            d->overrides[i].name ? d->overrides[i] : take_attr(d, &d->rule->op->attrs[i].value);
+    return nz_emit(d, d->rule->op, d->inputs.items, d->inputs.count, settings, count);
 }
 
 int nz_pass_on(nz_draft *d)
@@ -134,5 +128,5 @@ int nz_keep_declared_axis(nz_draft *d, int x)
     nz_port declared = nz_declared_result(d);
     if (declared.layout != NZ_DENSE || declared.rank != 1 || declared.shape[0] != 1)
         return x;
-    return NZ_APPLY(d, "reshape", x, nz_integer_setting("shape", -1));
+    return NZ_APPLY(d, reshape, x, nz_integer_setting("shape", -1));
 }

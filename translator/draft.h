@@ -29,7 +29,7 @@ typedef struct nz_translation {
 nz_status nz_hold(nz_translation *t, const char *variable, nz_held held);
 nz_status nz_look_up(const nz_translation *t, const char *variable, nz_held *out);
 
-/* An attribute for an op of ours: a text, or numbers. Without a name it stands for none. */
+/* An attribute that an op of ours has: a text, or numbers. Without a name it stands for none. */
 typedef struct nz_setting {
     const char *name, *text;
     nz_numbers numbers;
@@ -42,7 +42,6 @@ struct nz_draft {
     nz_translation *t;
     const nz_paddle_op *source;
     const nz_rule *rule;
-    const nz_op *op;
     NZ_ARRAY(int) inputs;
     nz_setting overrides[NZ_MAX_ATTRS]; /* in the descriptor's order */
     nz_numbers elements;                /* of the result */
@@ -83,12 +82,12 @@ nz_port nz_declared_result(const nz_draft *d);
 
 /* draft.c: emitting. Each gives the first result, or NZ_ABSENT once the draft has failed. */
 
-int nz_emit(nz_draft *d, const char *op, const int *inputs, int input_count,
+int nz_emit(nz_draft *d, const nz_op *op, const int *inputs, int input_count,
             const nz_setting *settings, int setting_count);
 
-/* An op of one input, with the settings that follow. */
+/* An op of one input, by its name, with the settings that follow. */
 #define NZ_APPLY(d, op, x, ...)                                                                    \
-    nz_emit(d, op, (int[]){x}, 1, (nz_setting[]){__VA_ARGS__},                                     \
+    nz_emit(d, &nz_op_##op, (int[]){x}, 1, (nz_setting[]){__VA_ARGS__},                            \
             NZ_COUNT_OF(((nz_setting[]){__VA_ARGS__})))
 
 int nz_emit_cast(nz_draft *d, int x, nz_dtype dtype);

@@ -1,7 +1,6 @@
 /* Finds the inputs and attributes of our op among the slots and attributes of Paddle's. */
 #include "translator/draft.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -9,29 +8,32 @@ enum { MAX_SLOTS = 64 };
 
 static const char *name_of_slot(const nz_draft *d, int position)
 {
-    int own = nz_op_input_count(d->op);
+    int own = nz_op_input_count(d->rule->op);
     if (d->source->inputs[position].name)
         return d->source->inputs[position].name;
     if (position < own)
-        return d->op->inputs[position].name;
+        return d->rule->op->inputs[position].name;
     const char *name = position - own < NZ_MAX_OPERANDS ? d->rule->operands[position - own] : NULL;
     return name ? name : "";
 }
 
-/* Spelling 0 is our own, and the others are the rule's. NULL for one that is of another name. */
-static const char *spelling_of(const nz_draft *d, const char *name, int spelling)
+/* Fills `out` with our name and then the rule's aliases for it, and returns how many there are. */
+static int spellings_of(const nz_draft *d, const char *name, const char *out[1 + NZ_MAX_ALIASES])
 {
-    if (spelling == 0)
-        return name;
-    const char *ours = d->rule->aliases[spelling - 1].ours;
-    return ours && strcmp(ours, name) == 0 ? d->rule->aliases[spelling - 1].theirs : NULL;
+    int count = 1;
+    out[0] = name;
+    for (int i = 0; i < NZ_MAX_ALIASES && d->rule->aliases[i].ours; i++)
+        if (strcmp(d->rule->aliases[i].ours, name) == 0)
+            out[count++] = d->rule->aliases[i].theirs;
+    return count;
 }
 
 static const nz_slot *take_slot(nz_draft *d, const char *name, const char *suffix)
 {
-    for (int spelling = 0; spelling <= NZ_MAX_ALIASES; spelling++) {
-        const char *stem = spelling_of(d, name, spelling);
-        for (int i = 0; stem && i < nz_min(d->source->input_count, MAX_SLOTS); i++) {
+    const char *spellings[1 + NZ_MAX_ALIASES];
+    for (int spelling = 0, count = spellings_of(d, name, spellings); spelling < count; spelling++) {
+        const char *stem = spellings[spelling];
+        for (int i = 0; i < nz_min(d->source->input_count, MAX_SLOTS); i++) {
             const char *given = name_of_slot(d, i);
             if (d->source->inputs[i].count > 0 && strncasecmp(given, stem, strlen(stem)) == 0 &&
                 strcmp(given + strlen(stem), suffix) == 0) {
@@ -78,8 +80,8 @@ static void add_input(nz_draft *d, int value)
 
 void nz_take_inputs(nz_draft *d)
 {
-    for (int input = 0; input < nz_op_input_count(d->op); input++) {
-        const nz_input_spec *spec = &d->op->inputs[input];
+    for (int input = 0; input < nz_op_input_count(d->rule->op); input++) {
+        const nz_input_spec *spec = &d->rule->op->inputs[input];
         const nz_slot *slot = nz_take_slot(d, spec->name);
         if (slot ? slot->count > 1 && !spec->list : !spec->optional)
             nz_draft_refuse(d, NZ_INVALID, "slot '%s' must name one variable", spec->name);
@@ -127,7 +129,7 @@ static void add_elements(nz_draft *d, nz_setting *setting, const char *variable)
                         setting->name, variable);
     for (int i = 0; i < length && d->status == NZ_OK; i++) {
         int element = length == 1 ? held.value
-                                  : NZ_APPLY(d, "slice", held.value, nz_integer_setting("axes", 0),
+                                  : NZ_APPLY(d, slice, held.value, nz_integer_setting("axes", 0),
                                              nz_integer_setting("starts", i),
                                              nz_integer_setting("ends", i + 1));
         add_number(d, setting, (nz_number){.computed = element});
@@ -137,9 +139,9 @@ static void add_elements(nz_draft *d, nz_setting *setting, const char *variable)
 static const nz_paddle_attr *find_attr(const nz_draft *d, const char *name)
 {
     const nz_paddle_attr *attr = NULL;
-    for (int spelling = 0; spelling <= NZ_MAX_ALIASES && !attr; spelling++)
-        if (spelling_of(d, name, spelling))
-            attr = nz_paddle_attr_of(d->source, spelling_of(d, name, spelling));
+    const char *spellings[1 + NZ_MAX_ALIASES];
+    for (int i = 0, count = spellings_of(d, name, spellings); i < count && !attr; i++)
+        attr = nz_paddle_attr_of(d->source, spellings[i]);
     return attr;
 }
 

@@ -17,7 +17,7 @@ typedef int (*nz_adapter)(nz_draft *draft);
  * that it does not have are ignored. */
 typedef struct nz_rule {
     const char *pdmodel, *json; /* the type in each format; one may be NULL */
-    const char *op;
+    const nz_op *op;
     nz_adapter adapt; /* for what names cannot express; may be NULL */
     struct {
         const char *ours, *theirs;

@@ -99,7 +99,7 @@ static nz_status hold_results(const nz_draft *d, int first_new, int result)
          slot < d->source->outputs + d->source->output_count; slot++)
         for (int i = 0; i < slot->count && status == NZ_OK; i++)
             status = nz_hold(d->t, slot->variables[i], (nz_held){NZ_ABSENT});
-    for (int i = 0; i <= d->op->extra_results && status == NZ_OK; i++) {
+    for (int i = 0; i <= d->rule->op->extra_results && status == NZ_OK; i++) {
         const nz_slot *slot = nz_result_slot(d, i);
         if (slot ? slot->count != 1 : i == 0)
             return NZ_FAIL(NZ_INVALID, "the slot of result %d must name one variable", i);
@@ -114,10 +114,8 @@ static nz_status hold_results(const nz_draft *d, int first_new, int result)
 static nz_status translate_op(nz_translation *t, const nz_paddle_op *source)
 {
     const nz_rule *rule = nz_find_rule(t->model.format, source->type);
-    nz_draft d = {t, source, rule, nz_op_find(rule->op), .elements = {-1}};
+    nz_draft d = {t, source, rule, .elements = {-1}};
     int first_new = t->graph->values.count, result = NZ_ABSENT;
-    if (!d.op)
-        return NZ_FAIL(NZ_UNSUPPORTED, "there is no op '%s'", rule->op);
     nz_take_inputs(&d);
     if (d.status == NZ_OK)
         result = rule->adapt ? rule->adapt(&d) : nz_finish(&d);
