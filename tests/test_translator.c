@@ -290,8 +290,8 @@ static void real_dense_models_name_their_unsupported_ops(void **state)
     static const char *const cases[][2] = {
         {"conv_bn", "1 op type is not supported: conv2d"},
         {"conv_bn_relu", "1 op type is not supported: conv2d"},
-        {"custom_gap", "3 op types are not supported: conv2d, gap, flatten_contiguous_range"},
-        {"ppocr_mobile_v2_cls", "10 op types are not supported: conv2d, hard_swish, depthwise"},
+        {"custom_gap", "2 op types are not supported: conv2d, gap"},
+        {"ppocr_mobile_v2_cls", "5 op types are not supported: conv2d, hard_swish, depthwise"},
     };
     nz_program *program;
     (void)state;

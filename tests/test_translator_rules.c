@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { DAMAGED_BYTES = 250, DAMAGE_ROUNDS = 12 };
+
 /* A $ stands for coo and then for csr. The op must leave its result in y. */
 typedef struct rule_case {
     const char *pdmodel, *json; /* the types; one may be NULL */
@@ -412,7 +414,8 @@ static nz_tensor *run_and_release(const suite *s, nz_status loading, nz_program 
     return keep(y);
 }
 
-/* Also after a trip through program text. */
+/* Also after a trip through program text. With damage to the op, which is at the file's end, the
+ * program must run or be refused. */
 static void check_op(const suite *s, nz_program_format format, const char *op,
                      const char *equivalent)
 {
@@ -433,11 +436,15 @@ static void check_op(const suite *s, nz_program_format format, const char *op,
     assert_int_equal(nz_tensor_index_dtype(got), nz_tensor_index_dtype(wanted));
     assert_identical(run_and_release(s, nz_program_load(ctx, "saved.nz", NULL, &p), &p, op),
                      wanted);
+    file_contents end = {files.model.data + files.model.size - DAMAGED_BYTES, DAMAGED_BYTES};
+    assert_in_range(run_damaged(files, end, DAMAGE_ROUNDS, s->inputs, COUNT_OF(feeds)), 0,
+                    DAMAGE_ROUNDS - 1);
 }
 
 static void gives_what_its_program_text_gives(void **state)
 {
     const rule_case *c = *state;
+    use_context((nz_context_options){.max_memory = 1 << 24});
     suite s = start_suite();
     for (int csr = 0; csr <= (strchr(c->arguments, '$') != NULL); csr++)
         for (int json = 0; json < 2; json++) {
