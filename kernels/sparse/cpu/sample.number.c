@@ -92,6 +92,6 @@ static void sample_range(const void *args, nz_range entries)
 void NZ_FOR_TYPE(sample_product)(const nz_stream *stream, const void *args)
 {
     const nz_sample_product_args *a = args;
-    int64_t bytes = a->inner * (int64_t)sizeof(nz_number) / 4 + 16;
+    int64_t bytes = nz_times(a->inner, sizeof(nz_number)) / 4 + 16;
     nz_parallel_for(stream, a->coords.count, nz_grain_of_bytes(bytes), sample_range, a);
 }
