@@ -109,7 +109,8 @@ typedef struct nz_spgemm_args {
     nz_matrices left, right;
     int64_t batches, width;
     const uint64_t *bitsets; /* of the rows of `right`, if they are dense enough; else NULL */
-    int64_t workers, worker_bytes;
+    int64_t workers, pieces; /* each worker has this many pieces of the rows */
+    int64_t worker_bytes;
     void *workspace; /* worker_bytes for each */
 } nz_spgemm_args;
 
@@ -122,13 +123,14 @@ static inline int64_t nz_bitset_words(int64_t width)
     return 8 * nz_divide_up(width, 512);
 }
 
-enum { NZ_SORT_PADDING = 128 };
+enum { NZ_SORT_PADDING = 128, NZ_PENDING_COLUMNS = 1024 };
 
-/* Each column has a sum with its mark, and a place in a list, which is padded for vectors. */
+/* Each column has a sum with its mark, and two places in a list: one for the columns so far, and
+ * one for the row of `right` that follows those that are pending. The list is padded for vectors. */
 static inline int64_t nz_spgemm_worker_bytes(int64_t width, int64_t item_size)
 {
     int64_t columns = NZ_SORT_PADDING * (nz_divide_up(width, NZ_SORT_PADDING) + 1);
-    return columns * (item_size + nz_min(item_size, 8) + 4);
+    return columns * (item_size + nz_min(item_size, 8) + 8) + 4 * (int64_t)NZ_PENDING_COLUMNS;
 }
 
 /* Sets a bit for each entry, in a bitset for each row. */

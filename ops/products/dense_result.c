@@ -41,7 +41,7 @@ void nz_dense_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
 static const nz_buffer *values_in_order(nz_job *job, const nz_tensor *x, const int64_t *order,
                                         bool transposed)
 {
-    int64_t entry_bytes = nz_entry_width(x) * nz_dtype_size(x->dtype);
+    int64_t entry_bytes = nz_entry_bytes(x);
     int64_t depends_on[] = {x->pattern->id, transposed, entry_bytes};
     nz_plan_key key = {"values by rows", depends_on, sizeof depends_on};
     const nz_buffer *values = nz_job_find(job, &x->buffer->plans, key);

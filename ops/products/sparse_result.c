@@ -8,7 +8,9 @@
 enum {
     PLACES_PER_ENTRY = 8, /* with more rows or columns than this, they are numbered anew */
     FREE_PLACES = 4096,
-    WORKER_TERMS = 16384 /* that are worth a thread */
+    WORKER_TERMS = 16384, /* that are worth a thread */
+    PIECE_TERMS = 8192,
+    MOST_PIECES = 128 /* for each worker */
 };
 
 /* Each entry of the left factor unites one bitset, or visits each column of a row. */
@@ -24,12 +26,13 @@ static const uint64_t *bitsets_if_they_pay(nz_job *job, const nz_spgemm_args *a)
 }
 
 /* Each worker must have enough to do to repay clearing its columns. */
-static int64_t workers_for(const nz_job *job, const nz_spgemm_args *a)
+static void share_out(const nz_job *job, nz_spgemm_args *a)
 {
     int64_t row_length = a->right.nnz / (a->right.count * a->right.rows);
     int64_t terms = nz_times(a->left.nnz * (a->batches / a->left.count), row_length + 4);
-    int64_t repaid = nz_plus(terms, a->right.nnz) / nz_max(WORKER_TERMS, a->width / 4);
-    return nz_min(job->stream->threads, nz_max(repaid, 1));
+    terms = nz_plus(terms, a->right.nnz);
+    a->workers = nz_min(job->stream->threads, nz_max(terms / nz_max(WORKER_TERMS, a->width / 4), 1));
+    a->pieces = a->workers > 1 ? nz_min(terms / a->workers / PIECE_TERMS, MOST_PIECES) : 1;
 }
 
 /* `shape` has the batches and the rows of `left`, and then the columns of `right`. */
@@ -45,7 +48,7 @@ static nz_tensor *multiply(nz_job *job, nz_matrices left, nz_matrices right, nz_
     nz_spgemm_args a = {offsets->data, .left = left, .right = right, .batches = rows / left.rows,
                         .width = shape[rank - 1]};
     a.bitsets = bitsets_if_they_pay(job, &a);
-    a.workers = workers_for(job, &a);
+    share_out(job, &a);
     a.worker_bytes = nz_spgemm_worker_bytes(a.width, item_size);
     a.workspace = nz_job_scratch(job, a.workers, a.worker_bytes);
     nz_job_launch(job, job->stream->device->kernels->spgemm_count, &a, sizeof a);

@@ -9,37 +9,49 @@
 
 #include "kernels/sparse/cpu/row_work.h"
 
+#include <nzrt/context.h>
 #include <string.h>
 
-/* The cost of a row is not known in advance, so workers take small pieces until none is left. */
-typedef struct nz_pieces {
+/* The cost of a row is not known in advance, and a worker keeps its workspace from piece to piece.
+ * So each takes its own pieces in turn, and then those that the others have left. */
+typedef struct nz_team {
     const nz_spgemm_args *args;
-    int64_t count;
-    atomic_long *next;
-} nz_pieces;
+    struct nz_taken {
+        _Alignas(NZ_ALIGNMENT) atomic_long pieces;
+    } *taken;
+} nz_team;
 
-static inline void nz_run_workers(const nz_stream *stream, const nz_spgemm_args *a,
-                                  nz_range_body worker)
+static inline void nz_run_team(const nz_stream *stream, const nz_spgemm_args *a, nz_range_body work)
 {
-    enum { PIECES_PER_WORKER = 128, PIECE_WORK = 64 };
-    _Alignas(NZ_ALIGNMENT) atomic_long next = 0;
-    int64_t most = nz_divide_up(nz_work_of(&a->left, a->batches), PIECE_WORK);
-    nz_pieces pieces = {a, a->workers > 1 ? nz_min(a->workers * PIECES_PER_WORKER, most) : 1, &next};
-    nz_parallel_for(stream, a->workers, 1, worker, &pieces);
+    struct nz_taken taken[NZ_MAX_THREADS];
+    for (int64_t i = 0; i < a->workers; i++)
+        atomic_init(&taken[i].pieces, 0);
+    nz_parallel_for(stream, a->workers, 1, work, &(nz_team){a, taken});
 }
 
-/* The rows after `span`, which starts as zeros. False once there are none. */
-static inline bool nz_take_span(const nz_pieces *pieces, nz_row_span *span)
+/* Only `number` is set at the start. */
+typedef struct nz_worker {
+    int64_t number, shares_done;
+    nz_row_span span;
+} nz_worker;
+
+/* Moves the worker's span on. False once no rows are left. */
+static inline bool nz_take_span(const nz_team *team, nz_worker *w)
 {
-    const nz_matrices *left = &pieces->args->left;
-    for (*span = nz_next_span(left, *span); !nz_has_rows(*span);) {
-        int64_t piece = atomic_fetch_add_explicit(pieces->next, 1, memory_order_relaxed);
-        if (piece >= pieces->count)
-            return false;
-        int64_t work = nz_work_of(left, pieces->args->batches);
-        *span = nz_first_span(left, nz_part_of(work, pieces->count, piece));
+    const nz_spgemm_args *a = team->args;
+    w->span = nz_next_span(&a->left, w->span);
+    while (!nz_has_rows(w->span) && w->shares_done < a->workers) {
+        int64_t share = (w->number + w->shares_done) % a->workers;
+        int64_t piece =
+            atomic_fetch_add_explicit(&team->taken[share].pieces, 1, memory_order_relaxed);
+        if (piece >= a->pieces)
+            w->shares_done++;
+        else
+            w->span = nz_first_span(&a->left,
+                                    nz_part_of(nz_work_of(&a->left, a->batches),
+                                               a->workers * a->pieces, share * a->pieces + piece));
     }
-    return true;
+    return nz_has_rows(w->span);
 }
 
 static inline char *nz_workspace_of(const nz_spgemm_args *a, int64_t worker)

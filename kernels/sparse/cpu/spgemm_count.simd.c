@@ -35,12 +35,13 @@ NZ_INLINE int64_t count_stamps(const nz_spgemm_args *a, int64_t batch, nz_range 
 
 static void count_pieces(const void *args, nz_range workers)
 {
-    const nz_pieces *pieces = args;
-    const nz_spgemm_args a = *pieces->args;
+    const nz_team *team = args;
+    const nz_spgemm_args a = *team->args;
     uint32_t *stamps = (uint32_t *)nz_workspace_of(&a, workers.begin), stamp = 0;
     if (!a.bitsets)
         memset(stamps, 0, a.width * sizeof *stamps);
-    for (nz_row_span span = {0}; nz_take_span(pieces, &span);) {
+    for (nz_worker w = {workers.begin}; nz_take_span(team, &w);) {
+        nz_row_span span = w.span;
         const int64_t *offsets = nz_batch_offsets(&a.left, span.batch);
         int64_t *lengths = a.offsets + span.batch * a.left.rows;
         for (int64_t row = span.rows.begin; row < span.rows.end; row++) {
@@ -54,5 +55,5 @@ static void count_pieces(const void *args, nz_range workers)
 
 void NZ_FOR_ISA(spgemm_count)(const nz_stream *stream, const void *args)
 {
-    nz_run_workers(stream, args, count_pieces);
+    nz_run_team(stream, args, count_pieces);
 }

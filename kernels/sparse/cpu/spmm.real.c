@@ -67,23 +67,31 @@ static nz_panel panel_of(const product *t, int64_t index, int64_t batch)
     return p;
 }
 
-NZ_INLINE void turn_square(nz_real *to, int64_t to_stride, const nz_real *from, int64_t from_stride,
-                           int lines, int length, bool whole)
+NZ_INLINE void turn_sized(nz_real *to, int64_t to_stride, const nz_real *from, int64_t from_stride,
+                          int lines, int length)
 {
-    nz_vector v[NZ_LANES] = {0};
+    nz_vector v[NZ_LANES];
 #pragma GCC unroll 16
     for (int i = 0; i < NZ_LANES; i++)
-        if (whole)
-            v[i] = nz_load(from + i * from_stride);
-        else if (i < lines)
-            v[i] = nz_load_first(from + i * from_stride, length);
+        v[i] = i < lines ? nz_load_up_to(from + i * from_stride, length) : nz_splat(0);
     nz_transpose_square(v);
 #pragma GCC unroll 16
     for (int i = 0; i < NZ_LANES; i++)
-        if (whole)
-            nz_store(to + i * to_stride, v[i]);
-        else if (i < length)
-            nz_store_first(to + i * to_stride, v[i], lines);
+        if (i < length)
+            nz_store_up_to(to + i * to_stride, v[i], lines);
+}
+
+/* Inside a loop the compiler would keep a pointer for each line, and spill them all. */
+__attribute__((noinline)) static void turn_square(nz_real *to, int64_t to_stride,
+                                                  const nz_real *from, int64_t from_stride,
+                                                  int lines, int length)
+{
+    if (lines == NZ_LANES && length == NZ_LANES)
+        turn_sized(to, to_stride, from, from_stride, NZ_LANES, NZ_LANES);
+    else if (lines == NZ_LANES)
+        turn_sized(to, to_stride, from, from_stride, NZ_LANES, length);
+    else
+        turn_sized(to, to_stride, from, from_stride, lines, length);
 }
 
 /* Transposes [lines, length]. */
@@ -91,16 +99,10 @@ static void turn(nz_real *to, int64_t to_stride, const nz_real *from, int64_t fr
                  int64_t lines, int64_t length)
 {
     for (int64_t at = 0; at < length; at += NZ_LANES)
-        for (int64_t line = 0; line < lines; line += NZ_LANES) {
-            int down = (int)nz_min(lines - line, NZ_LANES);
-            int across = (int)nz_min(length - at, NZ_LANES);
-            nz_real *out = to + at * to_stride + line;
-            const nz_real *in = from + line * from_stride + at;
-            if (down == NZ_LANES && across == NZ_LANES)
-                turn_square(out, to_stride, in, from_stride, down, across, true);
-            else
-                turn_square(out, to_stride, in, from_stride, down, across, false);
-        }
+        for (int64_t line = 0; line < lines; line += NZ_LANES)
+            turn_square(to + at * to_stride + line, to_stride, from + line * from_stride + at,
+                        from_stride, (int)nz_min(lines - line, NZ_LANES),
+                        (int)nz_min(length - at, NZ_LANES));
 }
 
 static void multiply_turned(const product *t, const nz_panel *p, nz_range rows)
