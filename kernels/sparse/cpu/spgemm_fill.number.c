@@ -73,14 +73,31 @@ NZ_INLINE void add_terms(const nz_spgemm_args *a, int64_t batch, nz_range entrie
     }
 }
 
+/* Appends the columns of a word's bits, and returns the new end. */
+NZ_INLINE int32_t *list_word(int32_t *list, uint64_t word, uint32_t first)
+{
+#ifdef NZ_KEY_LANES
+    if (word == 0)
+        return list;
+    for (uint32_t bit = 0; bit < 64; bit += NZ_KEY_LANES) {
+        unsigned mask = word >> bit & ((1U << NZ_KEY_LANES) - 1);
+        nz_store_keys(list, nz_compress(nz_counting_keys() + (first + bit), mask, sizeof *list));
+        list += __builtin_popcount(mask);
+    }
+#else
+    for (; word; word &= word - 1)
+        *list++ = (int32_t)(first + __builtin_ctzll(word));
+#endif
+    return list;
+}
+
 static void list_bits(const nz_spgemm_args *a, int64_t batch, nz_range entries, int32_t *list)
 {
     for (int64_t first = 0; first < nz_bitset_words(a->width); first += NZ_BLOCK_WORDS) {
         uint64_t words[NZ_BLOCK_WORDS];
         nz_unite_block(a, batch, entries, first, words);
         for (int i = 0; i < NZ_BLOCK_WORDS; i++)
-            for (uint64_t word = words[i]; word; word &= word - 1)
-                *list++ = (int32_t)(64 * (first + i) + __builtin_ctzll(word));
+            list = list_word(list, words[i], (uint32_t)(64 * (first + i)));
     }
 }
 

@@ -4,6 +4,9 @@
 
 #include <math.h>
 
+/* In bytes. Heads are too many values for the processor's own prefetching to keep up with. */
+enum { VALUES_AHEAD = 2048 };
+
 /* The values of an entry are one number, fit one vector, or need a load for each vector. */
 typedef enum head_count { ONE_HEAD, FEW_HEADS, MANY_HEADS } head_count;
 
@@ -50,6 +53,8 @@ NZ_INLINE void add_entry(const nz_panel *p, variant v, const spread *s, nz_vecto
     const nz_real *from = p->dense + p->columns[entry] * p->dense_stride;
     const nz_real *values = p->values + entry * (v.heads == ONE_HEAD ? 1 : s->heads);
     nz_vector x = nz_splat(*values);
+    if (v.heads != ONE_HEAD)
+        __builtin_prefetch((const char *)values + VALUES_AHEAD);
     if (p->ahead > 0)
         nz_panel_prefetch(p, v.shape, entry);
 #pragma GCC unroll 8
