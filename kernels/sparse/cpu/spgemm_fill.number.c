@@ -67,7 +67,6 @@ NZ_INLINE void add_terms(const nz_spgemm_args *a, int64_t batch, nz_range entrie
     for (int64_t i = entries.begin; i < entries.end; i++) {
         nz_number x = left[i];
         int64_t end = offsets[inner[i] + 1];
-#pragma GCC unroll 4
         for (int64_t j = offsets[inner[i]]; j < end; j++)
             slots[columns[j]].sum += x * right[j];
     }
