@@ -106,7 +106,10 @@ NZ_INLINE void mix_panel(const nz_head *h, const block *b, int64_t first, int ve
     const nz_real *values = h->value + first;
     nz_real *out = h->out + b->first_row * width + first;
     for (int64_t r = 0, at = 0; r < b->rows; r++, out += width) {
-        nz_vector sums[PANEL_VECTORS] = {0};
+        nz_vector sums[PANEL_VECTORS];
+#pragma GCC unroll 8
+        for (int v = 0; v < vectors; v++)
+            sums[v] = nz_splat(0);
         int64_t end = b->starts[r + 1];
         for (; ahead > 0 && at < end; at++) {
             nz_prefetch_rights(&b->list, at + ahead, 1, values, bytes_of(width));
@@ -128,14 +131,15 @@ static void mix_values(const nz_head *h, const block *b)
     int64_t width = h->args->width, first = 0;
     for (; first + PANEL_VECTORS * NZ_LANES <= width; first += PANEL_VECTORS * NZ_LANES)
         mix_panel(h, b, first, PANEL_VECTORS, NZ_LANES);
-#pragma GCC unroll 3
-    for (int vectors = PANEL_VECTORS / 2; vectors > 0; vectors /= 2)
-        if (first + vectors * NZ_LANES <= width) {
-            mix_panel(h, b, first, vectors, NZ_LANES);
-            first += vectors * NZ_LANES;
-        }
-    if (first < width)
-        mix_panel(h, b, first, 1, (int)((width - first) % NZ_LANES));
+    int64_t left = width - first;
+    if (left & 4 * NZ_LANES)
+        mix_panel(h, b, first, 4, NZ_LANES);
+    if (left & 2 * NZ_LANES)
+        mix_panel(h, b, first + (left & 4 * NZ_LANES), 2, NZ_LANES);
+    if (left & NZ_LANES)
+        mix_panel(h, b, first + (left & 6 * NZ_LANES), 1, NZ_LANES);
+    if (left % NZ_LANES > 0)
+        mix_panel(h, b, first + (left & 7 * NZ_LANES), 1, (int)(left % NZ_LANES));
 }
 
 static void store_softmax(const nz_head *h, const block *b, nz_range entries)
