@@ -11,6 +11,10 @@ NZ_PRODUCT_KERNELS(NZ_DECLARE_KERNEL)
 
 enum { LARGEST_TILE = 1024, SMALLEST_TILE = 128, WANTED_TILES = 8, GRAIN_FLOPS = 1 << 18 };
 
+/* On AVX-512, OpenBLAS skips packing up to about this many terms. With a small right operand, packing the
+ * left one would take as long as the arithmetic, so its tiles are cut that small. */
+enum { UNPACKED_TERMS = 1000000, FEWEST_UNPACKED_ROWS = 60 };
+
 /* Part of an operand, as BLAS takes it. */
 typedef struct block {
     const void *data;
@@ -112,7 +116,7 @@ static void multiply_tile(const nz_gemm_args *a, int64_t batch, nz_range rows, n
 
 typedef struct tiling {
     const nz_gemm_args *args;
-    int64_t side, down, across;
+    int64_t down, across;
 } tiling;
 
 static void multiply_tiles(const void *args, nz_range tiles)
@@ -128,19 +132,28 @@ static void multiply_tiles(const void *args, nz_range tiles)
     omp_set_num_threads(threads);
 }
 
-static tiling tiling_of(const nz_gemm_args *a, int64_t side)
+/* Cuts the longer side of the tiles in two until there are enough of them. */
+static tiling tiling_of(const nz_gemm_args *a, int64_t batches)
 {
-    return (tiling){a, side, nz_divide_up(a->rows, side), nz_divide_up(a->columns, side)};
+    tiling t = {a, nz_divide_up(a->rows, LARGEST_TILE), nz_divide_up(a->columns, LARGEST_TILE)};
+    int64_t unpacked_rows = UNPACKED_TERMS / (a->inner * a->columns);
+    if (unpacked_rows >= FEWEST_UNPACKED_ROWS && a->columns > 1)
+        t.down = nz_divide_up(a->rows, nz_min(unpacked_rows, LARGEST_TILE));
+    while (batches * t.down * t.across < WANTED_TILES) {
+        int64_t height = nz_divide_up(a->rows, t.down), width = nz_divide_up(a->columns, t.across);
+        if (nz_max(height, width) <= SMALLEST_TILE)
+            break;
+        *(height >= width ? &t.down : &t.across) *= 2;
+    }
+    return t;
 }
 
 void nz_cpu_gemm(const nz_stream *stream, const void *args)
 {
     const nz_gemm_args *a = args;
     int64_t batches = nz_product(a->batches.rank, a->batches.shape);
-    tiling t = tiling_of(a, LARGEST_TILE);
-    while (t.side > SMALLEST_TILE && batches * t.down * t.across < WANTED_TILES)
-        t = tiling_of(a, t.side / 2);
-    int64_t flops = 2 * nz_min(a->rows, t.side) * nz_min(a->columns, t.side) * a->inner;
+    tiling t = tiling_of(a, batches);
+    int64_t flops = 2 * (a->rows / t.down) * (a->columns / t.across) * a->inner;
     nz_parallel_for(stream, batches * t.down * t.across, nz_divide_up(GRAIN_FLOPS, flops),
                     multiply_tiles, &t);
 }
