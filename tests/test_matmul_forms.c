@@ -95,7 +95,8 @@ static void assert_reduced(const nz_tensor *result, const nz_tensor *x, const nz
         counts[at[0]]++;
     }
     for (int64_t i = 0; mean && i < shape[0] * width; i++) {
-        double count = fmax((double)counts[i / width], 1);
+        int64_t row = i / width;
+        double count = fmax((double)counts[row], 1);
         wanted[i] = (total){wanted[i].value / count, wanted[i].magnitude / count};
     }
     assert_totals(result, shape[0] * width, wanted);
@@ -192,7 +193,8 @@ static void addmm_scales_both_sides(void **state)
     nz_tensor *a = RESULT(nz_to_sparse_csr, x);
     assert_values(RESULT(nz_addmm, REALS(10, 20), a, x, 2, -1), 19, 32, 20, 31);
     assert_values(RESULT(nz_addmm, REALS(NAN, INFINITY), x, a, 0, 2), 2, 16, 0, 18);
-    nz_tensor *corner = RESULT(nz_to_sparse_csr, dense(NZ_FLOAT64, SHAPE(2, 2), NUMBERS(0, 0, 5, 0)));
+    nz_tensor *corner =
+        RESULT(nz_to_sparse_csr, dense(NZ_FLOAT64, SHAPE(2, 2), NUMBERS(0, 0, 5, 0)));
     assert_values(RESULT(nz_addmm, corner, a, a, 3, 2), 2, 16, 15, 18);
     assert_values(RESULT(nz_addmm, corner, a, a, 0, 1), 1, 8, 9);
 }
@@ -210,7 +212,8 @@ static void forms_without_a_meaning_are_refused(void **state)
     assert_refused(NZ_INVALID, "needs a sparse x and a dense y", nz_matmul_with, y, y, &greatest);
     assert_refused(NZ_INVALID, "'x' is int32, but reduce='max' needs one of float32",
                    nz_matmul_with, RESULT(nz_to_sparse_csr, whole), whole, &greatest);
-    assert_refused(NZ_INVALID, "[3, 4] and [4, 2] transposed cannot", nz_matmul_with, a, y, &flipped);
+    assert_refused(NZ_INVALID, "[3, 4] and [4, 2] transposed cannot", nz_matmul_with, a, y,
+                   &flipped);
     assert_refused(NZ_INVALID, "transpose_y does not apply", nz_matmul_with, heads,
                    random_dense(NZ_FLOAT32, SHAPE(4, 2, 2)), &flipped);
     assert_refused(NZ_INVALID, "[3, 4, 2] and [4, 3, 2] cannot", nz_matmul, heads,
@@ -218,8 +221,8 @@ static void forms_without_a_meaning_are_refused(void **state)
     assert_refused(NZ_INVALID, "not a vector", nz_matmul, a,
                    random_sparse(coo, NZ_FLOAT32, 2, 0, SHAPE(4)));
     assert_refused(NZ_INVALID, "their ranks are 2 and 2", nz_mv, a, y);
-    assert_refused(NZ_INVALID, "[4, 2] does not fit a product of shape [3, 2]", nz_addmm, y, a, y, 1,
-                   1);
+    assert_refused(NZ_INVALID, "[4, 2] does not fit a product of shape [3, 2]", nz_addmm, y, a, y,
+                   1, 1);
     assert_refused(NZ_INVALID, "'alpha' is 0.5, but integers need a whole number", nz_addmm, whole,
                    whole, whole, 1, 0.5);
 }

@@ -63,7 +63,8 @@ NZ_INLINE nz_ints nz_order_lanes(nz_ints v, int bits, int top)
     return (nz_ints)_mm512_mask_max_epi32((__m512i)nz_least_ints(v, partners), upper, (__m512i)v,
                                           (__m512i)partners);
 #elif NZ_VECTOR_BYTES == 32
-    __m256i low = (__m256i)nz_least_ints(v, partners), high = (__m256i)nz_greatest_ints(v, partners);
+    __m256i low = (__m256i)nz_least_ints(v, partners),
+            high = (__m256i)nz_greatest_ints(v, partners);
     return (nz_ints)(top == 1   ? _mm256_blend_epi32(low, high, 0xaa)
                      : top == 2 ? _mm256_blend_epi32(low, high, 0xcc)
                                 : _mm256_blend_epi32(low, high, 0xf0));

@@ -1,4 +1,5 @@
-/* The kernels of matrix products. No size that they are given is 0, except for a count of entries. */
+/* The kernels of matrix products. No size that they are given is 0, except for a count of entries.
+ */
 #ifndef NZ_KERNELS_SPARSE_PRODUCT_H
 #define NZ_KERNELS_SPARSE_PRODUCT_H
 
@@ -8,8 +9,10 @@
 
 #define NZ_PRODUCT_KERNELS(X)                                                                      \
     X(PORTABLE, gemm)                                                                              \
-    X(NUMBER, spmm) X(REAL, spmv) X(NUMBER, add_scaled) X(PORTABLE, list_bitsets)                  \
-        X(SIMD, spgemm_count) X(NUMBER, spgemm_fill) X(PORTABLE, number_runs)
+    X(NUMBER, spmm)                                                                                \
+    X(REAL, spmv)                                                                                  \
+    X(NUMBER, add_scaled) X(PORTABLE, list_bitsets) X(SIMD, spgemm_count) X(NUMBER, spgemm_fill)   \
+        X(PORTABLE, number_runs)
 
 /* out[b] = left[b] right[b], for [rows, inner] and [inner, columns] in a working dtype. */
 typedef struct nz_gemm_args {
@@ -30,7 +33,8 @@ typedef struct nz_add_scaled_args {
     double alpha, beta;
 } nz_add_scaled_args;
 
-/* The CSR matrices of one operand: one for each batch of the product, or one that serves them all. */
+/* The CSR matrices of one operand: one for each batch of the product, or one that serves them all.
+ */
 typedef struct nz_matrices {
     const int64_t *offsets; /* counted through all of them */
     const int32_t *columns;
@@ -69,7 +73,7 @@ enum { NZ_SPMM_PANEL_BYTES = 256, NZ_SPMM_PACKED_ROWS = 4096, NZ_SPMM_PACKED_REU
 static inline bool nz_spmm_reuses_dense(const nz_spmm_args *a)
 {
     return a->inner <= NZ_SPMM_PACKED_ROWS &&
-           a->sparse.nnz / a->sparse.count > NZ_SPMM_PACKED_REUSE * a->inner;
+           a->sparse.nnz > NZ_SPMM_PACKED_REUSE * a->inner * a->sparse.count;
 }
 
 /* The bytes of a packed panel. Its rows are whole cache lines, unless they are shorter than one. */
@@ -126,7 +130,8 @@ static inline int64_t nz_bitset_words(int64_t width)
 enum { NZ_SORT_PADDING = 128, NZ_PENDING_COLUMNS = 1024 };
 
 /* Each column has a sum with its mark, and two places in a list: one for the columns so far, and
- * one for the row of `right` that follows those that are pending. The list is padded for vectors. */
+ * one for the row of `right` that follows those that are pending. The list is padded for vectors.
+ */
 static inline int64_t nz_spgemm_worker_bytes(int64_t width, int64_t item_size)
 {
     int64_t columns = NZ_SORT_PADDING * (nz_divide_up(width, NZ_SORT_PADDING) + 1);

@@ -90,7 +90,8 @@ static nz_status infer_mv(const nz_type *in, const nz_attr *attrs, nz_type *out)
 {
     (void)attrs;
     if (in[0].rank != 2 || in[1].rank != 1)
-        return NZ_FAIL(NZ_INVALID, "x must be a matrix and vec a vector, but their ranks are %d and %d",
+        return NZ_FAIL(NZ_INVALID,
+                       "x must be a matrix and vec a vector, but their ranks are %d and %d",
                        in[0].rank, in[1].rank);
     return nz_infer_product(&in[0], &in[1], out);
 }

@@ -11,8 +11,9 @@ typedef struct nz_factors {
     nz_terms terms;
 } nz_factors;
 
-/* Checks the ranks of two factors, and gives `out` the rank of their product. If it is sparse, `out`
- * keeps its layout where that can hold the product, and gets the widest indices of the three. */
+/* Checks the ranks of two factors, and gives `out` the rank of their product. If it is sparse,
+ * `out` keeps its layout where that can hold the product, and gets the widest indices of the three.
+ */
 nz_status nz_infer_product(const nz_type *x, const nz_type *y, nz_type *out);
 
 /* The product, as the type of the job's first result, in values that nothing else refers to. */

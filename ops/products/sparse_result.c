@@ -31,7 +31,8 @@ static void share_out(const nz_job *job, nz_spgemm_args *a)
     int64_t row_length = a->right.nnz / (a->right.count * a->right.rows);
     int64_t terms = nz_times(a->left.nnz * (a->batches / a->left.count), row_length + 4);
     terms = nz_plus(terms, a->right.nnz);
-    a->workers = nz_min(job->stream->threads, nz_max(terms / nz_max(WORKER_TERMS, a->width / 4), 1));
+    a->workers =
+        nz_min(job->stream->threads, nz_max(terms / nz_max(WORKER_TERMS, a->width / 4), 1));
     a->pieces = a->workers > 1 ? nz_min(terms / a->workers / PIECE_TERMS, MOST_PIECES) : 1;
 }
 
@@ -39,7 +40,7 @@ static void share_out(const nz_job *job, nz_spgemm_args *a)
 static nz_tensor *multiply(nz_job *job, nz_matrices left, nz_matrices right, nz_layout layout,
                            nz_dtype index_dtype, int rank, const int64_t *shape)
 {
-    if (job->status != NZ_OK)
+    if (!left.offsets || !right.offsets)
         return NULL;
     int64_t rows = nz_product(rank - 1, shape), item_size = nz_dtype_size(job->dtype);
     nz_buffer *offsets = nz_job_buffer(job, rows + 1, sizeof(int64_t));
@@ -161,8 +162,8 @@ static nz_tensor *multiply_renumbered(nz_job *job, const nz_matmul_sizes *p)
         order = nz_buffer_data(nz_sort(job, axes_of(coords, y_only - 1, y_only - 1)));
         values = nz_gather_rows(job, values->data, nz_dtype_size(job->dtype), order, coords.count);
     }
-    nz_pattern *pattern =
-        nz_pattern_from(job, job->type->layout, job->type->index_dtype, coords, order, coords.count);
+    nz_pattern *pattern = nz_pattern_from(job, job->type->layout, job->type->index_dtype, coords,
+                                          order, coords.count);
     return nz_job_tensor(job, job->dtype, p->rank, p->shape, values, pattern);
 }
 

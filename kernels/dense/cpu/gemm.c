@@ -11,8 +11,8 @@ NZ_PRODUCT_KERNELS(NZ_DECLARE_KERNEL)
 
 enum { LARGEST_TILE = 1024, SMALLEST_TILE = 128, WANTED_TILES = 8, GRAIN_FLOPS = 1 << 18 };
 
-/* On AVX-512, OpenBLAS skips packing up to about this many terms. With a small right operand, packing the
- * left one would take as long as the arithmetic, so its tiles are cut that small. */
+/* On AVX-512, OpenBLAS skips packing up to about this many terms. With a small right operand,
+ * packing the left one would take as long as the arithmetic, so its tiles are cut that small. */
 enum { UNPACKED_TERMS = 1000000, FEWEST_UNPACKED_ROWS = 60 };
 
 /* Part of an operand, as BLAS takes it. */
@@ -103,7 +103,8 @@ static void multiply_tile(const nz_gemm_args *a, int64_t batch, nz_range rows, n
                (int)(a->left_turned ? a->rows : a->inner)},
               {(const char *)a->right + at[1] * size, a->right_turned ? CblasTrans : CblasNoTrans,
                (int)(a->right_turned ? a->inner : a->columns)},
-              (char *)a->out + ((batch * a->rows + rows.begin) * a->columns + columns.begin) * size};
+              (char *)a->out +
+                  ((batch * a->rows + rows.begin) * a->columns + columns.begin) * size};
     if (nz_dtype_in(a->dtype, NZ_INTEGER_DTYPES))
         multiply_integers(&t);
     else if (a->columns == 1)

@@ -18,7 +18,7 @@ typedef struct nz_team {
     const nz_spgemm_args *args;
     struct nz_taken {
         _Alignas(NZ_ALIGNMENT) atomic_long pieces;
-    } *taken;
+    } * taken;
 } nz_team;
 
 static inline void nz_run_team(const nz_stream *stream, const nz_spgemm_args *a, nz_range_body work)

@@ -47,7 +47,7 @@ static void count_pieces(const void *args, nz_range workers)
         for (int64_t row = span.rows.begin; row < span.rows.end; row++) {
             nz_range entries = {offsets[row], offsets[row + 1]};
             lengths[row] = entries.begin == entries.end ? 0
-                           : a.bitsets ? count_bits(&a, span.batch, entries)
+                           : a.bitsets                  ? count_bits(&a, span.batch, entries)
                                        : count_stamps(&a, span.batch, entries, stamps, ++stamp);
         }
     }

@@ -125,7 +125,8 @@ NZ_INLINE void fill_rows(const nz_spgemm_args *a, nz_row_span span, slot *slots,
     const int64_t *starts = a->offsets + span.batch * a->left.rows;
     nz_index_array columns = {a->columns.data, wide};
     for (int64_t row = span.rows.begin, count = 0; row < span.rows.end; row++) {
-        nz_range entries = {offsets[row], offsets[row + 1]}, places = {starts[row], starts[row + 1]};
+        nz_range entries = {offsets[row], offsets[row + 1]},
+                 places = {starts[row], starts[row + 1]};
         bool as_long = places.end - places.begin == count;
         count = places.end - places.begin;
         if (count == 0)

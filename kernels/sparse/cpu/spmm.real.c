@@ -43,25 +43,26 @@ static nz_panel panel_of(const product *t, int64_t index, int64_t batch)
     int last_bytes = t->loops == NZ_FOR_TYPE(sum_loops)
                          ? 1 << nz_index_bits(nz_max((width - (count - 1) * NZ_LANES) * size, 16))
                          : NZ_VECTOR_BYTES;
-    nz_panel p = {
-        nz_batch_offsets(m, batch),
-        m->columns,
-        m->values,
-        (const nz_real *)a->dense + batch * a->dense_step + first * (a->dense_turned ? a->inner : 1),
-        (nz_real *)a->out + batch * m->rows * a->width + first * (a->out_turned ? m->rows : 1),
-        a->width,
-        a->width,
-        first,
-        width,
-        width - last_bytes / size,
-        width - last_bytes / size,
-        last_bytes,
-        a->width < NZ_LANES ? 0 : (int)count,
-        .streaming = !a->out_turned && row_bytes % NZ_ALIGNMENT == 0 &&
-                     a->batches * m->rows * row_bytes >= STREAM_BYTES,
-        .long_rows = m->nnz >= LONG_ROW * m->count * m->rows,
-        .last_entry = m->nnz - 1,
-        .args = a};
+    nz_panel p = {nz_batch_offsets(m, batch),
+                  m->columns,
+                  m->values,
+                  (const nz_real *)a->dense + batch * a->dense_step +
+                      first * (a->dense_turned ? a->inner : 1),
+                  (nz_real *)a->out + batch * m->rows * a->width +
+                      first * (a->out_turned ? m->rows : 1),
+                  a->width,
+                  a->width,
+                  first,
+                  width,
+                  width - last_bytes / size,
+                  width - last_bytes / size,
+                  last_bytes,
+                  a->width < NZ_LANES ? 0 : (int)count,
+                  .streaming = !a->out_turned && row_bytes % NZ_ALIGNMENT == 0 &&
+                               a->batches * m->rows * row_bytes >= STREAM_BYTES,
+                  .long_rows = m->nnz >= LONG_ROW * m->count * m->rows,
+                  .last_entry = m->nnz - 1,
+                  .args = a};
     if (a->inner * (a->dense_turned ? width * size : row_bytes) > PREFETCH_BYTES)
         p.ahead = (int64_t)PREFETCH_LINES * NZ_ALIGNMENT / NZ_VECTOR_BYTES / count;
     return p;
@@ -132,7 +133,8 @@ static void multiply_in_place(const void *args, nz_range work)
 {
     const product *t = args;
     const nz_matrices *m = &t->args.sparse;
-    for (nz_row_span span = nz_first_span(m, work); nz_has_rows(span); span = nz_next_span(m, span)) {
+    for (nz_row_span span = nz_first_span(m, work); nz_has_rows(span);
+         span = nz_next_span(m, span)) {
         for (nz_range rows = span.rows; rows.begin < span.rows.end; rows.begin = rows.end) {
             rows.end = t->panels > 1 ? nz_min(span.rows.end, rows.begin + CHUNK_ROWS) : rows.end;
             for (int64_t index = 0; index < t->panels; index++) {
@@ -193,7 +195,8 @@ static nz_range columns_used(const nz_matrices *m, nz_row_span span)
 static void pack_and_multiply(const product *t, nz_range panels, nz_range work, nz_real *packed)
 {
     const nz_matrices *m = &t->args.sparse;
-    for (nz_row_span span = nz_first_span(m, work); nz_has_rows(span); span = nz_next_span(m, span)) {
+    for (nz_row_span span = nz_first_span(m, work); nz_has_rows(span);
+         span = nz_next_span(m, span)) {
         nz_range used = columns_used(m, span);
         for (int64_t index = panels.begin; index < panels.end; index++) {
             nz_panel p = panel_of(t, index, span.batch);

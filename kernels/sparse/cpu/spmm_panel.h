@@ -19,8 +19,8 @@ typedef struct nz_panel {
     /* Where the last vector starts. It ends with the row, so it may repeat columns of the one
      * before, and they come out the same. That is faster than a masked load and store. */
     int64_t last, dense_last; /* the second differs in a packed panel, which aligns it */
-    int last_bytes; /* a whole vector, or for a plain sum 16 or 32 */
-    int size;       /* in vectors; 0 stands for part of one */
+    int last_bytes;           /* a whole vector, or for a plain sum 16 or 32 */
+    int size;                 /* in vectors; 0 stands for part of one */
     bool streaming, long_rows;
     int64_t ahead, last_entry; /* how many entries ahead to prefetch, if any, and how far */
     const nz_spmm_args *args;

@@ -52,7 +52,8 @@ static void multiply_share(const void *args, nz_range work)
     const nz_matrices *m = &a->sparse;
     /* These rows take every strip before the next do, while what they read is in cache. */
     int64_t chunk = a->dense_turned || a->width == 1 ? 1024 : 8;
-    for (nz_row_span span = nz_first_span(m, work); nz_has_rows(span); span = nz_next_span(m, span)) {
+    for (nz_row_span span = nz_first_span(m, work); nz_has_rows(span);
+         span = nz_next_span(m, span)) {
         batch_view v = {nz_batch_offsets(m, span.batch),
                         (const nz_number *)a->dense + span.batch * a->dense_step,
                         (nz_number *)a->out + span.batch * m->rows * a->width,

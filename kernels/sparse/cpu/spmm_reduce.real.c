@@ -44,7 +44,7 @@ static spread spread_of(const nz_panel *p, nz_panel_shape shape)
 /* NaN in either stays. */
 NZ_INLINE nz_vector greatest(nz_vector so_far, nz_vector term)
 {
-    return (nz_vector)((nz_vector_bits)nz_larger(term, so_far) | (term != term));
+    return (nz_vector)((nz_vector_bits)nz_larger(term, so_far) | ~(term <= INFINITY));
 }
 
 NZ_INLINE void add_entry(const nz_panel *p, variant v, const spread *s, nz_vector sign,

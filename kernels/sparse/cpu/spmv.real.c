@@ -102,7 +102,8 @@ NZ_INLINE void sum_through_window(operands o, nz_range rows, nz_real *out, int v
         nz_vector sums[NZ_LANES];
 #pragma GCC unroll 16
         for (int i = 0; i < NZ_LANES; i++)
-            sums[i] = sum_row(&o, window + (offsets[i] - begin), offsets[i + 1] - offsets[i], vectors);
+            sums[i] =
+                sum_row(&o, window + (offsets[i] - begin), offsets[i + 1] - offsets[i], vectors);
         nz_store(out + row, sum_each(sums));
     }
 }
