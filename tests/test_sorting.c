@@ -1,0 +1,214 @@
+/* Sorts, transposes and checks of indices, on inputs large enough for their threaded paths. Each
+ * value is the number of its entry, so a result is checked in one pass. */
+#include "tests/reference.h"
+
+static const storage coo32 = {NZ_COO, NZ_INT32}, coo64 = {NZ_COO, NZ_INT64},
+                     csr32 = {NZ_CSR, NZ_INT32}, csr64 = {NZ_CSR, NZ_INT64};
+
+/* Five threads leave a last group of blocks with fewer bands than the first has. */
+static void on_each_isa(void (*cases)(void))
+{
+    static const nz_context_options choices[] = {{.isa = "baseline", .threads = 2},
+                                                 {.isa = "avx2", .threads = 1},
+                                                 {.isa = "avx2", .threads = 3},
+                                                 {.threads = 5}};
+    for (int i = 0; i < COUNT_OF(choices); i++)
+        if (use_context(choices[i]))
+            cases();
+}
+
+static nz_tensor *numbered(storage form, nz_dtype dtype, entry_list list, int rank, const int64_t *shape)
+{
+    double *numbers = zeroed(list.count, sizeof *numbers);
+    for (int64_t i = 0; i < list.count; i++)
+        numbers[i] = (double)i;
+    return construct(form, list, vector_of(dtype, list.count, numbers), rank, shape);
+}
+
+static bool comes_before(const entry *a, const entry *b)
+{
+    int axis = 0;
+    while (axis < NZ_MAX_RANK - 1 && a->at[axis] == b->at[axis])
+        axis++;
+    return a->at[axis] < b->at[axis];
+}
+
+static void assert_permuted(const nz_tensor *result, entry_list source, const int64_t *perm)
+{
+    entry_list got = entries_of(result);
+    const double *numbers = doubles_of(result);
+    int rank = nz_tensor_rank(result);
+    int64_t wrong = 0;
+    assert_int_equal(got.count, source.count);
+    for (int64_t i = 0; i < got.count; i++) {
+        wrong += i > 0 && !comes_before(&got.items[i - 1], &got.items[i]);
+        for (int axis = 0; axis < rank; axis++)
+            wrong += got.items[i].at[axis] != source.items[(int64_t)numbers[i]].at[perm[axis]];
+    }
+    assert_int_equal(wrong, 0);
+}
+
+/* A square matrix whose rows go from the diagonal, or from the left, in steps of up to `gap`. */
+static entry_list square_matrix(int64_t side, int64_t count, int64_t gap, bool banded)
+{
+    entry_list list = {zeroed(count, sizeof(entry))};
+    for (int64_t row = 0; row < side; row++) {
+        int64_t column = banded ? row : random_below(gap);
+        for (int64_t left = random_below(2 * count / side + 1);
+             left > 0 && column < side && list.count < count; left--, column += 1 + random_below(gap))
+            list.items[list.count++] = (entry){{row, column}};
+    }
+    return list;
+}
+
+/* The first call takes the values along, the second finds the order, and the third has it. */
+static void check_transposes(storage form, nz_dtype dtype, int64_t side, entry_list list, int calls)
+{
+    nz_tensor *x = numbered(form, dtype, list, SHAPE(side, side));
+    nz_tensor *first = RESULT(nz_transpose, x, NULL);
+    assert_permuted(first, list, (int64_t[]){1, 0});
+    for (int call = 1; call < calls; call++) {
+        nz_tensor *again = RESULT(nz_transpose, x, NULL);
+        assert_ptr_equal(nz_tensor_indices(again), nz_tensor_indices(first));
+        assert_same_bits(again, first);
+    }
+    release_kept();
+}
+
+static void transposes(void)
+{
+    check_transposes(csr32, NZ_FLOAT32, 20000, square_matrix(20000, 300000, 2000, false), 2);
+    check_transposes(csr64, NZ_FLOAT32, 5000, square_matrix(5000, 90000, 400, false), 3);
+    check_transposes(coo32, NZ_FLOAT64, 9000, square_matrix(9000, 50000, 3, true), 3);
+    check_transposes(coo64, NZ_FLOAT64, 3000, square_matrix(3000, 40000, 300, false), 3);
+}
+
+static void meshes_and_graphs_are_transposed(void **state)
+{
+    (void)state;
+    on_each_isa(transposes);
+}
+
+/* All but a few entries crowd into one corner, so its bucket has to be split again. The second axis
+ * makes them distinct. */
+static void check_sort(int64_t count, int64_t corner, int rank, const int64_t *shape)
+{
+    entry_list list = {zeroed(count, sizeof(entry)), count};
+    for (int64_t i = 0; i < count; i++) {
+        for (int axis = 0; axis < rank; axis++)
+            list.items[i].at[axis] = i % 100 ? random_below(corner) : shape[axis] - 1 - random_below(9);
+        list.items[i].at[1] = i * 7919 % count;
+    }
+    nz_tensor *x = numbered(coo64, NZ_FLOAT32, list, rank, shape);
+    assert_permuted(RESULT(nz_coalesce, x), list, (int64_t[]){0, 1, 2});
+    assert_permuted(RESULT(nz_transpose, x, NULL), list, (int64_t[]){rank - 1, rank - 2, 0});
+    release_kept();
+}
+
+static void sorts(void)
+{
+    check_sort(80000, 5, SHAPE(1 << 28, 80000));
+    check_sort(70000, 3, SHAPE(1000000000000, 70000, INT64_MAX));
+    check_sort(20000, 900, SHAPE(1000, 20000));
+}
+
+static void crowded_entries_are_sorted(void **state)
+{
+    (void)state;
+    on_each_isa(sorts);
+}
+
+/* Each value is 1, so each sum counts the repeats of its place. */
+static void check_repeats(entry_list list, int64_t side)
+{
+    double *ones = zeroed(list.count, sizeof *ones), *counts = zeroed(side * side, sizeof *counts);
+    entry_list firsts = {zeroed(list.count, sizeof(entry))};
+    for (int64_t i = 0; i < list.count; i++) {
+        ones[i] = 1;
+        if (counts[list.items[i].at[0] * side + list.items[i].at[1]]++ == 0)
+            firsts.items[firsts.count++] = list.items[i];
+    }
+    nz_tensor *x = construct(coo32, list, vector_of(NZ_FLOAT64, list.count, ones), SHAPE(side, side));
+    assert_entries(x, firsts, NULL);
+    assert_memory_equal(nz_tensor_data(RESULT(nz_to_dense, x)), counts, side * side * sizeof *counts);
+    assert_memory_equal(nz_tensor_data(RESULT(nz_to_dense, RESULT(nz_to_sparse_csr, x))), counts,
+                        side * side * sizeof *counts);
+}
+
+static void repeats(void)
+{
+    entry_list list = random_entries(30000, SHAPE(300, 300)), sorted = in_order(list);
+    check_repeats(list, 300);
+    check_repeats(sorted, 300);
+    sorted.items[20480] = sorted.items[0];
+    check_repeats(sorted, 300);
+}
+
+static void repeats_are_summed_in_any_order(void **state)
+{
+    (void)state;
+    on_each_isa(repeats);
+}
+
+/* Checks work in chunks of a power of two, and in shares of the whole. */
+static void one_wrong_index(void)
+{
+    enum { ROWS = 20000, COUNT = 2 * ROWS };
+    static const int places[] = {1, 511, 512, 513, COUNT / 2, COUNT / 2 + 1, COUNT - 2};
+    int32_t *offsets = zeroed(ROWS + 1, sizeof *offsets), *columns = zeroed(COUNT, sizeof *columns);
+    for (int i = 0; i < COUNT; i++)
+        columns[i] = i;
+    for (int row = 1; row <= ROWS; row++)
+        offsets[row] = row < ROWS ? 3 : COUNT;
+    nz_tensor *values = random_dense(NZ_FLOAT32, SHAPE(COUNT));
+    nz_tensor *rows = RESULT(nz_dense_wrap, NZ_INT32, SHAPE(ROWS + 1), offsets, NULL);
+    nz_tensor *given = RESULT(nz_dense_wrap, NZ_INT32, SHAPE(COUNT), columns, NULL);
+    for (const int *at = places; at < places + COUNT_OF(places); at++) {
+        columns[*at] = *at - 1;
+        nz_tensor *x = RESULT(nz_sparse_csr_tensor, rows, given, values, SHAPE(ROWS, COUNT));
+        nz_tensor *list =
+            RESULT(nz_sparse_coo_tensor, values, RESULT(nz_reshape, given, SHAPE(1, COUNT)), SHAPE(COUNT));
+        assert_int_equal(nz_tensor_nnz(x), COUNT - 1);
+        assert_int_equal(nz_tensor_nnz(list), COUNT - 1);
+        columns[*at] = -7;
+        assert_refused(NZ_INVALID, "index -7", nz_sparse_csr_tensor, rows, given, values, SHAPE(ROWS, COUNT));
+        columns[*at] = *at;
+    }
+    offsets[15000] = 2;
+    assert_refused(NZ_INVALID, "offset 15000 is 2", nz_sparse_csr_tensor, rows, given, values, SHAPE(ROWS, COUNT));
+}
+
+static void one_wrong_index_is_found_anywhere(void **state)
+{
+    (void)state;
+    on_each_isa(one_wrong_index);
+}
+
+/* Positions are divided in doubles while that is safe. */
+static void reshape_is_exact_beside_multiples(void **state)
+{
+    (void)state;
+    static const int64_t widths[] = {3, 49, 33554393, 1000000007};
+    for (int i = 0; i < 2 * COUNT_OF(widths); i++) {
+        int64_t width = widths[i / 2], rows = ((INT64_C(1) << (i % 2 ? 62 : 50)) - 1) / width;
+        entry_list flat = {zeroed(200, sizeof(entry)), 200}, wanted = {zeroed(200, sizeof(entry)), 200};
+        for (int64_t k = 0; k < flat.count; k++) {
+            wanted.items[k] = (entry){{rows - 100 + k / 2, k % 2 * (width - 1)}};
+            flat.items[k].at[0] = wanted.items[k].at[0] * width + wanted.items[k].at[1];
+        }
+        nz_tensor *x = numbered(coo64, NZ_FLOAT32, flat, SHAPE(rows * width));
+        assert_entries(RESULT(nz_reshape, x, SHAPE(rows, width)), wanted, NULL);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(meshes_and_graphs_are_transposed),
+        TEST(crowded_entries_are_sorted),
+        TEST(repeats_are_summed_in_any_order),
+        TEST(one_wrong_index_is_found_anywhere),
+        TEST(reshape_is_exact_beside_multiples),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
