@@ -1,5 +1,7 @@
 #include "ops/entries.h"
 
+#include "ops/subset.h"
+
 #include <string.h>
 
 static const nz_plan_key sorted_key = {.kind = "sorted"};
@@ -101,12 +103,13 @@ nz_buffer *nz_sorted_order(nz_job *job, const nz_pattern *pattern)
 
 nz_buffer *nz_marked_positions(nz_job *job, const uint8_t *marks, int64_t count, int64_t *selected)
 {
-    int64_t *total = nz_job_scratch(job, 1, sizeof *total);
-    NZ_LAUNCH(job, select_marked, .selected = total, .marks = marks, .count = count);
-    *selected = nz_job_count(job, total);
-    nz_buffer *positions = nz_job_buffer(job, *selected + 1, sizeof(int64_t));
-    NZ_LAUNCH(job, select_marked, .positions = nz_buffer_data(positions), .marks = marks,
-              .count = count);
+    nz_subset marked = nz_flagged_subset(job, marks, 1, count);
+    nz_buffer *positions = nz_job_buffer(job, marked.size + 1, sizeof(int64_t));
+    *selected = positions ? marked.size : 0;
+    if (!positions)
+        return NULL;
+    nz_subset_coords(job, nz_list_coords(positions->data, marked.size, count), marked);
+    NZ_LAUNCH(job, fill, (int64_t *)positions->data + marked.size, 1, sizeof count, {count});
     return positions;
 }
 

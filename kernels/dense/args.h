@@ -8,8 +8,7 @@
 #define NZ_ARRAY_KERNELS(X)                                                                        \
     X(PORTABLE, fill)                                                                              \
     X(PORTABLE, copy)                                                                              \
-    X(PORTABLE, gather_rows) X(PORTABLE, sum_runs) X(PORTABLE, mark_nonzero)                       \
-        X(PORTABLE, select_marked)
+    X(PORTABLE, gather_rows) X(PORTABLE, sum_runs) X(PORTABLE, mark_nonzero)
 
 /* Sets `count` items to the first `item_size` bytes of `item`. */
 typedef struct nz_fill_args {
@@ -57,13 +56,5 @@ typedef struct nz_mark_nonzero_args {
     nz_dtype dtype;
     int64_t count, width;
 } nz_mark_nonzero_args;
-
-/* Counts the marks, which are 0 or 1. `positions` then gets where they are, followed by `count`.
- * Either output may be NULL. */
-typedef struct nz_select_marked_args {
-    int64_t *selected, *positions;
-    const uint8_t *marks;
-    int64_t count;
-} nz_select_marked_args;
 
 #endif

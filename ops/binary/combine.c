@@ -20,6 +20,18 @@ static const nz_tensor *combine_dense(nz_job *job, nz_function function)
     return out;
 }
 
+/* On one pattern there is nothing to match, and the result can lie over a spent operand. */
+static const nz_tensor *combine_sparse(nz_job *job, nz_function function, nz_overlap overlap)
+{
+    const nz_tensor *x = job->in[0], *y = job->in[1];
+    if (x->pattern != y->pattern)
+        return nz_combine_sparse(job, function, overlap, x, y);
+    nz_tensor *out = nz_job_in_place(job, job->type->dtype, x->rank, x->shape, x->pattern);
+    nz_map_rows(job, function, x->dtype, nz_data(out), (nz_picked){nz_data(x)},
+                (nz_picked){nz_data(y)}, nz_stored_count(x), 1);
+    return out;
+}
+
 bool nz_check_same_shape(nz_job *job)
 {
     const nz_tensor *x = job->in[0], *y = job->in[1];
@@ -40,7 +52,7 @@ const nz_tensor *nz_combine(nz_job *job, nz_function function, nz_overlap overla
     if (x->layout == NZ_DENSE && y->layout == NZ_DENSE)
         return combine_dense(job, function);
     if (x->layout != NZ_DENSE && y->layout != NZ_DENSE)
-        return nz_check_same_shape(job) ? nz_combine_sparse(job, function, overlap, x, y) : NULL;
+        return nz_check_same_shape(job) ? combine_sparse(job, function, overlap) : NULL;
     const nz_tensor *dense = x->layout == NZ_DENSE ? x : y, *sparse = dense == x ? y : x;
     if (!nz_broadcasts_to(dense, sparse->rank, sparse->shape))
         return nz_job_refuse(job, "a %s of shape %s does not fit the sparse one's shape %s",

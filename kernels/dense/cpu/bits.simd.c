@@ -83,6 +83,13 @@ void NZ_FOR_ISA(test_items)(const nz_stream *stream, const void *args)
 
 #ifdef NZ_KEY_LANES
 
+/* `end` is the first word of another thread. */
+NZ_INLINE bool suits_compacting(nz_bits bits, int64_t w, int64_t end)
+{
+    return bits.ranks[w + 1] - bits.ranks[w] > FEW_MEMBERS &&
+           bits.ranks[w + 1] + NZ_KEY_LANES <= bits.ranks[end];
+}
+
 /* It may write a vector's worth of items past the last member. */
 NZ_INLINE void compact_vectors(char *out, const char *in, uint64_t word, int64_t size)
 {
@@ -146,8 +153,7 @@ NZ_INLINE void compact_sized(nz_compact_args a, nz_range words, int64_t size)
         char *out = (char *)a.out + a.bits.ranks[w] * size;
         const char *in = (const char *)a.in + w * NZ_WORD_BITS * size;
 #ifdef NZ_KEY_LANES
-        if (HAS_VECTORS(size) && __builtin_popcountll(word) > FEW_MEMBERS &&
-            a.bits.ranks[w + 1] + NZ_KEY_LANES <= a.bits.ranks[words.end]) {
+        if (HAS_VECTORS(size) && suits_compacting(a.bits, w, words.end)) {
             compact_vectors(out, in, word, size);
             continue;
         }
@@ -313,9 +319,32 @@ static void locate_range(const void *args, nz_range words)
     locate_line(&a->out, line, members);
 }
 
+/* With one axis that is gone through once, a member's coordinate is its place. */
+static void list_range(const void *args, nz_range words)
+{
+    const nz_locate_members_args *a = args;
+    int64_t *list = a->out.axes[0].data;
+    for (int64_t w = words.begin; w < words.end; w++) {
+        uint64_t word = a->bits.words[w];
+        int64_t *out = list + a->bits.ranks[w];
+#ifdef NZ_KEY_LANES
+        if (suits_compacting(a->bits, w, words.end)) {
+            int64_t places[NZ_WORD_BITS];
+            for (int64_t i = 0; i < NZ_WORD_BITS; i++)
+                places[i] = w * NZ_WORD_BITS + i;
+            compact_vectors((char *)out, (const char *)places, word, sizeof *out);
+            continue;
+        }
+#endif
+        for (; word; word &= word - 1)
+            *out++ = w * NZ_WORD_BITS + __builtin_ctzll(word);
+    }
+}
+
 void NZ_FOR_ISA(locate_members)(const nz_stream *stream, const void *args)
 {
     const nz_locate_members_args *a = args;
-    int64_t bytes = 1 + INT64_C(16) * a->out.rank * a->out.count / nz_max(a->bits.count, 1);
-    for_words(stream, a->bits, bytes, locate_range, a);
+    int64_t bytes = 1 + INT64_C(8) * a->out.rank * a->out.count / nz_max(a->bits.count, 1);
+    bool is_list = a->out.rank == 1 && a->out.shape[0] == a->bits.count && a->out.axes[0].wide;
+    for_words(stream, a->bits, bytes, is_list ? list_range : locate_range, a);
 }
