@@ -103,6 +103,15 @@ static void results_share_patterns_where_they_can(void **state)
                   2, 2, 2, 6);
 }
 
+static void a_conversion_copies_an_array_without_zeros_too(void **state)
+{
+    (void)state;
+    double elements[] = {1, 2};
+    nz_tensor *x = RESULT(nz_to_sparse_coo, RESULT(nz_dense_wrap, NZ_FLOAT64, SHAPE(2), elements, NULL), 0);
+    assert_values(x, 1, 2);
+    assert_ptr_not_equal(nz_tensor_data(x), elements);
+}
+
 static void a_csr_pattern_with_heads_becomes_one_coo_pattern(void **state)
 {
     (void)state;
@@ -247,6 +256,7 @@ int main(void)
         TEST(each_typed_function_calls_its_op),
         TEST(refusals_name_their_cause),
         TEST(results_share_patterns_where_they_can),
+        TEST(a_conversion_copies_an_array_without_zeros_too),
         TEST(a_csr_pattern_with_heads_becomes_one_coo_pattern),
         TEST(a_sparse_keep_selects_whole_entries),
         TEST(merges_take_keys_of_any_size),

@@ -48,8 +48,10 @@ static bool are_equal(nz_job *job, const nz_pattern *x, const nz_pattern *y)
     if (known)
         return known->equal;
     known = nz_job_hold(job, nz_object_new(sizeof *known, NULL));
-    bool equal = !differ(job, x->indices, y->indices, x->indices->size) &&
-                 !(x->offsets && differ(job, x->offsets, y->offsets, x->offsets->size));
+    int64_t indices = x->nnz * nz_pattern_coords(x).rank;
+    int64_t offsets = x->offsets ? nz_pattern_rows(x) + 1 : 0;
+    bool equal = !differ(job, x->indices, y->indices, indices * nz_dtype_size(x->index_dtype)) &&
+                 !differ(job, x->offsets, y->offsets, offsets * (int64_t)sizeof(int64_t));
     if (job->status != NZ_OK)
         return false;
     known->equal = equal;

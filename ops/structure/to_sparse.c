@@ -12,8 +12,11 @@ static const nz_tensor *from_dense(nz_job *job)
     nz_subset kept = nz_nonzero_subset(job, nz_data(x), x->dtype, cells, width);
     const nz_pattern *pattern =
         nz_pattern_of_cells(job, job->type->layout, NZ_INT64, sparse_rank, x->shape, kept);
-    const nz_buffer *values =
-        nz_compact(job, x->buffer, nz_times(width, nz_dtype_size(x->dtype)), kept);
+    /* Copied even if all are kept: whether a caller's array stays in use must not depend on its
+     * contents. */
+    int64_t row_bytes = nz_times(width, nz_dtype_size(x->dtype));
+    nz_buffer *values = nz_job_buffer(job, kept.size, row_bytes);
+    NZ_LAUNCH(job, compact, nz_buffer_data(values), nz_data(x), kept.bits, row_bytes);
     return nz_job_tensor(job, x->dtype, x->rank, x->shape, values, pattern);
 }
 
