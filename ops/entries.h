@@ -12,8 +12,8 @@ nz_coords nz_scratch_coords(nz_job *job, nz_dtype dtype, int rank, const int64_t
 /* Every coordinate of a pattern's entries, the rows of a CSR pattern included. */
 nz_coords nz_entry_coords(nz_job *job, const nz_pattern *pattern);
 
-/* Where to write every coordinate of a new pattern's entries, in row order, and the step after that,
- * which gives a CSR pattern its offsets. */
+/* Where to write every coordinate of a new pattern's entries, in row order, and the step after
+ * that, which gives a CSR pattern its offsets. */
 nz_coords nz_open_coords(nz_job *job, const nz_pattern *pattern);
 void nz_close_coords(nz_job *job, const nz_pattern *pattern, nz_coords coords);
 
@@ -30,7 +30,8 @@ nz_buffer *nz_sort(nz_job *job, nz_coords coords);
 nz_buffer *nz_sort_into(nz_job *job, nz_coords coords, nz_coords sorted, uint8_t *marks);
 
 /* The same for a pattern: gives its entries, sorted, as COO. */
-nz_pattern *nz_sort_pattern(nz_job *job, const nz_pattern *pattern, nz_buffer **order, uint8_t *marks);
+nz_pattern *nz_sort_pattern(nz_job *job, const nz_pattern *pattern, nz_buffer **order,
+                            uint8_t *marks);
 
 /* The positions of the marks, followed by `count`. */
 nz_buffer *nz_marked_positions(nz_job *job, const uint8_t *marks, int64_t count, int64_t *selected);

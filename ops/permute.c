@@ -47,7 +47,8 @@ static nz_cargo cargo_of(nz_job *job, nz_index_array out, nz_coords axis)
 {
     if (axis.axes[0].wide == out.wide)
         return (nz_cargo){out, axis.axes[0].data};
-    nz_coords cast = nz_scratch_coords(job, out.wide ? NZ_INT64 : NZ_INT32, 1, axis.shape, axis.count);
+    nz_coords cast =
+        nz_scratch_coords(job, out.wide ? NZ_INT64 : NZ_INT32, 1, axis.shape, axis.count);
     NZ_LAUNCH(job, gather_coords, cast, axis, NULL);
     return (nz_cargo){out, cast.axes[0].data};
 }
@@ -74,7 +75,8 @@ void nz_permute_by_counting(nz_job *job, const nz_pattern *to, const nz_pattern 
     a.blocks = nz_min(a.count / BLOCK_ENTRIES, COUNTERS_PER_ENTRY * a.count / nz_max(a.groups, 1));
     a.blocks = nz_max(nz_min(a.blocks, job->stream->threads), 1);
     a.cursors = nz_job_scratch(job, a.groups * a.blocks, sizeof *a.cursors);
-    a.offsets = to->offsets ? to->offsets->data : nz_job_scratch(job, a.groups + 1, sizeof *a.offsets);
+    a.offsets =
+        to->offsets ? to->offsets->data : nz_job_scratch(job, a.groups + 1, sizeof *a.offsets);
     nz_job_launch(job, job->stream->device->kernels->group_entries, &a, sizeof a);
     stored.rank = last;
     if (to->layout == NZ_COO)

@@ -90,8 +90,7 @@ static const nz_arrangement *plan_permuted(nz_job *job, const nz_pattern *from, 
     nz_buffer *order = NULL;
     if (nz_permutes_by_counting(from, form)) {
         order = nz_job_buffer(job, from->nnz, sizeof(int64_t));
-        nz_permute_by_counting(job, to, from, form,
-                               (nz_cargo){{nz_buffer_data(order), true}});
+        nz_permute_by_counting(job, to, from, form, (nz_cargo){{nz_buffer_data(order), true}});
     } else {
         order = nz_permute_by_sorting(job, to, from, form);
     }

@@ -67,14 +67,16 @@ static void refusals_name_their_cause(void **state)
     assert_refused(NZ_INVALID, "differ", with_pattern, "divide", x, turned, "full");
     assert_refused(NZ_INVALID, "'full', but must be 'intersection' or 'union'", with_pattern,
                    "multiply", x, x, "full");
-    assert_refused(NZ_INVALID, "[2] does not fit the sparse one's shape [2, 3]", nz_multiply, two, x);
+    assert_refused(NZ_INVALID, "[2] does not fit the sparse one's shape [2, 3]", nz_multiply, two,
+                   x);
     assert_refused(NZ_INVALID, "rank 8 does not broadcast", nz_divide, x, deep);
     assert_refused(NZ_UNSUPPORTED, "mask_as", nz_subtract, x, full);
     assert_refused(NZ_INVALID, "mask_as", nz_subtract, RESULT(nz_to_sparse_coo, x, 0), full);
     assert_refused(NZ_INVALID, "either y or a factor", nz_pow, two, two, 2);
     assert_refused(NZ_INVALID, "must be whole for int64", nz_pow, INTEGERS(2), NULL, 0.5);
     assert_refused(NZ_INVALID, "must be whole", nz_pow, INTEGERS(2), NULL, INFINITY);
-    assert_refused(NZ_INVALID, "[2] does not broadcast to the mask's shape [2, 3]", nz_mask_as, two, x);
+    assert_refused(NZ_INVALID, "[2] does not broadcast to the mask's shape [2, 3]", nz_mask_as, two,
+                   x);
     assert_refused(NZ_INVALID, "leading axes", nz_mask_as, deep, x);
     assert_refused(NZ_INVALID, "3 entries, but v has shape [2]", nz_with_values, x, two);
     assert_refused(NZ_INVALID, "scalar", nz_with_values, x, random_dense(NZ_FLOAT64, 0, NULL));
@@ -99,15 +101,17 @@ static void results_share_patterns_where_they_can(void **state)
     assert_true(share_pattern(RESULT(nz_multiply, x, part), part));
     assert_true(share_pattern(RESULT(nz_drop_zeros, x), x));
     /* The same columns, cut into other rows. */
-    assert_values(RESULT(nz_add, matrix(NUMBERS(1, 2, 0, 0, 0, 3)), matrix(NUMBERS(1, 0, 0, 0, 2, 3))),
-                  2, 2, 2, 6);
+    assert_values(
+        RESULT(nz_add, matrix(NUMBERS(1, 2, 0, 0, 0, 3)), matrix(NUMBERS(1, 0, 0, 0, 2, 3))), 2, 2,
+        2, 6);
 }
 
 static void a_conversion_copies_an_array_without_zeros_too(void **state)
 {
     (void)state;
     double elements[] = {1, 2};
-    nz_tensor *x = RESULT(nz_to_sparse_coo, RESULT(nz_dense_wrap, NZ_FLOAT64, SHAPE(2), elements, NULL), 0);
+    nz_tensor *x =
+        RESULT(nz_to_sparse_coo, RESULT(nz_dense_wrap, NZ_FLOAT64, SHAPE(2), elements, NULL), 0);
     assert_values(x, 1, 2);
     assert_ptr_not_equal(nz_tensor_data(x), elements);
 }
@@ -168,7 +172,8 @@ static void deal_and_merge(storage form, nz_dtype dtype, entry_list places, int 
                            const int64_t *shape)
 {
     match *matches = zeroed(places.count, sizeof *matches);
-    entry_list lists[2] = {{zeroed(places.count, sizeof(entry))}, {zeroed(places.count, sizeof(entry))}};
+    entry_list lists[2] = {{zeroed(places.count, sizeof(entry))},
+                           {zeroed(places.count, sizeof(entry))}};
     int64_t count = 0, odds = 0;
     for (const entry *e = places.items; e < places.items + places.count; e++) {
         if (count > 0 && same_place(e, &matches[count - 1].place))
@@ -183,8 +188,10 @@ static void deal_and_merge(storage form, nz_dtype dtype, entry_list places, int 
         }
         count++;
     }
-    nz_tensor *x = construct(form, lists[0], random_dense(dtype, SHAPE(lists[0].count)), rank, shape);
-    nz_tensor *y = construct(form, lists[1], random_dense(dtype, SHAPE(lists[1].count)), rank, shape);
+    nz_tensor *x =
+        construct(form, lists[0], random_dense(dtype, SHAPE(lists[0].count)), rank, shape);
+    nz_tensor *y =
+        construct(form, lists[1], random_dense(dtype, SHAPE(lists[1].count)), rank, shape);
     for (int both = 0; both < 2; both++) {
         nz_tensor *result = both ? RESULT(nz_multiply, x, y) : RESULT(nz_subtract, x, y);
         if (needs_checking(result))
@@ -220,21 +227,21 @@ ON_EVERY_KERNEL(merges_take_keys_of_any_size)
     const int64_t huge = 1000000000000;
     const struct {
         storage form;
-        int64_t gap, run;
-        int rank;
+        int64_t gap, run, rank;
         int64_t shape[4];
     } cases[] = {
-        {csr32, 9, 14, 2, {3000, INT32_MAX}},          /* rows around the size of a vector */
-        {csr64, 9, 4000, 2, {40, INT32_MAX}},          /* long rows, of keys that are narrowed */
-        {csr64, 1 << 30, 9, 2, {3000, INT64_MAX}},     /* and of keys that cannot be */
-        {coo32, 9, 300, 2, {200000, 20000000}},        /* chunks on both sides of 2^31 cells */
-        {coo64, 3, 700, 2, {4000000, huge}},           /* chunks far apart */
-        {coo64, 3, 5, 4, {huge, huge, huge, huge}},    /* more cells than 64 bits can count */
+        {csr32, 9, 14, 2, {3000, INT32_MAX}},       /* rows around the size of a vector */
+        {csr64, 9, 4000, 2, {40, INT32_MAX}},       /* long rows, of keys that are narrowed */
+        {csr64, 1 << 30, 9, 2, {3000, INT64_MAX}},  /* and of keys that cannot be */
+        {coo32, 9, 300, 2, {200000, 20000000}},     /* chunks on both sides of 2^31 cells */
+        {coo64, 3, 700, 2, {4000000, huge}},        /* chunks far apart */
+        {coo64, 3, 5, 4, {huge, huge, huge, huge}}, /* more cells than 64 bits can count */
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
-        deal_and_merge(cases[i].form, dtype,
-                       rising_places(14000, cases[i].gap, cases[i].run, cases[i].rank, cases[i].shape),
-                       cases[i].rank, cases[i].shape);
+        deal_and_merge(
+            cases[i].form, dtype,
+            rising_places(14000, cases[i].gap, cases[i].run, (int)cases[i].rank, cases[i].shape),
+            (int)cases[i].rank, cases[i].shape);
 }
 
 static void huge_tensors_cost_only_their_entries(void **state)

@@ -17,7 +17,8 @@ static void on_each_isa(void (*cases)(void))
             cases();
 }
 
-static nz_tensor *numbered(storage form, nz_dtype dtype, entry_list list, int rank, const int64_t *shape)
+static nz_tensor *numbered(storage form, nz_dtype dtype, entry_list list, int rank,
+                           const int64_t *shape)
 {
     double *numbers = zeroed(list.count, sizeof *numbers);
     for (int64_t i = 0; i < list.count; i++)
@@ -33,7 +34,7 @@ static bool comes_before(const entry *a, const entry *b)
     return a->at[axis] < b->at[axis];
 }
 
-static void assert_permuted(const nz_tensor *result, entry_list source, const int64_t *perm)
+static void assert_sorted(const nz_tensor *result, entry_list source, bool reversed)
 {
     entry_list got = entries_of(result);
     const double *numbers = doubles_of(result);
@@ -43,7 +44,8 @@ static void assert_permuted(const nz_tensor *result, entry_list source, const in
     for (int64_t i = 0; i < got.count; i++) {
         wrong += i > 0 && !comes_before(&got.items[i - 1], &got.items[i]);
         for (int axis = 0; axis < rank; axis++)
-            wrong += got.items[i].at[axis] != source.items[(int64_t)numbers[i]].at[perm[axis]];
+            wrong += got.items[i].at[axis] !=
+                     source.items[(int64_t)numbers[i]].at[reversed ? rank - 1 - axis : axis];
     }
     assert_int_equal(wrong, 0);
 }
@@ -55,7 +57,8 @@ static entry_list square_matrix(int64_t side, int64_t count, int64_t gap, bool b
     for (int64_t row = 0; row < side; row++) {
         int64_t column = banded ? row : random_below(gap);
         for (int64_t left = random_below(2 * count / side + 1);
-             left > 0 && column < side && list.count < count; left--, column += 1 + random_below(gap))
+             left > 0 && column < side && list.count < count;
+             left--, column += 1 + random_below(gap))
             list.items[list.count++] = (entry){{row, column}};
     }
     return list;
@@ -66,7 +69,7 @@ static void check_transposes(storage form, nz_dtype dtype, int64_t side, entry_l
 {
     nz_tensor *x = numbered(form, dtype, list, SHAPE(side, side));
     nz_tensor *first = RESULT(nz_transpose, x, NULL);
-    assert_permuted(first, list, (int64_t[]){1, 0});
+    assert_sorted(first, list, true);
     for (int call = 1; call < calls; call++) {
         nz_tensor *again = RESULT(nz_transpose, x, NULL);
         assert_ptr_equal(nz_tensor_indices(again), nz_tensor_indices(first));
@@ -96,12 +99,13 @@ static void check_sort(int64_t count, int64_t corner, int rank, const int64_t *s
     entry_list list = {zeroed(count, sizeof(entry)), count};
     for (int64_t i = 0; i < count; i++) {
         for (int axis = 0; axis < rank; axis++)
-            list.items[i].at[axis] = i % 100 ? random_below(corner) : shape[axis] - 1 - random_below(9);
+            list.items[i].at[axis] =
+                i % 100 ? random_below(corner) : shape[axis] - 1 - random_below(9);
         list.items[i].at[1] = i * 7919 % count;
     }
     nz_tensor *x = numbered(coo64, NZ_FLOAT32, list, rank, shape);
-    assert_permuted(RESULT(nz_coalesce, x), list, (int64_t[]){0, 1, 2});
-    assert_permuted(RESULT(nz_transpose, x, NULL), list, (int64_t[]){rank - 1, rank - 2, 0});
+    assert_sorted(RESULT(nz_coalesce, x), list, false);
+    assert_sorted(RESULT(nz_transpose, x, NULL), list, true);
     release_kept();
 }
 
@@ -128,9 +132,11 @@ static void check_repeats(entry_list list, int64_t side)
         if (counts[list.items[i].at[0] * side + list.items[i].at[1]]++ == 0)
             firsts.items[firsts.count++] = list.items[i];
     }
-    nz_tensor *x = construct(coo32, list, vector_of(NZ_FLOAT64, list.count, ones), SHAPE(side, side));
+    nz_tensor *x =
+        construct(coo32, list, vector_of(NZ_FLOAT64, list.count, ones), SHAPE(side, side));
     assert_entries(x, firsts, NULL);
-    assert_memory_equal(nz_tensor_data(RESULT(nz_to_dense, x)), counts, side * side * sizeof *counts);
+    assert_memory_equal(nz_tensor_data(RESULT(nz_to_dense, x)), counts,
+                        side * side * sizeof *counts);
     assert_memory_equal(nz_tensor_data(RESULT(nz_to_dense, RESULT(nz_to_sparse_csr, x))), counts,
                         side * side * sizeof *counts);
 }
@@ -166,16 +172,18 @@ static void one_wrong_index(void)
     for (const int *at = places; at < places + COUNT_OF(places); at++) {
         columns[*at] = *at - 1;
         nz_tensor *x = RESULT(nz_sparse_csr_tensor, rows, given, values, SHAPE(ROWS, COUNT));
-        nz_tensor *list =
-            RESULT(nz_sparse_coo_tensor, values, RESULT(nz_reshape, given, SHAPE(1, COUNT)), SHAPE(COUNT));
+        nz_tensor *list = RESULT(nz_sparse_coo_tensor, values,
+                                 RESULT(nz_reshape, given, SHAPE(1, COUNT)), SHAPE(COUNT));
         assert_int_equal(nz_tensor_nnz(x), COUNT - 1);
         assert_int_equal(nz_tensor_nnz(list), COUNT - 1);
         columns[*at] = -7;
-        assert_refused(NZ_INVALID, "index -7", nz_sparse_csr_tensor, rows, given, values, SHAPE(ROWS, COUNT));
+        assert_refused(NZ_INVALID, "index -7", nz_sparse_csr_tensor, rows, given, values,
+                       SHAPE(ROWS, COUNT));
         columns[*at] = *at;
     }
     offsets[15000] = 2;
-    assert_refused(NZ_INVALID, "offset 15000 is 2", nz_sparse_csr_tensor, rows, given, values, SHAPE(ROWS, COUNT));
+    assert_refused(NZ_INVALID, "offset 15000 is 2", nz_sparse_csr_tensor, rows, given, values,
+                   SHAPE(ROWS, COUNT));
 }
 
 static void one_wrong_index_is_found_anywhere(void **state)
@@ -191,7 +199,8 @@ static void reshape_is_exact_beside_multiples(void **state)
     static const int64_t widths[] = {3, 49, 33554393, 1000000007};
     for (int i = 0; i < 2 * COUNT_OF(widths); i++) {
         int64_t width = widths[i / 2], rows = ((INT64_C(1) << (i % 2 ? 62 : 50)) - 1) / width;
-        entry_list flat = {zeroed(200, sizeof(entry)), 200}, wanted = {zeroed(200, sizeof(entry)), 200};
+        entry_list flat = {zeroed(200, sizeof(entry)), 200},
+                   wanted = {zeroed(200, sizeof(entry)), 200};
         for (int64_t k = 0; k < flat.count; k++) {
             wanted.items[k] = (entry){{rows - 100 + k / 2, k % 2 * (width - 1)}};
             flat.items[k].at[0] = wanted.items[k].at[0] * width + wanted.items[k].at[1];
@@ -204,10 +213,8 @@ static void reshape_is_exact_beside_multiples(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(meshes_and_graphs_are_transposed),
-        TEST(crowded_entries_are_sorted),
-        TEST(repeats_are_summed_in_any_order),
-        TEST(one_wrong_index_is_found_anywhere),
+        TEST(meshes_and_graphs_are_transposed),  TEST(crowded_entries_are_sorted),
+        TEST(repeats_are_summed_in_any_order),   TEST(one_wrong_index_is_found_anywhere),
         TEST(reshape_is_exact_beside_multiples),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

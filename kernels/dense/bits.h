@@ -8,7 +8,8 @@
 #define NZ_BITS_KERNELS(X)                                                                         \
     X(SIMD, test_items)                                                                            \
     X(SIMD, compact)                                                                               \
-    X(SIMD, spread) X(SIMD, map_layers) X(SIMD, rank_items) X(SIMD, rank_bounds) X(SIMD, locate_members)
+    X(SIMD, spread)                                                                                \
+    X(SIMD, map_layers) X(SIMD, rank_items) X(SIMD, rank_bounds) X(SIMD, locate_members)
 
 enum { NZ_WORD_BITS = 64 };
 

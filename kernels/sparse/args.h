@@ -7,14 +7,19 @@
 
 #include <nzrt/context.h>
 
-#define NZ_PATTERN_KERNELS(X) X(SIMD, check_coords) X(SIMD, check_offsets) X(SIMD, check_columns) X(SIMD, sort_entries) X(SIMD, group_entries) X(SIMD, mark_runs) X(SIMD, gather_coords) X(SIMD, find_positions) X(SIMD, reshape_coords) X(SIMD, expand_rows) X(SIMD, count_rows) X(SIMD, scatter) X(REAL, find_cells)
+#define NZ_PATTERN_KERNELS(X)                                                                      \
+    X(SIMD, check_coords)                                                                          \
+    X(SIMD, check_offsets)                                                                         \
+    X(SIMD, check_columns) X(SIMD, sort_entries) X(SIMD, group_entries) X(SIMD, mark_runs)         \
+        X(SIMD, gather_coords) X(SIMD, find_positions) X(SIMD, reshape_coords)                     \
+            X(SIMD, expand_rows) X(SIMD, count_rows) X(SIMD, scatter) X(REAL, find_cells)
 
 /* What a check of foreign indices found. */
 typedef struct nz_findings {
     int64_t bad_at; /* the first wrong entry or offset, or -1 */
     int64_t bad_axis, bad_value;
-    int64_t greatest; /* the largest coordinate on the first axis, or -1 */
-    bool unsorted;    /* some entry is not after the one before it */
+    int64_t greatest;  /* the largest coordinate on the first axis, or -1 */
+    bool unsorted;     /* some entry is not after the one before it */
     bool only_repeats; /* from check_coords: no entry is before the one before it */
 } nz_findings;
 

@@ -5,8 +5,7 @@
 #include "kernels/dense/bits.h"
 #include "sparse/coords.h"
 
-#define NZ_MERGE_KERNELS(X)                                                                        \
-    NZ_BITS_KERNELS(X) X(SIMD, merge_entries) X(PORTABLE, find_difference)
+#define NZ_MERGE_KERNELS(X) NZ_BITS_KERNELS(X) X(SIMD, merge_entries) X(PORTABLE, find_difference)
 
 /* The patterns that an entry of a union is in. */
 enum { NZ_IN_LEFT = 1, NZ_IN_RIGHT = 2 };

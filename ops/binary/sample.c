@@ -27,7 +27,8 @@ static nz_coords cached_coords(nz_job *job, const nz_pattern *pattern)
     nz_dtype dtype = nz_pattern_rows(pattern) <= INT32_MAX ? NZ_INT32 : NZ_INT64;
     nz_plan_key key = {.kind = "rows of entries"};
     const nz_buffer *known = nz_job_find(job, nz_plans_of(pattern), key);
-    const nz_buffer *rows = known ? known : nz_job_buffer(job, last * pattern->nnz, nz_dtype_size(dtype));
+    const nz_buffer *rows =
+        known ? known : nz_job_buffer(job, last * pattern->nnz, nz_dtype_size(dtype));
     nz_coords all = nz_coords_over(nz_buffer_data(rows), dtype, last, pattern->shape, pattern->nnz);
     if (rows && !known) {
         NZ_LAUNCH(job, expand_rows, all, pattern->offsets->data);

@@ -34,8 +34,8 @@ static const nz_tensor *merge_repeats(nz_job *job, const nz_tensor *x)
         return nz_keep_sorted_entries(job, x->pattern, sorted, runs.order) ? x : NULL;
     runs.starts = nz_marked_positions(job, marks, nnz, &runs.count);
     nz_buffer *places = nz_job_buffer(job, runs.count, sizeof(int64_t));
-    nz_pattern *merged =
-        nz_pattern_of_entries(job, x->pattern, first_entries(job, runs, nnz, nz_buffer_data(places)));
+    nz_pattern *merged = nz_pattern_of_entries(
+        job, x->pattern, first_entries(job, runs, nnz, nz_buffer_data(places)));
     nz_buffer *values = nz_job_buffer(job, runs.count, nz_entry_bytes(x));
     if (!values)
         return NULL;
@@ -61,7 +61,8 @@ static const nz_tensor *merge_neighbours(nz_job *job, const nz_tensor *x)
     if (job->status != NZ_OK)
         return NULL;
     nz_sequence_args counting = {summing.order->data, nnz, .step = 1};
-    nz_job_launch(job, job->stream->device->kernels->sequence[NZ_INT64], &counting, sizeof counting);
+    nz_job_launch(job, job->stream->device->kernels->sequence[NZ_INT64], &counting,
+                  sizeof counting);
     summing.pattern->sorted = true;
     return nz_job_tensor(job, x->dtype, x->rank, x->shape,
                          nz_arrange_values(job, &summing, x->buffer, x->dtype, nz_entry_width(x)),
@@ -83,7 +84,8 @@ static const nz_tensor *finish(nz_job *job, nz_pattern *pattern, const int64_t *
         nz_job_tensor(job, values->dtype, job->type->rank, shape, values->buffer, pattern);
     if (!x || !found->unsorted)
         return x;
-    return x->layout == NZ_COO && found->only_repeats ? merge_neighbours(job, x) : merge_repeats(job, x);
+    return x->layout == NZ_COO && found->only_repeats ? merge_neighbours(job, x)
+                                                      : merge_repeats(job, x);
 }
 
 static bool check_coo_shapes(nz_job *job, const int64_t *shape)

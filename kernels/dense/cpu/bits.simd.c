@@ -255,8 +255,12 @@ static void map_tiles(const void *args, nz_range tiles)
 void NZ_FOR_ISA(map_layers)(const nz_stream *stream, const void *args)
 {
     const nz_map_layers_args *a = args;
-    mapping m = {a, {.device = stream->device, .threads = 1}, a->layers[0].bits.count, TILE_BYTES / nz_dtype_size(a->dtype)};
-    nz_parallel_for(stream, nz_divide_up(m.count, m.tile), nz_grain_of_bytes(TILE_BYTES), map_tiles, &m);
+    mapping m = {a,
+                 {.device = stream->device, .threads = 1},
+                 a->layers[0].bits.count,
+                 TILE_BYTES / nz_dtype_size(a->dtype)};
+    nz_parallel_for(stream, nz_divide_up(m.count, m.tile), nz_grain_of_bytes(TILE_BYTES), map_tiles,
+                    &m);
 }
 
 static void rank_items_range(const void *args, nz_range words)

@@ -12,7 +12,8 @@ NZ_PATTERN_KERNELS(NZ_DECLARE_KERNEL)
 #define UNSIGNED uint64_t
 #include "kernels/sparse/cpu/check.inc"
 
-#define BY_WIDTH(wide, name, ...) ((wide) ? name##_int64_t(__VA_ARGS__) : name##_int32_t(__VA_ARGS__))
+#define BY_WIDTH(wide, name, ...)                                                                  \
+    ((wide) ? name##_int64_t(__VA_ARGS__) : name##_int32_t(__VA_ARGS__))
 
 typedef struct tally {
     pthread_mutex_t lock;

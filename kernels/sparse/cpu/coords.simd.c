@@ -4,7 +4,8 @@
 
 NZ_PATTERN_KERNELS(NZ_DECLARE_KERNEL)
 
-static void for_entries(const nz_stream *stream, int64_t count, nz_range_body body, const void *args)
+static void for_entries(const nz_stream *stream, int64_t count, nz_range_body body,
+                        const void *args)
 {
     nz_parallel_for(stream, count, nz_grain_of_bytes(8), body, args);
 }

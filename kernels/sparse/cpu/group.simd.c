@@ -1,9 +1,9 @@
-/* A counting sort, which is what transposes a matrix. Each block of entries counts its keys, and the
- * counts become that block's cursors.
+/* A counting sort, which is what transposes a matrix. Each block of entries counts its keys, and
+ * the counts become that block's cursors.
  *
- * Where neighbouring entries have neighbouring keys, as in a mesh, each thread then moves one block.
- * Where they scatter, as in a graph, threads would keep taking cache lines from each other. A few
- * of them then read the same blocks, and each moves the entries of one band of keys. */
+ * Where neighbouring entries have neighbouring keys, as in a mesh, each thread then moves one
+ * block. Where they scatter, as in a graph, threads would keep taking cache lines from each other.
+ * A few of them then read the same blocks, and each moves the entries of one band of keys. */
 #include "kernels/cpu/keys.h"
 #include "kernels/sparse/args.h"
 #include "kernels/sparse/cpu/indices.h"
@@ -160,7 +160,8 @@ static void move_entries(const nz_group_entries_args *a, nz_range blocks, const 
         for (int64_t i = 0; from.wide && i < c.count; i++)
             keys[i] = nz_index_at(from, i);
         if (!a->indices.in)
-            nz_fill_rows((nz_index_array){rows, a->indices.out.wide}, &row, nz_chunk_from(first, end));
+            nz_fill_rows((nz_index_array){rows, a->indices.out.wide}, &row,
+                         nz_chunk_from(first, end));
         for (int64_t i = 0; !a->items.in && i < c.count; i++)
             numbers[i] = first + i;
         if (band)
@@ -192,7 +193,7 @@ static void move_blocks(const void *args, nz_range tasks)
 static bool keys_scatter(const nz_group_entries_args *a)
 {
     enum { SAMPLE = 512, STRETCH = 16 };
-    if (a->count < 2 * SAMPLE || a->groups < SAMPLE || (a->blocks == 1 && a->count < BEYOND_CACHE))
+    if (a->count / 2 < SAMPLE || a->groups < SAMPLE || (a->blocks == 1 && a->count < BEYOND_CACHE))
         return false;
     bool seen[4 * SAMPLE] = {false};
     int64_t different = 0;

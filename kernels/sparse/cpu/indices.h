@@ -47,8 +47,8 @@ typedef struct nz_row_cursor {
 } nz_row_cursor;
 
 /* `rows` has the shape of the rows, and `entry` is one of its entries. */
-static inline nz_row_cursor nz_row_cursor_at(const int64_t *offsets, const nz_coords *rows, int axis,
-                                             int64_t entry)
+static inline nz_row_cursor nz_row_cursor_at(const int64_t *offsets, const nz_coords *rows,
+                                             int axis, int64_t entry)
 {
     int64_t step = nz_product(rows->rank - axis - 1, rows->shape + axis + 1);
     int64_t run = nz_keys_below(offsets + 1, nz_product(rows->rank, rows->shape), entry + 1) / step;

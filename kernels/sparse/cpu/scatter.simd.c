@@ -95,7 +95,8 @@ static void fill_cells(const void *args, nz_range cells)
 void NZ_FOR_ISA(scatter)(const nz_stream *stream, const void *args)
 {
     const nz_scatter_args *a = args;
-    int64_t row_bytes = a->width * a->item_size, cells = nz_product(a->coords.rank, a->coords.shape);
+    int64_t row_bytes = a->width * a->item_size,
+            cells = nz_product(a->coords.rank, a->coords.shape);
     if (row_bytes == 0)
         return;
     if (a->sorted && rows_stay_whole(a)) {

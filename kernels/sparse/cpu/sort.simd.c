@@ -243,7 +243,11 @@ static void sort_span(const sorting *s, span w, int splits_left)
     }
     int64_t bits = nz_max(nz_index_bits(w.count) - BUCKET_BITS, MIN_SPLIT_BITS);
     bits = nz_min(nz_min(bits, MAX_SPLIT_BITS), w.top - s->number_bits);
-    split p = {s, w, w.top - (int)bits, (int)bits, nz_min(blocks, threads),
+    split p = {s,
+               w,
+               w.top - (int)bits,
+               (int)bits,
+               nz_min(blocks, threads),
                s->args->workspace + s->args->coords.count,
                nz_max(LARGE_BUCKET, s->args->coords.count / (16 * threads))};
     distribute(&p);
@@ -269,7 +273,8 @@ void NZ_FOR_ISA(sort_entries)(const nz_stream *stream, const void *args)
         s.varying = &varying;
         s.round_bits = (int)nz_min(string_bits - s.first_bit, 64 - s.number_bits);
         nz_parallel_for(stream, count, nz_grain_of_bytes(16), pack_words, &s);
-        sort_span(&s, (span){(uint64_t *)a->workspace, (uint64_t *)a->order, 0, count, 64}, MAX_SPLITS);
+        sort_span(&s, (span){(uint64_t *)a->workspace, (uint64_t *)a->order, 0, count, 64},
+                  MAX_SPLITS);
         s.first_bit += s.round_bits;
     } while (s.first_bit < string_bits);
     if (!s.whole && a->sorted.rank > 0)
