@@ -27,7 +27,7 @@ static bool differ(nz_job *job, const nz_buffer *left, const nz_buffer *right, i
     if (left == right)
         return false;
     int64_t *found = nz_job_scratch(job, 1, sizeof *found);
-    NZ_LAUNCH(job, find_difference, found, left->data, right->data, bytes);
+    NZ_LAUNCH(job, find_difference, found, nz_buffer_data(left), nz_buffer_data(right), bytes);
     return nz_job_count(job, found) != 0;
 }
 
