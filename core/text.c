@@ -6,20 +6,44 @@
 #include <stdlib.h>
 #include <string.h>
 
+typedef struct growing_text {
+    char *data;
+    size_t size, capacity;
+} growing_text;
+
+static ssize_t append(void *cookie, const char *bytes, size_t count)
+{
+    growing_text *text = cookie;
+    if (count > text->capacity - text->size) {
+        size_t capacity = 2 * text->size + count;
+        char *grown = realloc(text->data, capacity);
+        if (!grown)
+            return 0;
+        text->data = grown;
+        text->capacity = capacity;
+    }
+    memcpy(text->data + text->size, bytes, count);
+    text->size += count;
+    return (ssize_t)count;
+}
+
+/* Not open_memstream: when glibc's cannot grow, it drops text and reports no error. */
 nz_status nz_print_to_text(nz_printer print, const void *subject, char **out)
 {
-    size_t size;
+    growing_text text = {0};
     *out = NULL;
-    FILE *stream = open_memstream(out, &size);
+    FILE *stream = fopencookie(&text, "w", (cookie_io_functions_t){.write = append});
     if (!stream)
         return NZ_NO_MEMORY();
     print(stream, subject);
+    fputc('\0', stream);
     bool failed = ferror(stream);
-    if (fclose(stream) == 0 && !failed && *out)
-        return NZ_OK;
-    free(*out);
-    *out = NULL;
-    return NZ_NO_MEMORY();
+    if (fclose(stream) != 0 || failed) {
+        free(text.data);
+        return NZ_NO_MEMORY();
+    }
+    *out = text.data;
+    return NZ_OK;
 }
 
 void nz_print_quoted(FILE *out, const char *text)

@@ -13,7 +13,8 @@
 
 nz_status nz_fail_to(const char *verb)
 {
-    return NZ_FAIL(NZ_IO_ERROR, "cannot %s: %s", verb, strerror(errno));
+    return errno == ENOMEM ? NZ_NO_MEMORY()
+                           : NZ_FAIL(NZ_IO_ERROR, "cannot %s: %s", verb, strerror(errno));
 }
 
 static nz_status map_descriptor(int descriptor, bool may_be_empty, nz_bytes *out)
@@ -110,7 +111,7 @@ nz_status nz_stage_begin(const char *path, nz_staged_file *out)
     static atomic_int files_staged;
     /* A link stays a link: the file that it names is the one replaced. */
     char *linked = realpath(path, NULL), *temporary;
-    *out = (nz_staged_file){.target = linked ? linked : strdup(path)};
+    *out = (nz_staged_file){.target = linked || errno == ENOMEM ? linked : strdup(path)};
     if (!out->target || asprintf(&temporary, "%s.%d-%d.part", out->target, (int)getpid(),
                                  atomic_fetch_add(&files_staged, 1)) < 0)
         return NZ_NO_MEMORY();

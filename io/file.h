@@ -32,7 +32,7 @@ bool nz_has_extension(const char *path, const char *extension);
 /* `path` with its extension replaced. The caller frees it. NULL with the message set. */
 char *nz_with_extension(const char *path, const char *extension);
 
-/* NZ_IO_ERROR, with errno as the cause of not being able to `verb`. */
+/* Gives errno as the cause of not being able to `verb`: NZ_OUT_OF_MEMORY or NZ_IO_ERROR. */
 nz_status nz_fail_to(const char *verb);
 
 /* Closes a stream that was written to, and reports any write that failed. */

@@ -38,6 +38,8 @@ static bool refill(nz_lines *lines)
     gzerror(lines->file, &code);
     if (code == Z_ERRNO)
         lines->status = nz_fail_to("read");
+    else if (code == Z_MEM_ERROR)
+        lines->status = NZ_NO_MEMORY();
     else if (code != Z_OK)
         lines->status = NZ_FAIL(NZ_INVALID, "the gzip data is truncated or damaged");
     lines->unread = (nz_bytes){lines->buffer, kept + (added > 0 ? added : 0)};

@@ -1,6 +1,7 @@
 /* Reads the sparse tensors that SciPy's save_npz writes. */
 #include "io/npy.h"
 
+#include <errno.h>
 #include <string.h>
 #include <zip.h>
 
@@ -17,26 +18,32 @@ typedef struct reader {
     int64_t shape[NZ_MAX_RANK];
 } reader;
 
+/* libzip can blame the archive for a failed allocation, so errno decides. Clear it first. */
+#define FAIL_IN_ZIP(status, ...) (errno == ENOMEM ? NZ_NO_MEMORY() : NZ_FAIL(status, __VA_ARGS__))
+
 /* `array` points into `contents`, which the caller releases. */
 static nz_status unpack_member(reader *r, const char *name, nz_buffer **contents, nz_npy *array)
 {
     zip_stat_t facts;
     char extra;
+    errno = 0;
     if (zip_stat(r->zip, name, 0, &facts) != 0)
-        return NZ_FAIL(NZ_INVALID, "no such member; an .npz file must be as scipy.sparse.save_npz "
-                                   "writes it, and a dense array goes in a .npy file");
+        return FAIL_IN_ZIP(NZ_INVALID,
+                           "no such member; an .npz file must be as scipy.sparse.save_npz "
+                           "writes it, and a dense array goes in a .npy file");
     *contents = nz_buffer_new(r->ctx->stream.device,
                               facts.size < NZ_TOO_LARGE ? (int64_t)facts.size : NZ_TOO_LARGE);
     if (!*contents)
         return NZ_OUT_OF_MEMORY;
     zip_file_t *member = zip_fopen(r->zip, name, 0);
     if (!member)
-        return NZ_FAIL(NZ_INVALID, "%s", zip_strerror(r->zip));
+        return FAIL_IN_ZIP(NZ_INVALID, "%s", zip_strerror(r->zip));
     /* The checksum is tested on reading past the end. */
     bool whole = zip_fread(member, (*contents)->data, facts.size) == (zip_int64_t)facts.size &&
                  zip_fread(member, &extra, 1) == 0;
-    nz_status status = whole ? nz_npy_parse((nz_bytes){(*contents)->data, (*contents)->size}, array)
-                             : NZ_FAIL(NZ_INVALID, "it is damaged: %s", zip_file_strerror(member));
+    nz_status status =
+        whole ? nz_npy_parse((nz_bytes){(*contents)->data, (*contents)->size}, array)
+              : FAIL_IN_ZIP(NZ_INVALID, "it is damaged: %s", zip_file_strerror(member));
     zip_fclose(member);
     return status;
 }
@@ -135,9 +142,10 @@ static nz_status refuse_archive(int code)
 {
     zip_error_t error;
     zip_error_init_with_code(&error, code);
-    nz_status status = code == ZIP_ER_NOZIP
-                           ? NZ_FAIL(NZ_INVALID, "not a zip archive, or an empty or truncated one")
-                           : NZ_FAIL(NZ_IO_ERROR, "cannot open: %s", zip_error_strerror(&error));
+    nz_status status =
+        code == ZIP_ER_NOZIP
+            ? FAIL_IN_ZIP(NZ_INVALID, "not a zip archive, or an empty or truncated one")
+            : FAIL_IN_ZIP(NZ_IO_ERROR, "cannot open: %s", zip_error_strerror(&error));
     zip_error_fini(&error);
     return status;
 }
@@ -147,6 +155,7 @@ nz_status nz_read_npz(nz_context *ctx, const char *path, const nz_read_options *
 {
     int code;
     char format[4] = "";
+    errno = 0;
     reader r = {.ctx = ctx, .zip = zip_open(path, ZIP_RDONLY, &code)};
     (void)options;
     if (!r.zip)

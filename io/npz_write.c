@@ -1,6 +1,7 @@
 /* Writes sparse tensors as SciPy's load_npz reads them. Members are stored, not compressed. */
 #include "io/npy.h"
 
+#include <errno.h>
 #include <string.h>
 #include <zip.h>
 
@@ -56,6 +57,7 @@ static void add_indices(writer *w, const nz_tensor *x)
 
 static nz_status write_archive(const char *path, const nz_tensor *x, const nz_tensor *values)
 {
+    errno = 0;
     writer w = {.zip = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, NULL)};
     if (!w.zip)
         return nz_fail_to("write");
@@ -65,9 +67,11 @@ static nz_status write_archive(const char *path, const nz_tensor *x, const nz_te
     add_indices(&w, x);
     if (!w.failed && zip_close(w.zip) == 0)
         return NZ_OK;
-    nz_error_set("cannot write: %s", zip_strerror(w.zip));
+    nz_status status = errno == ENOMEM
+                           ? NZ_NO_MEMORY()
+                           : NZ_FAIL(NZ_IO_ERROR, "cannot write: %s", zip_strerror(w.zip));
     zip_discard(w.zip);
-    return NZ_IO_ERROR;
+    return status;
 }
 
 nz_status nz_write_npz(nz_context *ctx, const char *path, const nz_file_entry *entries, int count)

@@ -4,6 +4,7 @@
 
 #include "core/sizes.h"
 
+#include <errno.h>
 #include <paddle.pb-c.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,7 +50,10 @@ static nz_status check_description(const Nzpd__Tensor *stored, const nz_port *de
 static nz_status take_record(nz_context *ctx, nz_bytes *file, const nz_port *declared,
                              nz_tensor **out)
 {
+    errno = 0;
     Nzpd__Tensor *stored = take_description(file);
+    if (!stored && errno == ENOMEM)
+        return NZ_NO_MEMORY();
     if (!stored)
         return NZ_FAIL(
             NZ_INVALID,

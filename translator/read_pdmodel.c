@@ -1,6 +1,7 @@
 /* Reads a .pdmodel file, which is one protobuf message. */
 #include "translator/model.h"
 
+#include <errno.h>
 #include <paddle.pb-c.h>
 #include <string.h>
 
@@ -204,8 +205,11 @@ static void read_op(nz_model *model, const Nzpd__Op *source, int position)
 
 void nz_read_pdmodel(nz_bytes file, nz_model *model)
 {
+    errno = 0;
     Nzpd__Program *program = nzpd__program__unpack(NULL, file.size, (const uint8_t *)file.data);
-    if (!program || program->n_blocks == 0)
+    if (!program && errno == ENOMEM)
+        model->status = NZ_NO_MEMORY();
+    else if (!program || program->n_blocks == 0)
         nz_model_refuse(model, "not a Paddle .pdmodel program, or a truncated one");
     for (size_t b = 0; program && b < program->n_blocks; b++) {
         const Nzpd__Block *block = program->blocks[b];
