@@ -20,7 +20,7 @@ add_library(nzrt_internal INTERFACE)
 target_include_directories(nzrt_internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(nzrt_internal INTERFACE NZ_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nzrt_internal INTERFACE
-  OpenMP::OpenMP_C Threads::Threads PkgConfig::OPENBLAS PkgConfig::JSON_C PkgConfig::LIBZIP
+  OpenMP::OpenMP_C Threads::Threads PkgConfig::OPENBLAS PkgConfig::JANSSON PkgConfig::LIBZIP
   PkgConfig::PROTOBUF_C PkgConfig::SLEEF ${KLU_LIBRARY} ZLIB::ZLIB m)
 target_include_directories(nzrt_internal SYSTEM INTERFACE ${KLU_INCLUDE_DIR})
 
@@ -39,7 +39,7 @@ include(cmake/protobuf.cmake)
 file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(nz ${sources})
 target_include_directories(nz PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(nz PRIVATE nzrt PkgConfig::JSON_C m)
+target_link_libraries(nz PRIVATE nzrt PkgConfig::JANSSON m)
 
 include(cmake/install.cmake)
 

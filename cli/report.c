@@ -3,7 +3,7 @@
 
 #include <complex.h>
 #include <inttypes.h>
-#include <json-c/json.h>
+#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -107,40 +107,52 @@ void print_profile(FILE *out, timings *times)
                 row->milliseconds / times->runs, 100 * row->milliseconds / total);
 }
 
-static json_object *describe_output(const char *name, const nz_tensor *x)
+/* JSON must be UTF-8. A name that is not keeps only its ASCII. */
+static json_t *name_as_json(const char *name)
 {
-    json_object *output = json_object_new_object(), *shape = json_object_new_array();
+    json_t *text = json_string(name);
+    if (text)
+        return text;
+    char *ascii = allocate(strlen(name), 1);
+    for (size_t i = 0; name[i]; i++)
+        ascii[i] = (char)(name[i] & 0x80 ? '?' : name[i]);
+    text = json_string(ascii);
+    free(ascii);
+    return text;
+}
+
+static void append(json_t *list, json_t *item)
+{
+    if (json_array_append_new(list, item) != 0)
+        fail("out of memory");
+}
+
+static json_t *describe_output(const char *name, const nz_tensor *x)
+{
+    json_t *shape = json_array();
     for (int axis = 0; axis < nz_tensor_rank(x); axis++)
-        json_object_array_add(shape, json_object_new_int64(nz_tensor_shape(x)[axis]));
-    json_object_object_add(output, "name", json_object_new_string(name));
-    json_object_object_add(output, "layout",
-                           json_object_new_string(nz_layout_name(nz_tensor_layout(x))));
-    json_object_object_add(output, "dtype",
-                           json_object_new_string(nz_dtype_name(nz_tensor_dtype(x))));
-    json_object_object_add(output, "shape", shape);
-    json_object_object_add(output, "nnz", json_object_new_int64(nz_tensor_nnz(x)));
-    return output;
+        append(shape, json_integer(nz_tensor_shape(x)[axis]));
+    return json_pack("{so ss ss so sI}", "name", name_as_json(name), "layout",
+                     nz_layout_name(nz_tensor_layout(x)), "dtype",
+                     nz_dtype_name(nz_tensor_dtype(x)), "shape", shape, "nnz",
+                     (json_int_t)nz_tensor_nnz(x));
 }
 
 void print_json(nz_context *ctx, const nz_program *program, nz_tensor *const *outputs,
                 const timings *times)
 {
-    json_object *report = json_object_new_object(), *list = json_object_new_array();
+    nz_context_info info = nz_context_get_info(ctx);
+    json_t *list = json_array();
     for (int i = 0; i < nz_program_output_count(program); i++)
-        json_object_array_add(list,
-                              describe_output(nz_program_output(program, i)->name, outputs[i]));
-    json_c_set_serialization_double_format("%.6f", JSON_C_OPTION_GLOBAL);
-    json_object_object_add(report, "outputs", list);
-    json_object_object_add(report, "first_ms", json_object_new_double(times->first_ms));
-    json_object_object_add(report, "median_ms", json_object_new_double(times->median_ms));
-    json_object_object_add(report, "peak_bytes",
-                           json_object_new_int64(nz_context_get_info(ctx).peak_bytes));
-    json_object_object_add(report, "kernels_run",
-                           json_object_new_int64(nz_context_get_info(ctx).steps / times->runs));
-    /* No option asks for a comparison, so these two are empty. */
-    json_object_object_add(report, "compared", json_object_new_array());
-    json_object_object_add(report, "mismatches", json_object_new_int(0));
-    puts(json_object_to_json_string_ext(report,
-                                        JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE));
-    json_object_put(report);
+        append(list, describe_output(nz_program_output(program, i)->name, outputs[i]));
+    /* No option asks for a comparison, so the last two are empty. */
+    json_t *report = json_pack("{so sf sf sI sI s[] si}", "outputs", list, "first_ms",
+                               times->first_ms, "median_ms", times->median_ms, "peak_bytes",
+                               (json_int_t)info.peak_bytes, "kernels_run",
+                               (json_int_t)(info.steps / times->runs), "compared", "mismatches", 0);
+    /* main reports a write that failed. */
+    if (json_dumpf(report, stdout, JSON_REAL_PRECISION(9)) != 0 && !ferror(stdout))
+        fail("out of memory");
+    putchar('\n');
+    json_decref(report);
 }

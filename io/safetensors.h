@@ -6,7 +6,7 @@
 #include "io/formats.h"
 
 typedef struct nz_safetensors {
-    struct json_object *header;
+    struct json_t *header;
     nz_bytes data;
 } nz_safetensors;
 

@@ -1,9 +1,9 @@
 #include "io/safetensors.h"
 
 #include "core/text.h"
+#include "io/json.h"
 #include "ops/op.h"
 
-#include <json-c/json.h>
 #include <string.h>
 
 enum { HEADER_LIMIT = 100 * 1000 * 1000 };
@@ -19,23 +19,16 @@ nz_dtype_code nz_safetensors_dtype(nz_dtype dtype)
     return code;
 }
 
-static json_object *member(const json_object *object, const char *key)
-{
-    json_object *value = NULL;
-    json_object_object_get_ex(object, key, &value);
-    return value;
-}
-
 /* The length of a list of sizes, or -1 if it is anything else. */
-static int read_sizes(const json_object *list, int64_t sizes[NZ_MAX_RANK])
+static int read_sizes(const json_t *list, int64_t sizes[NZ_MAX_RANK])
 {
-    if (!json_object_is_type(list, json_type_array) || json_object_array_length(list) > NZ_MAX_RANK)
+    if (!json_is_array(list) || json_array_size(list) > NZ_MAX_RANK)
         return -1;
-    int count = (int)json_object_array_length(list);
+    int count = (int)json_array_size(list);
     for (int i = 0; i < count; i++) {
-        const json_object *item = json_object_array_get_idx(list, i);
-        sizes[i] = json_object_get_int64(item);
-        if (!json_object_is_type(item, json_type_int) || sizes[i] < 0)
+        const json_t *item = json_array_get(list, i);
+        sizes[i] = json_integer_value(item);
+        if (!json_is_integer(item) || sizes[i] < 0)
             return -1;
     }
     return count;
@@ -43,11 +36,14 @@ static int read_sizes(const json_object *list, int64_t sizes[NZ_MAX_RANK])
 
 static nz_status check_extents(const nz_safetensors *archive)
 {
-    json_object_object_foreach (archive->header, name, entry) {
+    const char *name;
+    json_t *entry;
+    json_object_foreach (archive->header, name, entry) {
         int64_t extent[NZ_MAX_RANK];
         if (strcmp(name, "__metadata__") == 0)
             continue;
-        if (read_sizes(member(entry, "data_offsets"), extent) != 2 || extent[0] > extent[1])
+        if (read_sizes(json_object_get(entry, "data_offsets"), extent) != 2 ||
+            extent[0] > extent[1])
             return NZ_FAIL(NZ_INVALID, "tensor '%s' has no valid data_offsets", name);
         if (extent[1] > archive->data.size)
             return NZ_FAIL(NZ_INVALID,
@@ -69,26 +65,28 @@ nz_status nz_safetensors_open(nz_bytes file, nz_safetensors *out)
     if (!text)
         return NZ_FAIL(NZ_INVALID,
                        "not a safetensors file, or one that is truncated in its header");
-    json_tokener *tokener = json_tokener_new();
-    if (!tokener)
-        return NZ_NO_MEMORY();
-    *out = (nz_safetensors){json_tokener_parse_ex(tokener, text, (int)length), file};
-    json_tokener_free(tokener);
-    if (!json_object_is_type(out->header, json_type_object))
+    out->data = file;
+    nz_status status = nz_json_parse((nz_bytes){text, length}, false, &out->header);
+    if (status == NZ_INVALID)
+        nz_error_prefix("the safetensors header is not a JSON object");
+    if (status != NZ_OK)
+        return status;
+    if (!json_is_object(out->header))
         return NZ_FAIL(NZ_INVALID, "the safetensors header is not a JSON object");
     return check_extents(out);
 }
 
 void nz_safetensors_close(nz_safetensors *archive)
 {
-    json_object_put(archive->header);
+    json_decref(archive->header);
 }
 
 static nz_status refuse_name(const nz_safetensors *archive, const char *name)
 {
     char names[512] = "";
-    json_object_object_foreach (archive->header, other, entry) {
-        (void)entry;
+    const char *other;
+    json_t *entry;
+    json_object_foreach (archive->header, other, entry) {
         if (strcmp(other, "__metadata__") != 0)
             nz_list_add(names, sizeof names, other);
     }
@@ -102,20 +100,21 @@ static nz_status refuse_name(const nz_safetensors *archive, const char *name)
 static nz_status get_dense(nz_context *ctx, const nz_safetensors *archive, const char *name,
                            nz_tensor **out)
 {
-    const json_object *entry = member(archive->header, name);
+    const json_t *entry = json_object_get(archive->header, name);
     int64_t shape[NZ_MAX_RANK], extent[NZ_MAX_RANK];
-    if (strcmp(name, "__metadata__") == 0 || read_sizes(member(entry, "data_offsets"), extent) != 2)
+    if (strcmp(name, "__metadata__") == 0 ||
+        read_sizes(json_object_get(entry, "data_offsets"), extent) != 2)
         return refuse_name(archive, name);
-    const char *code = json_object_get_string(member(entry, "dtype"));
-    nz_dtype dtype = code ? NZ_DTYPE_END - 1 : NZ_ANY_DTYPE;
+    const char *code = nz_json_text(json_object_get(entry, "dtype"));
+    nz_dtype dtype = NZ_DTYPE_END - 1;
     while (dtype != NZ_ANY_DTYPE && strcmp(code, nz_safetensors_dtype(dtype).text) != 0)
         dtype--;
     if (dtype == NZ_ANY_DTYPE)
         return NZ_FAIL(
             NZ_UNSUPPORTED,
             "tensor '%s' has dtype '%s', which is not BOOL, an integer, F16, BF16, F32, F64 or C64",
-            name, code ? code : "");
-    int rank = read_sizes(member(entry, "shape"), shape);
+            name, code);
+    int rank = read_sizes(json_object_get(entry, "shape"), shape);
     if (rank < 0 ||
         nz_times(nz_product(rank, shape), nz_dtype_size(dtype)) != extent[1] - extent[0])
         return NZ_FAIL(NZ_INVALID, "the shape of tensor '%s' does not match its %" PRId64 " bytes",
@@ -131,11 +130,11 @@ static const char *with_suffix(char key[NZ_SAFETENSORS_NAME_SIZE], const char *n
 }
 
 /* NULL if there is no such note. */
-static const char *note_on(const nz_safetensors *archive, const char *name, const char *what)
+static json_t *note_on(const nz_safetensors *archive, const char *name, const char *what)
 {
     char key[NZ_SAFETENSORS_NAME_SIZE];
-    return json_object_get_string(
-        member(member(archive->header, "__metadata__"), with_suffix(key, name, what)));
+    return json_object_get(json_object_get(archive->header, "__metadata__"),
+                           with_suffix(key, name, what));
 }
 
 static nz_status get_sparse(nz_context *ctx, const nz_safetensors *archive, const char *name,
@@ -143,10 +142,12 @@ static nz_status get_sparse(nz_context *ctx, const nz_safetensors *archive, cons
 {
     char key[NZ_SAFETENSORS_NAME_SIZE];
     int64_t shape[NZ_MAX_RANK];
-    const char *shape_text = note_on(archive, name, "shape");
-    json_object *sizes = shape_text ? json_tokener_parse(shape_text) : NULL;
-    int rank = read_sizes(sizes, shape);
-    json_object_put(sizes);
+    json_t *note = note_on(archive, name, "shape"), *sizes;
+    nz_bytes text = {nz_json_text(note), (int64_t)json_string_length(note)};
+    if (nz_json_parse(text, false, &sizes) == NZ_OUT_OF_MEMORY)
+        return NZ_OUT_OF_MEMORY;
+    int rank = read_sizes(sizes ? sizes : note, shape);
+    json_decref(sizes);
     if (rank < 0 || (layout != NZ_COO && layout != NZ_CSR))
         return NZ_FAIL(NZ_INVALID,
                        "the metadata of sparse tensor '%s' has no valid shape and layout", name);
@@ -167,8 +168,9 @@ static nz_status get_sparse(nz_context *ctx, const nz_safetensors *archive, cons
 nz_status nz_safetensors_get(nz_context *ctx, const nz_safetensors *archive, const char *name,
                              nz_tensor **out)
 {
-    const char *layout = member(archive->header, name) ? NULL : note_on(archive, name, "layout");
-    return layout ? get_sparse(ctx, archive, name, nz_layout_from_name(layout), out)
+    const json_t *layout =
+        json_object_get(archive->header, name) ? NULL : note_on(archive, name, "layout");
+    return layout ? get_sparse(ctx, archive, name, nz_layout_from_name(nz_json_text(layout)), out)
                   : get_dense(ctx, archive, name, out);
 }
 
@@ -176,8 +178,9 @@ nz_status nz_safetensors_get(nz_context *ctx, const nz_safetensors *archive, con
 static bool find_only_name(const nz_safetensors *archive, char only[NZ_SAFETENSORS_NAME_SIZE])
 {
     int count = 0;
-    json_object_object_foreach (archive->header, name, entry) {
-        (void)entry;
+    const char *name;
+    json_t *entry;
+    json_object_foreach (archive->header, name, entry) {
         if (strcmp(name, "__metadata__") != 0 && count++ == 0)
             snprintf(only, NZ_SAFETENSORS_NAME_SIZE, "%s", name);
     }

@@ -1,27 +1,33 @@
 #include "io/safetensors.h"
 
-#include <json-c/json.h>
+#include "io/json.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct writer {
-    json_object *header, *metadata;
+    json_t *header, *metadata;
     NZ_ARRAY(const nz_tensor *) arrays; /* in the order of their data */
     int64_t data_size;
 } writer;
 
-/* Takes over `value`, which may be NULL from a failed allocation. */
-static bool put(json_object *object, const char *key, json_object *value)
+/* NULL if memory ran out. */
+static json_t *list_of(int count, const int64_t *sizes)
 {
-    if (object && value && json_object_object_add(object, key, value) == 0)
-        return true;
-    json_object_put(value);
-    return false;
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++) {
+        if (json_array_append_new(list, json_integer(sizes[i])) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
 }
 
-static json_object *list_of(int count, const int64_t *sizes)
+/* Takes over `value`. Either of the two may be NULL from a failed allocation. */
+static bool put(json_t *object, const char *key, json_t *value)
 {
-    return json_tokener_parse(nz_format_shape(count, sizes).text);
+    return json_object_set_new(object, key, value) == 0;
 }
 
 static nz_status add_array(writer *w, const char *name, const char *suffix, const nz_tensor *x)
@@ -30,12 +36,14 @@ static nz_status add_array(writer *w, const char *name, const char *suffix, cons
     if (snprintf(key, sizeof key, "%s%s", name, suffix) >= (int)sizeof key)
         return NZ_FAIL(NZ_INVALID, "a tensor's name is over the limit of %zu bytes",
                        sizeof key - 1);
-    if (json_object_object_get_ex(w->header, key, NULL))
+    if (!nz_is_utf8(key))
+        return NZ_FAIL(NZ_INVALID, "the name '%s' is not UTF-8, which the format requires", name);
+    if (json_object_get(w->header, key))
         return NZ_FAIL(NZ_INVALID, "the name '%s' is taken", key);
     int64_t extent[] = {w->data_size, w->data_size + nz_stored_bytes(x)};
-    json_object *entry = json_object_new_object();
+    json_t *entry = json_object();
     if (!put(w->header, key, entry) ||
-        !put(entry, "dtype", json_object_new_string(nz_safetensors_dtype(x->dtype).text)) ||
+        !put(entry, "dtype", json_string(nz_safetensors_dtype(x->dtype).text)) ||
         !put(entry, "shape", list_of(x->rank, x->shape)) ||
         !put(entry, "data_offsets", list_of(2, extent)) || NZ_APPEND(w->arrays, x) != NZ_OK)
         return NZ_NO_MEMORY();
@@ -48,7 +56,7 @@ static bool add_note(writer *w, const char *name, const char *what, const char *
 {
     char key[NZ_SAFETENSORS_NAME_SIZE];
     snprintf(key, sizeof key, "%s.%s", name, what);
-    return put(w->metadata, key, json_object_new_string(text));
+    return put(w->metadata, key, json_string(text));
 }
 
 static nz_status add_sparse(nz_context *ctx, writer *w, const char *name, const nz_tensor *x)
@@ -72,27 +80,36 @@ static nz_status add_sparse(nz_context *ctx, writer *w, const char *name, const 
     return status;
 }
 
-static nz_status write_file(const char *path, const writer *w)
+static nz_status write_file(const char *path, const writer *w, const char *header, int64_t length)
 {
-    const char *text = json_object_to_json_string_ext(w->header, JSON_C_TO_STRING_NOSLASHESCAPE);
-    if (!text)
-        return NZ_NO_MEMORY();
-    /* Spaces after the header align the data. */
-    int64_t length = nz_divide_up((int64_t)strlen(text), 8) * 8;
     FILE *file = fopen(path, "we");
     if (!file)
         return nz_fail_to("write");
     fwrite(&length, sizeof length, 1, file);
-    fprintf(file, "%-*s", (int)length, text);
+    fwrite(header, 1, length, file);
     for (int i = 0; i < w->arrays.count; i++)
         fwrite(w->arrays.items[i]->buffer->data, 1, nz_stored_bytes(w->arrays.items[i]), file);
     return nz_close_written(file);
 }
 
+/* Not json_dumps, which can leave a key out when its buffer cannot grow. */
+static nz_status write_with_header(const char *path, const writer *w)
+{
+    size_t size = json_dumpb(w->header, NULL, 0, JSON_COMPACT);
+    /* Spaces after the header align the data. */
+    int64_t length = nz_divide_up((int64_t)size, 8) * 8;
+    char *header = size > 0 ? malloc(length) : NULL;
+    bool printed =
+        header && json_dumpb(w->header, memset(header, ' ', length), size, JSON_COMPACT) == size;
+    nz_status status = printed ? write_file(path, w, header, length) : NZ_NO_MEMORY();
+    free(header);
+    return status;
+}
+
 nz_status nz_write_safetensors(nz_context *ctx, const char *path, const nz_file_entry *entries,
                                int count)
 {
-    writer w = {.header = json_object_new_object(), .metadata = json_object_new_object()};
+    writer w = {.header = json_object(), .metadata = json_object()};
     nz_status status = put(w.header, "__metadata__", w.metadata) ? NZ_OK : NZ_NO_MEMORY();
     for (int i = 0; i < count && status == NZ_OK; i++) {
         const nz_file_entry *entry = &entries[i];
@@ -104,10 +121,10 @@ nz_status nz_write_safetensors(nz_context *ctx, const char *path, const nz_file_
             status = add_sparse(ctx, &w, entry->name, entry->tensor);
     }
     if (status == NZ_OK)
-        status = write_file(path, &w);
+        status = write_with_header(path, &w);
     for (int i = 0; i < w.arrays.count; i++)
         nz_release(w.arrays.items[i]);
     free(w.arrays.items);
-    json_object_put(w.header);
+    json_decref(w.header);
     return status;
 }

@@ -7,7 +7,7 @@ fi
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(gcc g++ make cmake pkg-config libopenblas-openmp-dev libprotobuf-c-dev
-    protobuf-c-compiler libjson-c-dev libzip-dev zlib1g-dev libfast-float-dev libpng-dev
+    protobuf-c-compiler libjansson-dev libzip-dev zlib1g-dev libfast-float-dev libpng-dev
     libsleef-dev libsuitesparse-dev libcmocka-dev)
 
 # install_packages NAME...: installs those that are missing. Without apt, it only lists them.

@@ -10,7 +10,7 @@ target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PUBLIC
   NZ_SOURCE_DIR="${PROJECT_SOURCE_DIR}" NZ_COMMAND="$<TARGET_FILE:nz>")
 target_link_libraries(test_support PUBLIC
-  nzrt nzrt_paddle_proto PkgConfig::CMOCKA PkgConfig::JSON_C PkgConfig::LIBZIP ZLIB::ZLIB
+  nzrt nzrt_paddle_proto PkgConfig::CMOCKA PkgConfig::JANSSON PkgConfig::LIBZIP ZLIB::ZLIB
   Threads::Threads m)
 add_dependencies(test_support nz)
 

@@ -1,7 +1,7 @@
 /* The nz command. */
 #include "tests/scratch.h"
 
-#include <json-c/json.h>
+#include <jansson.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -113,10 +113,13 @@ static void outputs_go_to_files_by_name_or_in_order(void **state)
 /* The value at a JSON pointer, as compact text. */
 static const char *json_at(const char *text, const char *pointer)
 {
-    json_object *root = json_tokener_parse(text), *value;
-    assert_int_equal(json_pointer_get(root, pointer, &value), 0);
-    text = formatted("%s", json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN));
-    json_object_put(root);
+    json_t *root = json_loads(text, 0, NULL), *value = root;
+    for (char *rest = formatted("%s", pointer + 1), *key; (key = strsep(&rest, "/"));)
+        value = json_is_array(value) ? json_array_get(value, strtoul(key, NULL, 10))
+                                     : json_object_get(value, key);
+    assert_non_null(value);
+    text = free_later(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY));
+    json_decref(root);
     return text;
 }
 

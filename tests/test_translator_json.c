@@ -1,7 +1,7 @@
 /* The .json programs of Paddle 3: their forms, the commands, and bad files. */
 #include "tests/pdmodel.h"
 
-#include <json.h>
+#include <jansson.h>
 #include <string.h>
 
 #define FEED "var m 7 5 -1,3\n feed X=feed > Out=m\n"
@@ -126,44 +126,45 @@ static void malformed_files_name_their_fault(void **state)
         assert_fails(load_packed(cut, &program), NZ_INVALID, "truncated");
 }
 
-static int run_once(paddle_files files, json_object *root, nz_tensor *input)
+static int run_once(paddle_files files, json_t *root, nz_tensor *input)
 {
     nz_program *program;
     nz_tensor *y = NULL;
-    files.model.data = (char *)json_object_to_json_string_length(root, 0, &files.model.size);
+    files.model.data = json_dumps(root, JSON_COMPACT);
+    files.model.size = strlen(files.model.data);
     bool ran =
         load_packed(files, &program) == NZ_OK && nz_program_run(program, &input, 1, &y, 1) == NZ_OK;
+    free(files.model.data);
     nz_tensor_release(y);
     nz_program_release(program);
     return ran;
 }
 
 /* An item of a list, or else a member of an object. */
-static void put(json_object *owner, const char *key, size_t index, json_object *value)
+static void put(json_t *owner, const char *key, size_t index, json_t *value)
 {
     if (key)
-        json_object_object_add(owner, key, value);
+        json_object_set_new(owner, key, value);
     else
-        json_object_array_put_idx(owner, index, value);
+        json_array_set_new(owner, index, value);
 }
 
 typedef struct damage {
     paddle_files files;
-    json_object *root;
+    json_t *root;
     nz_tensor *input;
     int tried, ran;
 } damage;
 
-static void replace_parts(damage *d, json_object *owner);
+static void replace_parts(damage *d, json_t *owner);
 
-static void replace_part(damage *d, json_object *owner, const char *key, size_t index,
-                         json_object *part)
+static void replace_part(damage *d, json_t *owner, const char *key, size_t index, json_t *part)
 {
     static const char *const others[] = {"null",  "-1",    "2",  "9223372036854775807",
                                          "1e300", "\"p\"", "[]", "{}"};
-    json_object_get(part);
+    json_incref(part);
     for (int i = 0; i < COUNT_OF(others); i++) {
-        put(owner, key, index, json_tokener_parse(others[i]));
+        put(owner, key, index, json_loads(others[i], JSON_DECODE_ANY, NULL));
         d->ran += run_once(d->files, d->root, d->input);
         d->tried++;
     }
@@ -171,13 +172,15 @@ static void replace_part(damage *d, json_object *owner, const char *key, size_t 
     replace_parts(d, part);
 }
 
-static void replace_parts(damage *d, json_object *owner)
+static void replace_parts(damage *d, json_t *owner)
 {
-    if (json_object_is_type(owner, json_type_array)) {
-        for (size_t i = 0; i < json_object_array_length(owner); i++)
-            replace_part(d, owner, NULL, i, json_object_array_get_idx(owner, i));
-    } else if (json_object_is_type(owner, json_type_object)) {
-        json_object_object_foreach (owner, key, part)
+    if (json_is_array(owner)) {
+        for (size_t i = 0; i < json_array_size(owner); i++)
+            replace_part(d, owner, NULL, i, json_array_get(owner, i));
+    } else if (json_is_object(owner)) {
+        const char *key;
+        json_t *part;
+        json_object_foreach (owner, key, part)
             replace_part(d, owner, key, 0, part);
     }
 }
@@ -188,9 +191,9 @@ static void damaged_files_run_or_are_refused(void **state)
     (void)state;
     use_context((nz_context_options){.max_memory = 1 << 24});
     paddle_files files = pack(layer);
-    damage d = {files, json_tokener_parse(files.model.data), small_matrix()};
+    damage d = {files, json_loads(files.model.data, 0, NULL), small_matrix()};
     replace_parts(&d, d.root);
-    json_object_put(d.root);
+    json_decref(d.root);
     assert_in_range(d.ran, 100, d.tried / 2);
     assert_in_range(run_damaged(files, files.model, 2000, &d.input, 1), 20, 1000);
 }

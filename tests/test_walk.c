@@ -6,7 +6,7 @@
 #include "tests/walk/checks.h"
 #include "tests/walk/text.h"
 
-#include <json.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,7 @@ enum { MAX_REPORTS = 4, MAX_TRIES = 20 };
 
 /* The walk through one op. */
 typedef struct walk {
-    json_object *op;
+    json_t *op;
     const op_case *of;
     input_names inputs;
     unsigned attrs_given; /* a bit for each of the op's attributes */
@@ -24,19 +24,19 @@ typedef struct walk {
     bool in_trial;
 } walk;
 
-static json_object *field(json_object *object, const char *name)
+static json_t *field(json_t *object, const char *name)
 {
-    return json_object_object_get(object, name);
+    return json_object_get(object, name);
 }
 
-static int length_of(json_object *list)
+static int length_of(json_t *list)
 {
-    return (int)json_object_array_length(list);
+    return (int)json_array_size(list);
 }
 
-static const char *text_at(json_object *list, int i)
+static const char *text_at(json_t *list, int i)
 {
-    return json_object_get_string(json_object_array_get_idx(list, i));
+    return json_string_value(json_array_get(list, i));
 }
 
 static const op_case *find_case(const char *name)
@@ -93,7 +93,7 @@ static bool passes(walk *w, const char *fault)
 
 static void note_attrs(walk *w)
 {
-    json_object *attrs = field(w->op, "attrs");
+    json_t *attrs = field(w->op, "attrs");
     for (int i = 0; i < w->trial.attr_count; i++)
         for (int j = 0; j < length_of(attrs); j++)
             if (strcmp(w->trial.attrs[i].name, text_at(attrs, j)) == 0)
@@ -143,13 +143,13 @@ static void walk_large(walk *w, const trial *kernel, unsigned dtypes)
 }
 
 /* A bit for each dtype that these layouts take, or 0 if an earlier kernel has the same layouts. */
-static unsigned dtypes_of(json_object *kernels, int position)
+static unsigned dtypes_of(json_t *kernels, int position)
 {
-    json_object *layouts = field(json_object_array_get_idx(kernels, position), "layouts");
+    json_t *layouts = field(json_array_get(kernels, position), "layouts");
     unsigned dtypes = 0;
     for (int i = 0; i < length_of(kernels); i++) {
-        json_object *other = json_object_array_get_idx(kernels, i);
-        if (!json_object_equal(layouts, field(other, "layouts")))
+        json_t *other = json_array_get(kernels, i);
+        if (!json_equal(layouts, field(other, "layouts")))
             continue;
         if (i < position)
             return 0;
@@ -160,7 +160,7 @@ static unsigned dtypes_of(json_object *kernels, int position)
     return dtypes;
 }
 
-static void walk_kernel(walk *w, json_object *layouts, unsigned dtypes)
+static void walk_kernel(walk *w, json_t *layouts, unsigned dtypes)
 {
     trial kernel = {w->of};
     for (int i = 0; i < length_of(layouts); i++)
@@ -181,7 +181,7 @@ static void walk_kernel(walk *w, json_object *layouts, unsigned dtypes)
 static void walk_op(void **state)
 {
     walk *w = *state;
-    json_object *kernels = field(w->op, "kernels"), *attrs = field(w->op, "attrs");
+    json_t *kernels = field(w->op, "kernels"), *attrs = field(w->op, "attrs");
     if (!w->of)
         fail_msg("the op has no case in tests/walk/");
     assert_true(length_of(kernels) > 0);
@@ -190,8 +190,7 @@ static void walk_op(void **state)
         w->inputs.items[i] = text_at(field(w->op, "inputs"), i);
     for (int i = 0; i < length_of(kernels); i++)
         if (dtypes_of(kernels, i))
-            walk_kernel(w, field(json_object_array_get_idx(kernels, i), "layouts"),
-                        dtypes_of(kernels, i));
+            walk_kernel(w, field(json_array_get(kernels, i), "layouts"), dtypes_of(kernels, i));
     if (w->faults)
         fail_msg("%d combinations of layouts and dtype have a fault", w->faults);
     for (int i = 0; i < length_of(attrs); i++)
@@ -220,13 +219,13 @@ int main(int argc, char **argv)
 {
     char *listing;
     assert_ok(nz_ops_describe(NZ_LIST_JSON, &listing));
-    json_object *ops = json_tokener_parse(listing);
+    json_t *ops = json_loads(listing, 0, NULL);
     walk *walks = calloc(length_of(ops), sizeof *walks);
     struct CMUnitTest *tests = calloc(length_of(ops), sizeof *tests);
     int count = 0, failed = 1;
     for (int i = 0; walks && tests && i < length_of(ops); i++) {
-        json_object *op = json_object_array_get_idx(ops, i);
-        const char *name = json_object_get_string(field(op, "name"));
+        json_t *op = json_array_get(ops, i);
+        const char *name = json_string_value(field(op, "name"));
         walks[i] = (walk){op, find_case(name)};
         if (is_chosen(name, argc - 1, argv + 1))
             tests[count++] = (struct CMUnitTest){name, walk_op, open_contexts, end_walk, &walks[i]};
@@ -237,7 +236,7 @@ int main(int argc, char **argv)
         failed = _cmocka_run_group_tests("walk", tests, count, NULL, NULL);
     free(tests);
     free(walks);
-    json_object_put(ops);
+    json_decref(ops);
     free(listing);
     return failed != 0;
 }

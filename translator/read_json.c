@@ -5,14 +5,10 @@
 
 #include "core/numbers.h"
 #include "core/sizes.h"
+#include "io/json.h"
 
-#include <json.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Each level of control flow nests six deep. */
-enum { MAX_DEPTH = 256 };
 
 typedef struct reader {
     nz_model *model;
@@ -20,44 +16,25 @@ typedef struct reader {
     NZ_ARRAY(nz_slot) values; /* the variables that each stands for; a vector has several */
 } reader;
 
-/* These take any JSON, or NULL, and give nothing for what is of another kind. */
-
-static json_object *member(json_object *object, const char *key)
+static int length_of(json_t *list)
 {
-    json_object *found = NULL;
-    json_object_object_get_ex(object, key, &found);
-    return found;
+    return (int)json_array_size(list);
 }
 
-static int length_of(json_object *list)
+static bool has_tag(json_t *object, const char *tag)
 {
-    return json_object_is_type(list, json_type_array) ? (int)json_object_array_length(list) : 0;
+    return strcmp(nz_json_text(json_object_get(object, "#")), tag) == 0;
 }
 
-static json_object *item(json_object *list, int index)
+static json_t *list_in(reader *r, json_t *object, const char *key)
 {
-    return index < length_of(list) ? json_object_array_get_idx(list, index) : NULL;
-}
-
-static const char *text_of(json_object *text)
-{
-    return json_object_is_type(text, json_type_string) ? json_object_get_string(text) : "";
-}
-
-static bool has_tag(json_object *object, const char *tag)
-{
-    return strcmp(text_of(member(object, "#")), tag) == 0;
-}
-
-static json_object *list_in(reader *r, json_object *object, const char *key)
-{
-    json_object *list = member(object, key);
-    if (!json_object_is_type(list, json_type_array))
+    json_t *list = json_object_get(object, key);
+    if (!json_is_array(list))
         nz_model_refuse(r->model, "the list \"%s\" is missing", key);
     return list;
 }
 
-static nz_dtype dtype_of(json_object *type)
+static nz_dtype dtype_of(json_t *type)
 {
     static const char *const names[][2] = {
         {"0.t_bool", "bool"},   {"0.t_i8", "int8"},       {"0.t_ui8", "uint8"},
@@ -71,16 +48,16 @@ static nz_dtype dtype_of(json_object *type)
 }
 
 /* The data of each tensor type starts with the dtype and the sizes. */
-static nz_port port_of(const char *name, json_object *type)
+static nz_port port_of(const char *name, json_t *type)
 {
-    json_object *data = member(type, "D"), *sizes = item(data, 1);
+    json_t *data = json_object_get(type, "D"), *sizes = json_array_get(data, 1);
     nz_port port = {.name = name,
-                    .dtype = dtype_of(item(data, 0)),
+                    .dtype = dtype_of(json_array_get(data, 0)),
                     .rank = length_of(sizes) <= NZ_MAX_RANK ? length_of(sizes) : -1};
-    bool valid = json_object_is_type(sizes, json_type_array);
+    bool valid = json_is_array(sizes);
     for (int axis = 0; axis < port.rank; axis++) {
-        valid &= json_object_is_type(item(sizes, axis), json_type_int);
-        port.shape[axis] = nz_max(json_object_get_int64(item(sizes, axis)), -1);
+        valid &= json_is_integer(json_array_get(sizes, axis));
+        port.shape[axis] = nz_max(json_integer_value(json_array_get(sizes, axis)), -1);
     }
     if (valid)
         port.layout = has_tag(type, "0.t_dtensor")             ? NZ_DENSE
@@ -92,57 +69,58 @@ static nz_port port_of(const char *name, json_object *type)
 
 /* Takes a bare number or a tagged one. Infinities and NaN are text, under "VD". A scalar is its
  * dtype and then its value. */
-static bool read_number(json_object *value, nz_number *out)
+static bool read_number(json_t *value, nz_number *out)
 {
-    const char *special = text_of(member(value, "VD")), *end = special + strlen(special);
-    json_object *data = member(value, "D") ? member(value, "D") : value;
+    const char *special = nz_json_text(json_object_get(value, "VD")),
+               *end = special + strlen(special);
+    json_t *data = json_object_get(value, "D") ? json_object_get(value, "D") : value;
     double real;
     if (has_tag(value, "1.a_scalar") && length_of(data) == 2)
-        data = item(data, 1);
+        data = json_array_get(data, 1);
     if (nz_parse_double(special, end, &real) == end)
         *out = nz_real_number(real);
-    else if (json_object_is_type(data, json_type_double))
-        *out = nz_real_number(json_object_get_double(data));
-    else if (json_object_is_type(data, json_type_int) ||
-             json_object_is_type(data, json_type_boolean))
-        *out = nz_whole_number(json_object_get_int64(data));
+    else if (json_is_real(data))
+        *out = nz_real_number(json_real_value(data));
+    else if (json_is_integer(data) || json_is_boolean(data))
+        *out = nz_whole_number(json_is_true(data) ? 1 : json_integer_value(data));
     else
         return false;
     return true;
 }
 
-static nz_paddle_attr read_attr(nz_model *model, json_object *attr)
+static nz_paddle_attr read_attr(nz_model *model, json_t *attr)
 {
-    json_object *value = member(attr, "AT"), *data = member(value, "D");
-    nz_paddle_attr out = {.name = nz_model_string(model, text_of(member(attr, "N")))};
-    if (json_object_is_type(data, json_type_string)) {
-        bool open = has_tag(value, "1.a_dtype") && strncmp(text_of(data), "Undefined", 9) == 0;
-        out.text = open ? "" : nz_model_string(model, text_of(data));
+    json_t *value = json_object_get(attr, "AT"), *data = json_object_get(value, "D");
+    nz_paddle_attr out = {.name = nz_model_string(model, nz_json_text(json_object_get(attr, "N")))};
+    if (json_is_string(data)) {
+        bool open = has_tag(value, "1.a_dtype") && strncmp(nz_json_text(data), "Undefined", 9) == 0;
+        out.text = open ? "" : nz_model_string(model, nz_json_text(data));
         return out;
     }
-    bool list = (has_tag(value, "0.a_array") || has_tag(value, "1.a_intarray")) &&
-                json_object_is_type(data, json_type_array);
+    bool list =
+        (has_tag(value, "0.a_array") || has_tag(value, "1.a_intarray")) && json_is_array(data);
     int count = list ? length_of(data) : 1;
     out.numbers = nz_model_zeros(model, count, sizeof *out.numbers);
     out.count = out.numbers ? count : 0;
     for (int i = 0; i < out.count; i++)
-        if (!read_number(list ? item(data, i) : value, &out.numbers[i]))
+        if (!read_number(list ? json_array_get(data, i) : value, &out.numbers[i]))
             out.count = -1;
     return out;
 }
 
 /* As in "%12". */
-static const char *label_of(reader *r, json_object *value)
+static const char *label_of(reader *r, json_t *value)
 {
     char label[32];
-    if (!json_object_is_type(member(value, "%"), json_type_int))
+    if (!json_is_integer(json_object_get(value, "%")))
         nz_model_refuse(r->model, "an input or output has no number");
-    snprintf(label, sizeof label, "%%%" PRId64, json_object_get_int64(member(value, "%")));
+    snprintf(label, sizeof label, "%%%" JSON_INTEGER_FORMAT,
+             json_integer_value(json_object_get(value, "%")));
     return nz_model_string(r->model, label);
 }
 
 /* Value 0 is an absent input. */
-static nz_slot read_input(reader *r, json_object *value)
+static nz_slot read_input(reader *r, json_t *value)
 {
     const char *label = label_of(r, value);
     int index = nz_names_get(&r->numbered, label);
@@ -160,21 +138,21 @@ static void define(reader *r, const char *label, nz_slot slot)
 }
 
 /* Declares a variable for the value, under `name`, or under its label if that is NULL. */
-static nz_slot read_output(reader *r, json_object *value, const char *name, bool weight)
+static nz_slot read_output(reader *r, json_t *value, const char *name, bool weight)
 {
     const char *label = label_of(r, value);
     nz_slot slot = {.variables = nz_model_zeros(r->model, 1, sizeof(char *))};
     if (!slot.variables || strcmp(label, "%0") == 0)
         return slot;
     slot.variables[slot.count++] = name ? nz_model_string(r->model, name) : label;
-    nz_model_declare(r->model,
-                     (nz_variable){port_of(slot.variables[0], member(value, "TT")), weight});
+    nz_model_declare(
+        r->model, (nz_variable){port_of(slot.variables[0], json_object_get(value, "TT")), weight});
     define(r, label, slot);
     return slot;
 }
 
 /* An op that takes a list of tensors gets it as one vector, which this op makes. */
-static void combine(reader *r, const nz_paddle_op *op, json_object *result)
+static void combine(reader *r, const nz_paddle_op *op, json_t *result)
 {
     nz_slot vector = {.variables = nz_model_zeros(r->model, op->input_count, sizeof(char *))};
     for (int i = 0; vector.variables && i < op->input_count; i++) {
@@ -186,18 +164,22 @@ static void combine(reader *r, const nz_paddle_op *op, json_object *result)
     define(r, label_of(r, result), vector);
 }
 
-static bool is_persistable(json_object *source)
+static bool is_persistable(json_t *source)
 {
-    json_object *notes = member(source, "OA");
+    json_t *notes = json_object_get(source, "OA");
     nz_number flag = {0};
     for (int i = 0; i < length_of(notes); i++)
-        if (strcmp(text_of(member(item(notes, i), "N")), "persistable") == 0)
-            read_number(item(member(member(item(notes, i), "AT"), "D"), 0), &flag);
+        if (strcmp(nz_json_text(json_object_get(json_array_get(notes, i), "N")), "persistable") ==
+            0)
+            read_number(
+                json_array_get(
+                    json_object_get(json_object_get(json_array_get(notes, i), "AT"), "D"), 0),
+                &flag);
     return flag.integer != 0;
 }
 
 /* `data` has no column, and goes by its place. If it is persistable, it is a weight. */
-static void add_port(reader *r, const nz_paddle_op *op, json_object *source)
+static void add_port(reader *r, const nz_paddle_op *op, json_t *source)
 {
     const nz_paddle_attr *name = nz_paddle_attr_of(op, "name"),
                          *column = nz_paddle_attr_of(op, "col");
@@ -208,7 +190,7 @@ static void add_port(reader *r, const nz_paddle_op *op, json_object *source)
         return;
     }
     if (!fetch)
-        read_output(r, item(member(source, "O"), 0), name->text, weight);
+        read_output(r, json_array_get(json_object_get(source, "O"), 0), name->text, weight);
     if (!weight)
         NZ_MODEL_APPEND(
             r->model, *ports,
@@ -216,18 +198,18 @@ static void add_port(reader *r, const nz_paddle_op *op, json_object *source)
                             column && column->count > 0 ? column->numbers->integer : ports->count});
 }
 
-static const char *type_of(reader *r, json_object *source)
+static const char *type_of(reader *r, json_t *source)
 {
-    const char *tag = text_of(member(source, "#"));
+    const char *tag = nz_json_text(json_object_get(source, "#"));
     if (!*tag)
         nz_model_refuse(r->model, "an op has no name");
     return nz_model_string(r->model, strncmp(tag, "1.", 2) == 0 ? tag + 2 : tag);
 }
 
-static void read_op(reader *r, json_object *source, int position)
+static void read_op(reader *r, json_t *source, int position)
 {
-    json_object *inputs = list_in(r, source, "I"), *outputs = list_in(r, source, "O"),
-                *attrs = list_in(r, source, "A");
+    json_t *inputs = list_in(r, source, "I"), *outputs = list_in(r, source, "O"),
+           *attrs = list_in(r, source, "A");
     nz_paddle_op op = {.type = type_of(r, source),
                        .position = position,
                        .inputs = nz_model_zeros(r->model, length_of(inputs), sizeof(nz_slot)),
@@ -236,58 +218,60 @@ static void read_op(reader *r, json_object *source, int position)
     if (!op.inputs || !op.outputs || !op.attrs)
         return;
     for (; op.input_count < length_of(inputs); op.input_count++)
-        op.inputs[op.input_count] = read_input(r, item(inputs, op.input_count));
+        op.inputs[op.input_count] = read_input(r, json_array_get(inputs, op.input_count));
     for (; op.attr_count < length_of(attrs); op.attr_count++)
-        op.attrs[op.attr_count] = read_attr(r->model, item(attrs, op.attr_count));
+        op.attrs[op.attr_count] = read_attr(r->model, json_array_get(attrs, op.attr_count));
     if (has_tag(source, "0.combine")) {
-        combine(r, &op, item(outputs, 0));
+        combine(r, &op, json_array_get(outputs, 0));
     } else if (has_tag(source, "1.data") || has_tag(source, "1.feed") ||
                has_tag(source, "1.fetch")) {
         add_port(r, &op, source);
     } else {
         for (; op.output_count < length_of(outputs); op.output_count++)
             op.outputs[op.output_count] =
-                read_output(r, item(outputs, op.output_count), NULL, false);
+                read_output(r, json_array_get(outputs, op.output_count), NULL, false);
         NZ_MODEL_APPEND(r->model, r->model->ops, op);
     }
 }
 
 /* A parameter has a short form, with one output and its name as the fourth attribute. */
-static void read_parameter(reader *r, json_object *source)
+static void read_parameter(reader *r, json_t *source)
 {
-    const char *name = text_of(item(member(source, "A"), 3));
+    const char *name = nz_json_text(json_array_get(json_object_get(source, "A"), 3));
     if (!*name)
         nz_model_refuse(r->model, "a parameter has no name");
-    read_output(r, member(source, "O"), name, true);
+    read_output(r, json_object_get(source, "O"), name, true);
 }
 
 /* The ops under control flow are only listed, so that a refusal can name them all. */
-static void list_nested_ops(reader *r, json_object *owner)
+static void list_nested_ops(reader *r, json_t *owner)
 {
-    json_object *regions = member(owner, "regions");
+    json_t *regions = json_object_get(owner, "regions");
     for (int region = 0; region < length_of(regions); region++) {
-        json_object *ops = member(item(member(item(regions, region), "blocks"), 0), "ops");
+        json_t *ops = json_object_get(
+            json_array_get(json_object_get(json_array_get(regions, region), "blocks"), 0), "ops");
         for (int i = 0; i < length_of(ops); i++) {
-            nz_paddle_op op = {.type = type_of(r, item(ops, i)), .position = -1};
-            if (*op.type != '2' && !has_tag(item(ops, i), "0.combine"))
+            nz_paddle_op op = {.type = type_of(r, json_array_get(ops, i)), .position = -1};
+            if (*op.type != '2' && !has_tag(json_array_get(ops, i), "0.combine"))
                 NZ_MODEL_APPEND(r->model, r->model->ops, op);
-            list_nested_ops(r, item(ops, i));
+            list_nested_ops(r, json_array_get(ops, i));
         }
     }
 }
 
-static void read_program(reader *r, json_object *root)
+static void read_program(reader *r, json_t *root)
 {
-    if (strcmp(text_of(member(member(root, "base_code"), "magic")), "pir") != 0)
+    if (strcmp(nz_json_text(json_object_get(json_object_get(root, "base_code"), "magic")), "pir") !=
+        0)
         nz_model_refuse(r->model, "this JSON is not a Paddle program: its magic is not \"pir\"");
-    json_object *region = item(list_in(r, member(root, "program"), "regions"), 0);
-    json_object *ops = list_in(r, item(list_in(r, region, "blocks"), 0), "ops");
+    json_t *region = json_array_get(list_in(r, json_object_get(root, "program"), "regions"), 0);
+    json_t *ops = list_in(r, json_array_get(list_in(r, region, "blocks"), 0), "ops");
     for (int i = 0; i < length_of(ops) && r->model->status == NZ_OK; i++) {
-        if (has_tag(item(ops, i), "p"))
-            read_parameter(r, item(ops, i));
+        if (has_tag(json_array_get(ops, i), "p"))
+            read_parameter(r, json_array_get(ops, i));
         else
-            read_op(r, item(ops, i), i);
-        list_nested_ops(r, item(ops, i));
+            read_op(r, json_array_get(ops, i), i);
+        list_nested_ops(r, json_array_get(ops, i));
         if (r->model->status != NZ_OK)
             nz_error_prefix("op %d", i);
     }
@@ -296,23 +280,11 @@ static void read_program(reader *r, json_object *root)
 void nz_read_json(nz_bytes file, nz_model *model)
 {
     reader r = {.model = model};
-    json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
-    if (!tokener) {
-        model->status = NZ_NO_MEMORY();
-        return;
-    }
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    json_object *root =
-        json_tokener_parse_ex(tokener, file.data ? file.data : "", (int)nz_min(file.size, INT_MAX));
-    enum json_tokener_error error = json_tokener_get_error(tokener);
-    if (error == json_tokener_continue)
-        nz_model_refuse(model, "the JSON is truncated");
-    else if (error != json_tokener_success)
-        nz_model_refuse(model, "this is not JSON: %s at byte %zu", json_tokener_error_desc(error),
-                        json_tokener_get_parse_end(tokener));
-    read_program(&r, root);
-    json_object_put(root);
-    json_tokener_free(tokener);
+    json_t *root;
+    model->status = nz_json_parse(file, true, &root);
+    if (model->status == NZ_OK)
+        read_program(&r, root);
+    json_decref(root);
     nz_names_destroy(&r.numbered);
     free(r.values.items);
 }
