@@ -23,6 +23,7 @@ endforeach()
 
 file(GLOB references CONFIGURE_DEPENDS walk/*.c)
 target_sources(test_walk PRIVATE ${references})
+target_sources(test_starvation PRIVATE starvation/famine.c)
 
 # CXSparse is an independent reference, which the library itself does not link.
 find_library(CXSPARSE_LIBRARY cxsparse REQUIRED)

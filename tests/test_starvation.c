@@ -1,80 +1,16 @@
 /* Fails each allocation in turn, the C library's and other libraries' too. A job must then finish,
  * or say that memory ran out. Either way it must leak nothing and leave a context that works. */
 #include "tests/frames.h"
+#include "tests/pdmodel.h"
 #include "tests/random_programs.h"
-#include "tests/scratch.h"
+#include "tests/starvation/famine.h"
 
-#include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-
-#ifdef __SANITIZE_ADDRESS__
-#define TRUE_NAME(name) "__interceptor_" #name
-#else
-#define TRUE_NAME(name) "__libc_" #name
-#endif
-
-/* These run before the sanitizers have started. */
-#define EARLY __attribute__((no_sanitize("address", "undefined")))
-#define HOOK EARLY __attribute__((visibility("default")))
-
-void *true_malloc(size_t size) __asm__(TRUE_NAME(malloc));
-void *true_calloc(size_t count, size_t size) __asm__(TRUE_NAME(calloc));
-void *true_realloc(void *block, size_t size) __asm__(TRUE_NAME(realloc));
-void *true_memalign(size_t alignment, size_t size) __asm__(TRUE_NAME(memalign));
-void true_free(void *block) __asm__(TRUE_NAME(free));
-
-/* Only the test's own thread starves: OpenMP ends the process if one of its workers does. */
-static _Thread_local struct {
-    long countdown; /* the allocation that brings it to 0 fails */
-    bool lasting, struck;
-    long blocks;
-} famine;
-
-EARLY static bool must_fail(void)
-{
-    bool fails =
-        (famine.struck && famine.lasting) || (famine.countdown > 0 && --famine.countdown == 0);
-    famine.struck |= fails;
-    if (fails)
-        errno = ENOMEM;
-    return fails;
-}
-
-EARLY static void *counted(void *block)
-{
-    famine.blocks += block != NULL;
-    return block;
-}
-
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names. */
-HOOK void *malloc(size_t size)
-{
-    return must_fail() ? NULL : counted(true_malloc(size));
-}
-
-HOOK void *calloc(size_t count, size_t size)
-{
-    return must_fail() ? NULL : counted(true_calloc(count, size));
-}
-
-HOOK void *realloc(void *block, size_t size)
-{
-    return !block ? malloc(size) : must_fail() ? NULL : true_realloc(block, size);
-}
-
-HOOK int posix_memalign(void **out, size_t alignment, size_t size)
-{
-    *out = must_fail() ? NULL : counted(true_memalign(alignment, size));
-    return *out ? 0 : ENOMEM;
-}
-
-HOOK void free(void *block)
-{
-    famine.blocks -= block != NULL;
-    true_free(block);
-}
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zip.h>
 
 /* Gives a result to compare, or NULL after a failure. It releases all else that it makes. */
 typedef nz_status (*job)(nz_context *context, nz_tensor **out);
@@ -82,6 +18,11 @@ typedef nz_status (*job)(nz_context *context, nz_tensor **out);
 static nz_tensor *inputs[RANDOM_INPUTS];
 static const char *path;
 
+/* libzip 1.7 loses a block when it cannot make a layered source, and a descriptor when fdopen
+ * fails. No caller can get at either, so a job that fails there may lose one. */
+static bool with_libzip;
+
+/* It has one thread, as OpenMP ends the process if it starves. */
 static nz_context *fresh_context(nz_gc gc)
 {
     nz_context *context;
@@ -93,14 +34,14 @@ static nz_context *fresh_context(nz_gc gc)
 /* Whether the allocation was reached. */
 static bool starve_once(job work, nz_gc gc, long countdown, bool lasting, const nz_tensor *wanted)
 {
-    long before = famine.blocks;
+    long before = resources_held();
     nz_context *context = fresh_context(gc);
     nz_tensor *got = NULL;
-    famine.countdown = countdown;
-    famine.lasting = lasting;
+    /* This replaces the last trial's message. */
+    assert_fails(nz_tensor_read(context, NULL, NULL, &got), NZ_INVALID, "NULL");
+    begin_famine(countdown, lasting);
     nz_status status = work(context, &got);
-    bool struck = famine.struck;
-    famine.countdown = famine.struck = 0;
+    bool struck = end_famine() == 0;
     if (status != NZ_OK) {
         if (status != NZ_OUT_OF_MEMORY || got || !strstr(nz_last_error(), "memory"))
             fail_msg("allocation %ld gives status %d: %s", countdown, status, nz_last_error());
@@ -111,25 +52,35 @@ static bool starve_once(job work, nz_gc gc, long countdown, bool lasting, const 
     nz_context_trim(context, true);
     assert_int_equal(nz_context_get_info(context).live_bytes, 0);
     nz_context_release(context);
-    if (famine.blocks != before)
-        fail_msg("allocation %ld leaks %ld blocks", countdown, famine.blocks - before);
+    long leaked = resources_held() - before;
+    if (leaked != 0 && !(with_libzip && status != NZ_OK && leaked == 1))
+        fail_msg("allocation %ld leaks %ld blocks or descriptors", countdown, leaked);
     return struck;
 }
 
-static void starve(job work, nz_gc gc)
+/* The job's first `spared` allocations never fail. */
+static void starve_after(job work, nz_gc gc, long spared)
 {
-    nz_tensor *wanted;
+    nz_tensor *wanted = NULL;
     nz_context *first = fresh_context(gc);
     assert_ok(work(first, &wanted));
     nz_context_trim(first, true);
     nz_context_release(first);
     keep(wanted);
+    const char *listing = folder_listing();
+    with_libzip = path && strstr(path, ".npz");
     for (int lasting = 0; lasting < 2; lasting++) {
-        long countdown = 1;
+        long countdown = spared + 1;
         while (starve_once(work, gc, countdown, lasting, wanted))
             countdown++;
-        assert_true(countdown > 10);
+        assert_true(countdown > spared + 2);
     }
+    assert_string_equal(folder_listing(), listing);
+}
+
+static void starve(job work, nz_gc gc)
+{
+    starve_after(work, gc, 0);
 }
 
 static nz_status run_and_release(nz_program *program, nz_tensor **out)
@@ -162,6 +113,123 @@ static void program_text_is_loaded_and_run(void **state)
     }
 }
 
+static void join(const nz_step *step, void *arg)
+{
+    (void)step, (void)arg;
+    join_famine();
+}
+
+/* The runner starves too, from its second step on. */
+static nz_status submit(nz_context *context, nz_tensor **out)
+{
+    static float room[81];
+    nz_destination destinations[] = {{room, sizeof room}, {0}};
+    nz_run_options options = {.observer = join, .destinations = destinations};
+    nz_program *program;
+    nz_run *run = NULL;
+    nz_tensor *outputs[2] = {NULL};
+    memset(room, 0, sizeof room);
+    nz_status status = nz_program_load(context, path, NULL, &program);
+    if (status == NZ_OK)
+        status = nz_program_submit(program, inputs, 2, &options, &run);
+    if (status == NZ_OK)
+        status = nz_run_wait(run, outputs, 2);
+    if (status == NZ_OK)
+        status = nz_dense_copy(context, NZ_FLOAT32, SHAPE(9, 9), room, out);
+    nz_tensor_release(outputs[0]);
+    nz_tensor_release(outputs[1]);
+    nz_run_release(run);
+    nz_program_release(program);
+    return status;
+}
+
+static void a_run_is_submitted_with_destinations(void **state)
+{
+    (void)state;
+    inputs[0] = random_sparse(storages[1], NZ_FLOAT32, 30, 0, SHAPE(9, 9));
+    inputs[1] = random_dense(NZ_FLOAT32, SHAPE(9, 9));
+    write_text(path = "a.nz", "s = relu(a); t = transpose(s) + s; output(y=t @ x, z=t)");
+    starve(submit, NZ_GC_AUTO);
+    starve(submit, NZ_GC_EVENT);
+}
+
+static nz_status create_context(nz_context *context, nz_tensor **out)
+{
+    nz_status status =
+        nz_context_create(&(nz_context_options){.gc = NZ_GC_EVENT, .streams = 2}, &context);
+    if (status == NZ_OK)
+        status = nz_dense_copy(context, NZ_UINT8, SHAPE(2), "ab", out);
+    nz_context_release(context);
+    return status;
+}
+
+static void a_context_is_created(void **state)
+{
+    (void)state;
+    starve(create_context, NZ_GC_AUTO);
+}
+
+/* Frees the text that came with `status`. */
+static nz_status as_tensor(nz_context *context, nz_status status, char **text, nz_tensor **out)
+{
+    if (status == NZ_OK)
+        status =
+            nz_dense_copy(context, NZ_UINT8, 1, (int64_t[]){(int64_t)strlen(*text)}, *text, out);
+    free(*text);
+    return status;
+}
+
+static nz_status describe_ops(nz_context *context, nz_tensor **out)
+{
+    char *text;
+    return as_tensor(context, nz_ops_describe(NZ_LIST_JSON, &text), &text, out);
+}
+
+static nz_status list_op_types(nz_context *context, nz_tensor **out)
+{
+    char *text;
+    return as_tensor(context, nz_paddle_op_types(NZ_PROGRAM_PADDLE, &text), &text, out);
+}
+
+static void ops_are_described(void **state)
+{
+    (void)state;
+    starve(describe_ops, NZ_GC_AUTO);
+    starve(list_op_types, NZ_GC_AUTO);
+}
+
+static nz_status describe_model(nz_context *context, nz_tensor **out)
+{
+    char *text;
+    return as_tensor(context, nz_paddle_describe(path, &text), &text, out);
+}
+
+/* The long name and number are there to make the JSON lexer's buffer grow. */
+static void paddle_programs_are_described_and_run(void **state)
+{
+    static const char layer[] =
+        "var a_weight_with_a_name_of_over_32_bytes 7 5 3,2\n weight 1,0,0,1,1,1\n"
+        "var m 7 5 -1,3\n feed X=feed > Out=m\n"
+        "dense_to_coo_sp x=m > out=s | sparse_dim=long:2\n"
+        "matmul_coo_dense_sp x=s y=a_weight_with_a_name_of_over_32_bytes > out=p\n"
+        "full > out=c | shape=ints: value=double:0.3 dtype=int:5\n"
+        "add x=p y=c > out=y\n fetch X=y > Out=fetch | col=int:0";
+    static const char old_layer[] =
+        "var w 7 5 3,2\n weight 1,0,0,1,1,1\n var m 7 5 -1,3\n feed X=feed > Out=m\n"
+        "sparse_to_sparse_coo x=m > out=s | sparse_dim=long:2\n sparse_matmul x=s y=w > out=p\n"
+        "scale X=p > Out=y | scale=float:0.3\n fetch X=y > Out=fetch | col=int:0";
+    (void)state;
+    inputs[0] = random_dense(NZ_FLOAT32, SHAPE(2, 3));
+    for (int json = 0; json < 2; json++) {
+        paddle_files files = pack_paddle(json ? NZ_PROGRAM_PADDLE_JSON : NZ_PROGRAM_PADDLE,
+                                         json ? layer : old_layer);
+        write_file(path = json ? "a.json" : "a.pdmodel", files.model.data, files.model.size);
+        write_file("a.pdiparams", files.weights.data, files.weights.size);
+        starve(describe_model, NZ_GC_AUTO);
+        starve(load_and_run, NZ_GC_AUTO);
+    }
+}
+
 /* The backbone's map is too large to make thousands of times, so this gives its text. */
 static nz_status translate(nz_context *context, nz_tensor **out)
 {
@@ -170,23 +238,28 @@ static nz_status translate(nz_context *context, nz_tensor **out)
     nz_status status = nz_program_load(context, path, NULL, &program);
     if (status == NZ_OK)
         status = nz_program_text(program, &text);
-    if (status == NZ_OK)
-        status = nz_dense_copy(context, NZ_UINT8, 1, (int64_t[]){(int64_t)strlen(text)}, text, out);
-    free(text);
     nz_program_release(program);
-    return status;
+    return as_tensor(context, status, &text, out);
 }
 
+/* The reading, which takes most of the allocations, is left to the small programs above. */
 static void a_paddle_model_is_translated(void **state)
 {
     (void)state;
-    path = BACKBONE_PATH;
-    starve(translate, NZ_GC_AUTO);
+    char *listing;
+    begin_famine(LONG_MAX, false);
+    assert_ok(nz_paddle_describe(path = BACKBONE_PATH, &listing));
+    long reading = LONG_MAX - end_famine();
+    free(listing);
+    starve_after(translate, NZ_GC_AUTO, reading - 20);
 }
 
 static nz_status save_and_run(nz_context *context, nz_tensor **out)
 {
     nz_program *program;
+    /* To rename over a file can wait for the disk. */
+    unlink("copy.nz");
+    unlink("copy.safetensors");
     nz_status status = nz_program_load(context, "layers.nz", NULL, &program);
     if (status == NZ_OK)
         status = nz_program_save(program, path = "copy.nz");
@@ -209,12 +282,101 @@ static void layers_with_weights_are_saved_and_run(void **state)
     starve(save_and_run, NZ_GC_AUTO);
 }
 
+static void sparse_weights_are_saved_and_solved_with(void **state)
+{
+    (void)state;
+    write_text("layers.nz", "solve(param('the_first_sparse_weight'), x) + param('b') @ x");
+    for (int is_complex = 0; is_complex < 2; is_complex++) {
+        nz_dtype dtype = is_complex ? NZ_COMPLEX128 : NZ_FLOAT64;
+        nz_file_entry weights[] = {
+            {"layers.safetensors", "the_first_sparse_weight",
+             random_sparse(storages[1], dtype, 120, 0, SHAPE(12, 12))},
+            {"layers.safetensors", "b", random_sparse(storages[4], dtype, 30, 0, SHAPE(12, 12))}};
+        assert_ok(nz_tensors_write(ctx, weights, COUNT_OF(weights)));
+        inputs[0] = random_dense(dtype, SHAPE(12, 2));
+        starve(save_and_run, NZ_GC_AUTO);
+    }
+}
+
+static nz_status read_back(nz_context *context, nz_tensor **out)
+{
+    nz_tensor *x;
+    nz_status status = nz_tensor_read(context, path, &(nz_read_options){.columns = 9}, &x);
+    if (status == NZ_OK)
+        status = nz_to_dense(context, x, out);
+    nz_tensor_release(x);
+    return status;
+}
+
+/* `path` is a link to an empty file, which only a write that succeeds may change. */
+static nz_status write_and_read(nz_context *context, nz_tensor **out)
+{
+    struct stat target, link;
+    assert_int_equal(truncate(path, 0), 0);
+    nz_status status = nz_tensor_write(context, path, inputs[0]);
+    assert_int_equal(stat(path, &target) | lstat(path, &link), 0);
+    assert_true(S_ISLNK(link.st_mode));
+    assert_int_equal(target.st_size > 0, status == NZ_OK);
+    return status != NZ_OK ? status : read_back(context, out);
+}
+
+static void starve_file(const char *name, nz_tensor *x)
+{
+    write_text("target", "");
+    assert_int_equal(symlink("target", path = name), 0);
+    inputs[0] = x;
+    starve(write_and_read, NZ_GC_AUTO);
+}
+
+static void plain_files_are_written_and_read(void **state)
+{
+    nz_tensor *matrix = random_dense(NZ_FLOAT32, SHAPE(9, 9));
+    nz_tensor *sparse = random_sparse(storages[4], NZ_FLOAT32, 30, 0, SHAPE(9, 9));
+    (void)state;
+    starve_file("a.npy", matrix);
+    starve_file("a.bin", matrix);
+    starve_file("a.mtx", matrix);
+    starve_file("b.mtx", sparse);
+    starve_file("a.mtx.gz", sparse);
+    starve_file("a.safetensors", sparse);
+}
+
+static void npz_files_are_written_and_read(void **state)
+{
+    (void)state;
+    starve_file("coo.npz", random_sparse(storages[1], NZ_FLOAT32, 30, 0, SHAPE(9, 9)));
+    starve_file("csr.npz", random_sparse(storages[4], NZ_FLOAT32, 30, 0, SHAPE(9, 9)));
+}
+
+static void compressed_npz_files_are_read(void **state)
+{
+    (void)state;
+    assert_ok(nz_tensor_write(ctx, path = "a.npz",
+                              random_sparse(storages[4], NZ_FLOAT32, 30, 0, SHAPE(9, 9))));
+    zip_t *zip = zip_open(path, 0, NULL);
+    for (int i = 0; i < zip_get_num_entries(zip, 0); i++)
+        assert_int_equal(zip_set_file_compression(zip, i, ZIP_CM_DEFLATE, 0), 0);
+    assert_int_equal(zip_close(zip), 0);
+    starve(read_back, NZ_GC_AUTO);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(program_text_is_loaded_and_run),
+        SCRATCH_TEST(a_run_is_submitted_with_destinations),
+        SCRATCH_TEST(a_context_is_created),
+        SCRATCH_TEST(ops_are_described),
+        SCRATCH_TEST(paddle_programs_are_described_and_run),
         SCRATCH_TEST(a_paddle_model_is_translated),
         SCRATCH_TEST(layers_with_weights_are_saved_and_run),
+        SCRATCH_TEST(sparse_weights_are_saved_and_solved_with),
+        SCRATCH_TEST(plain_files_are_written_and_read),
+        SCRATCH_TEST(npz_files_are_written_and_read),
+        SCRATCH_TEST(compressed_npz_files_are_read),
     };
+    /* Without this, each use of the clock replaces a block that the C library keeps. */
+    setenv("TZ", "UTC0", true);
+    join_famine();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
