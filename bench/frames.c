@@ -2,6 +2,7 @@
  * Usage: frames MODEL.pdmodel KITTI_SCAN.bin latency | pipeline | soak [COLLECTOR] | chain */
 #include <nzrt/nzrt.h>
 
+#include <math.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,8 +13,8 @@
 enum {
     WARM_FRAME = 200,
     SOAK_FRAMES = 2000,
-    ROUNDS = 5,
-    FRAMES_PER_ROUND = 20,
+    ROUNDS = 10,
+    FRAMES_PER_ROUND = 30,
     IN_FLIGHT = 4,
     PIPED_FRAMES = 60
 };
@@ -126,28 +127,35 @@ static double percentile(double *times, int count, int percent)
     return times[(count - 1) * percent / 100];
 }
 
-typedef struct live_watch {
-    nz_context *ctx;
-    int64_t most;
-} live_watch;
+typedef struct neighbours {
+    const void *last_data;
+    int64_t last_bytes, most;
+} neighbours;
 
-static void note_live(const nz_step *step, void *arg)
+static void note_result(const nz_step *step, void *arg)
 {
-    live_watch *watch = arg;
-    int64_t live = nz_context_get_info(watch->ctx).live_bytes;
-    (void)step;
-    watch->most = live > watch->most ? live : watch->most;
+    neighbours *n = arg;
+    const nz_tensor *x = step->result;
+    int64_t nnz = nz_tensor_nnz(x), width = 1;
+    for (int axis = nz_tensor_sparse_rank(x); axis > 0 && axis < nz_tensor_rank(x); axis++)
+        width *= nz_tensor_shape(x)[axis];
+    int64_t bytes = nnz * width * nz_dtype_size(nz_tensor_dtype(x));
+    if (nz_tensor_data(x) != n->last_data && bytes + n->last_bytes > n->most)
+        n->most = bytes + n->last_bytes;
+    n->last_data = nz_tensor_data(x);
+    n->last_bytes = bytes;
 }
 
-/* Between the steps of an immediate run, only values and plans are alive. */
+/* Less than any schedule needs: the weights, as they are kept between frames, and the largest
+ * values of one step and the step that feeds it. It leaves out patterns, maps and residuals. */
 static double needed_mb(frame f)
 {
-    runner r = open_runner(settings[0].options);
-    live_watch watch = {r.ctx};
-    run_ms(r, f, NULL, NULL);
-    run_ms(r, f, note_live, &watch);
+    runner r = open_runner((nz_context_options){.gc = NZ_GC_OFF});
+    neighbours n = {0};
+    run_ms(r, f, note_result, &n);
+    int64_t weights = nz_context_get_info(r.ctx).live_bytes;
     close_runner(r);
-    return (double)watch.most / MB;
+    return (double)(weights + n.most) / MB;
 }
 
 /* A round of one setting, with only its own threads alive: OpenMP stops spinning between loops once
@@ -176,10 +184,11 @@ static void latency(void)
         for (int s = 0; s < SETTINGS; s++)
             time_round(&settings[s], &times[s][(size_t)round * FRAMES_PER_ROUND], &infos[s]);
     frame f = make_frame(outside, 1);
-    double needed = needed_mb(f), base = percentile(times[0], ROUNDS * FRAMES_PER_ROUND, 50);
+    double needed = needed_mb(f),
+           base = percentile(times[SETTINGS - 1], ROUNDS * FRAMES_PER_ROUND, 50);
     release_frame(f);
-    printf("Values and plans need %.1f MB.\n%-18s %9s %8s %9s %8s %9s %10s\n", needed, "collector",
-           "median ms", "99th ms", "vs first", "peak MB", "of needed", "new blocks");
+    printf("Values and plans need at least %.1f MB.\n%-18s %9s %8s %9s %8s %9s %10s\n", needed,
+           "collector", "median ms", "99th ms", "vs off", "peak MB", "of needed", "new blocks");
     for (int s = 0; s < SETTINGS; s++) {
         double median = percentile(times[s], ROUNDS * FRAMES_PER_ROUND, 50),
                peak = (double)infos[s].peak_bytes / MB;
@@ -222,17 +231,22 @@ static void soak(const struct setting *s)
 {
     static double times[SOAK_FRAMES];
     runner r = open_runner(s->options);
-    double warm = 0;
-    for (int i = 0; i < SOAK_FRAMES; i++) {
+    double least = INFINITY, most = 0;
+    int64_t blocks = 0;
+    for (int i = 1; i <= SOAK_FRAMES; i++) {
         frame f = make_frame(r.ctx, 0.1 + 0.9 * drand48());
-        times[i] = run_ms(r, f, NULL, NULL);
+        times[i - 1] = run_ms(r, f, NULL, NULL);
         release_frame(f);
-        warm = i + 1 == WARM_FRAME ? resident_mb() : warm;
+        double resident = resident_mb();
+        blocks = i == WARM_FRAME ? nz_context_get_info(r.ctx).allocations : blocks;
+        least = i >= WARM_FRAME && resident < least ? resident : least;
+        most = i >= WARM_FRAME && resident > most ? resident : most;
     }
-    double last = resident_mb();
-    printf("%s, frames of changing size: resident %.1f MB at frame %d and %.1f MB at %d (%+.2f%%); "
-           "median %.2f ms, 99th %.2f ms\n",
-           s->name, warm, WARM_FRAME, last, SOAK_FRAMES, 100 * (last / warm - 1),
+    nz_context_info info = nz_context_get_info(r.ctx);
+    printf("%s, frames %d to %d of changing size: resident %.1f to %.1f MB (%.2f%%), peak %.1f MB, "
+           "%ld new blocks; median %.2f ms, 99th %.2f ms\n",
+           s->name, WARM_FRAME, SOAK_FRAMES, least, most, 100 * (most / least - 1),
+           (double)info.peak_bytes / MB, (long)(info.allocations - blocks),
            percentile(times, SOAK_FRAMES, 50), percentile(times, SOAK_FRAMES, 99));
     close_runner(r);
 }

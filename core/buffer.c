@@ -5,7 +5,8 @@ static void destroy(void *object)
     nz_buffer *buffer = object;
     nz_cache_destroy(&buffer->plans);
     if (buffer->owned)
-        nz_pool_give(&buffer->device->pool, buffer->data, buffer->size);
+        nz_pool_give(&buffer->device->pool,
+                     (nz_block){buffer->data, buffer->size, buffer->capacity});
     if (buffer->release)
         buffer->release(buffer->release_arg);
     nz_release(buffer->device);
@@ -27,12 +28,14 @@ nz_buffer *nz_buffer_new(nz_device *device, int64_t size)
     nz_buffer *buffer = nz_buffer_borrow(device, NULL);
     if (!buffer)
         return NULL;
-    buffer->data = nz_pool_take(&device->pool, size);
-    if (!buffer->data) {
+    nz_block block = nz_pool_take(&device->pool, size);
+    if (!block.data) {
         nz_release(buffer);
         return NULL;
     }
+    buffer->data = block.data;
     buffer->size = size;
+    buffer->capacity = block.capacity;
     buffer->owned = true;
     return buffer;
 }

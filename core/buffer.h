@@ -11,7 +11,7 @@ typedef struct nz_buffer {
     nz_object object;
     nz_device *device;
     void *data;
-    int64_t size; /* in bytes, if owned */
+    int64_t size, capacity; /* in bytes, if owned */
 
     /* An owned buffer is written once, so what is derived from it can be cached. */
     bool owned;

@@ -53,10 +53,10 @@ static bool has_key(const entry *candidate, nz_plan_key key)
            (key.size == 0 || memcmp(candidate->data, key.data, key.size) == 0);
 }
 
-static entry *move_to_front(nz_cache *cache, nz_plan_key key)
+static entry *move_to_front(nz_cache *cache, nz_plan_key key, const nz_stream *stream)
 {
     entry **link = &cache->entries;
-    while (*link && !has_key(*link, key))
+    while (*link && !(has_key(*link, key) && (*link)->device == (stream ? stream->device : NULL)))
         link = &(*link)->next;
     entry *found = *link;
     if (found) {
@@ -70,7 +70,7 @@ static entry *move_to_front(nz_cache *cache, nz_plan_key key)
 void *nz_cache_find(nz_cache *cache, nz_plan_key key, const nz_stream *stream)
 {
     pthread_mutex_lock(&cache->lock);
-    entry *found = move_to_front(cache, key);
+    entry *found = move_to_front(cache, key, stream);
     void *plan = found ? nz_retain(found->plan) : NULL;
     nz_event filled = found ? found->filled : (nz_event){0};
     nz_retain(filled.queue);
@@ -119,7 +119,7 @@ void nz_cache_keep(nz_cache *cache, nz_plan_key key, const void *plan, const nz_
     if (key.size > 0)
         memcpy(added->data, key.data, key.size);
     pthread_mutex_lock(&cache->lock);
-    entry *surplus = move_to_front(cache, key) ? added : insert(cache, added);
+    entry *surplus = move_to_front(cache, key, stream) ? added : insert(cache, added);
     pthread_mutex_unlock(&cache->lock);
     free_entries(surplus);
 }

@@ -28,7 +28,8 @@ typedef struct nz_cache {
 void nz_cache_init(nz_cache *cache);
 void nz_cache_destroy(nz_cache *cache);
 
-/* For these two, `stream` is NULL if the plan has nothing on a device. */
+/* For these two, `stream` is NULL if the plan has nothing on a device. Otherwise a plan serves only
+ * the device that made it. */
 
 /* A new reference to the plan, or NULL. The stream's later launches wait until the plan is filled.
  */

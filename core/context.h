@@ -4,6 +4,8 @@
 
 #include "core/device.h"
 
+#include <sys/queue.h>
+
 enum { NZ_MAX_CONCURRENT_RUNS = 64 };
 
 struct nz_context {
@@ -17,7 +19,9 @@ struct nz_context {
     pthread_mutex_t lock; /* guards what follows, which is made when first needed */
     struct nz_collector *collectors, *idle_collectors;
     nz_queue *runners[NZ_MAX_CONCURRENT_RUNS]; /* of submitted runs */
-    int runs_waiting[NZ_MAX_CONCURRENT_RUNS];
+    bool busy[NZ_MAX_CONCURRENT_RUNS];
+    TAILQ_HEAD(, nz_run) queued_runs;
+    pthread_cond_t run_done;
 };
 
 #endif

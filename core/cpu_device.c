@@ -2,6 +2,7 @@
 
 #include "core/sizes.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,15 +59,39 @@ static void read_back(const nz_stream *stream, void *host, const void *data, siz
 
 static const nz_device_type cpu = {"cpu", nz_cpu_queue_new, read_back};
 
-static int64_t cgroup_memory(void)
+static int64_t limit_in(const char *root, const char *group, const char *name)
 {
-    char text[32];
-    FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
+    char path[PATH_MAX], text[32];
+    FILE *file = snprintf(path, sizeof path, "/sys/fs/cgroup%s%s/%s", root, group, name) < PATH_MAX
+                     ? fopen(path, "re")
+                     : NULL;
     if (!file)
         return NZ_TOO_LARGE;
     int64_t bytes = fgets(text, sizeof text, file) ? strtoll(text, NULL, 10) : 0;
     fclose(file);
     return bytes > 0 ? bytes : NZ_TOO_LARGE;
+}
+
+/* The least limit of the process's group and those above it. A line is ID:CONTROLLERS:PATH, with no
+ * controllers in version 2. */
+static int64_t cgroup_memory(void)
+{
+    char line[PATH_MAX];
+    int64_t least = NZ_TOO_LARGE;
+    FILE *file = fopen("/proc/self/cgroup", "re");
+    while (file && fgets(line, sizeof line, file)) {
+        bool first_version = strstr(line, ":memory:") != NULL;
+        char *group = first_version || strncmp(line, "0::", 3) == 0 ? strchr(line, '/') : NULL;
+        for (char *end = group ? strchrnul(group, '\n') : NULL; end; end = strrchr(group, '/')) {
+            *end = '\0';
+            least =
+                nz_min(least, first_version ? limit_in("/memory", group, "memory.limit_in_bytes")
+                                            : limit_in("", group, "memory.max"));
+        }
+    }
+    if (file)
+        fclose(file);
+    return least;
 }
 
 static void destroy(void *object)

@@ -1,5 +1,6 @@
 /* Sizes are rounded up to one of four classes in each power of two, so that frames of changing
- * size reuse each other's blocks and waste a quarter at most. */
+ * size reuse each other's blocks. If that alone leaves the pool much larger than its peak, a
+ * request also takes a free block of up to twice its class. */
 #include "core/pool.h"
 
 #include "core/error.h"
@@ -7,8 +8,9 @@
 
 #include <stdlib.h>
 
-/* By default the cache may hold this much more than twice the peak. */
-#define CACHE_ALLOWANCE (INT64_C(64) << 20)
+/* By default the free blocks may take CACHE_PEAKS times the peak, and CACHE_ALLOWANCE. A backbone
+ * on frames of every size (bench/frames.c) needs about two peaks. */
+enum { CACHE_PEAKS = 4, CACHE_ALLOWANCE = 64 << 20, CLASSES_PER_DOUBLING = 4 };
 
 typedef struct size_class {
     int index;
@@ -28,31 +30,43 @@ static int64_t bytes_of_class(int index)
     return (int64_t)(index % 4 + 5) << index / 4;
 }
 
-static int64_t block_size(int64_t bytes)
+static void free_block(nz_pool *pool, void *data, int64_t capacity)
 {
-    return NZ_REUSES_BLOCKS ? class_of(bytes).bytes : nz_max(bytes, 1);
+    pool->held -= capacity;
+    pool->allocator.free(pool->allocator.arg, data, capacity);
 }
 
-static void drop_cache(nz_pool *pool)
+static void *take_spare(nz_pool *pool, int index)
 {
-    for (int i = 0; i < NZ_SIZE_CLASSES; i++)
-        while (pool->spare[i].count > 0)
-            pool->allocator.free(pool->allocator.arg, pool->spare[i].items[--pool->spare[i].count],
-                                 bytes_of_class(i));
-    pool->cached = 0;
+    pool->cached -= bytes_of_class(index);
+    return pool->spare[index].items[--pool->spare[index].count];
+}
+
+/* Frees blocks from the class that has gone unused the longest, until the rest fit in `room`. */
+static void shrink_cache(nz_pool *pool, int64_t room)
+{
+    while (pool->cached > nz_max(room, 0)) {
+        int stalest = -1;
+        for (int i = 0; i < NZ_SIZE_CLASSES; i++)
+            if (pool->spare[i].count > 0 &&
+                (stalest < 0 || pool->last_used[i] < pool->last_used[stalest]))
+                stalest = i;
+        while (pool->cached > room && stalest >= 0 && pool->spare[stalest].count > 0)
+            free_block(pool, take_spare(pool, stalest), bytes_of_class(stalest));
+    }
 }
 
 void nz_pool_init(nz_pool *pool, nz_allocator allocator, int64_t limit, int64_t max_cached)
 {
     pool->allocator = allocator;
-    pool->limit = nz_min(limit, NZ_TOO_LARGE / 4);
+    pool->limit = nz_min(limit, NZ_TOO_LARGE / 8);
     pool->max_cached = NZ_REUSES_BLOCKS ? max_cached : -1;
     pthread_mutex_init(&pool->lock, NULL);
 }
 
 void nz_pool_destroy(nz_pool *pool)
 {
-    drop_cache(pool);
+    shrink_cache(pool, 0);
     for (int i = 0; i < NZ_SIZE_CLASSES; i++)
         free(pool->spare[i].items);
     pthread_mutex_destroy(&pool->lock);
@@ -61,39 +75,51 @@ void nz_pool_destroy(nz_pool *pool)
 void nz_pool_trim(nz_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
-    drop_cache(pool);
+    shrink_cache(pool, 0);
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void *allocate(nz_pool *pool, int64_t bytes)
+static void *allocate(nz_pool *pool, int64_t capacity)
 {
+    void *data = pool->allocator.allocate(pool->allocator.arg, capacity);
     pool->allocations++;
-    return pool->allocator.allocate(pool->allocator.arg, block_size(bytes));
+    pool->held += data ? capacity : 0;
+    return data;
 }
 
-static void *reuse_or_allocate(nz_pool *pool, int64_t bytes)
+/* Near the limit a larger block is not taken, as its unused part could not be won back. */
+static nz_block reuse(nz_pool *pool, int64_t bytes)
 {
-    size_class class = class_of(bytes);
-    if (pool->spare[class.index].count > 0) {
-        pool->cached -= class.bytes;
-        return pool->spare[class.index].items[--pool->spare[class.index].count];
-    }
-    if (pool->live + pool->cached + class.bytes > pool->limit)
-        drop_cache(pool);
-    void *block = allocate(pool, bytes);
-    if (block || pool->cached == 0)
+    bool loose = pool->held > pool->peak + pool->peak / 2 && pool->held < pool->limit / 2;
+    int own = class_of(bytes).index;
+    for (int i = own; i <= own + (loose ? CLASSES_PER_DOUBLING : 0); i++)
+        if (pool->spare[i].count > 0)
+            return (nz_block){take_spare(pool, i), bytes, bytes_of_class(i)};
+    return (nz_block){0};
+}
+
+static nz_block reuse_or_allocate(nz_pool *pool, int64_t bytes)
+{
+    nz_block block = reuse(pool, bytes);
+    if (block.data)
         return block;
-    drop_cache(pool);
-    return allocate(pool, bytes);
+    block = (nz_block){NULL, bytes, NZ_REUSES_BLOCKS ? class_of(bytes).bytes : nz_max(bytes, 1)};
+    shrink_cache(pool, pool->limit - (pool->held - pool->cached) - block.capacity);
+    block.data = allocate(pool, block.capacity);
+    if (!block.data && pool->cached > 0) {
+        shrink_cache(pool, 0);
+        block.data = allocate(pool, block.capacity);
+    }
+    return block;
 }
 
 /* `live` gets the bytes that were in use before. */
-static void *try_to_take(nz_pool *pool, int64_t bytes, int64_t *live)
+static nz_block try_to_take(nz_pool *pool, int64_t bytes, int64_t *live)
 {
     pthread_mutex_lock(&pool->lock);
     *live = pool->live;
-    void *block = bytes <= pool->limit - *live ? reuse_or_allocate(pool, bytes) : NULL;
-    if (block) {
+    nz_block block = bytes <= pool->limit - *live ? reuse_or_allocate(pool, bytes) : (nz_block){0};
+    if (block.data) {
         pool->live += bytes;
         pool->peak = nz_max(pool->peak, pool->live);
     }
@@ -101,16 +127,16 @@ static void *try_to_take(nz_pool *pool, int64_t bytes, int64_t *live)
     return block;
 }
 
-void *nz_pool_take(nz_pool *pool, int64_t bytes)
+nz_block nz_pool_take(nz_pool *pool, int64_t bytes)
 {
     int64_t live;
-    void *block = try_to_take(pool, bytes, &live);
+    nz_block block = try_to_take(pool, bytes, &live);
     bool possible = pool->relieve && bytes <= pool->limit;
-    for (int relief = 0; !block && possible && relief < NZ_RELIEFS; relief++) {
+    for (int relief = 0; !block.data && possible && relief < NZ_RELIEFS; relief++) {
         pool->relieve(pool->relieve_arg, relief);
         block = try_to_take(pool, bytes, &live);
     }
-    if (!block)
+    if (!block.data)
         nz_error_set("out of memory: %s%" PRId64 " bytes are needed, with %" PRId64
                      " in use and a limit of %" PRId64,
                      bytes == NZ_TOO_LARGE ? "over " : "", bytes, live, pool->limit);
@@ -126,18 +152,18 @@ bool nz_pool_would_grow(nz_pool *pool, int64_t bytes)
     return grows;
 }
 
-void nz_pool_give(nz_pool *pool, void *block, int64_t bytes)
+void nz_pool_give(nz_pool *pool, nz_block block)
 {
-    size_class class = class_of(bytes);
+    int index = class_of(block.capacity).index;
     pthread_mutex_lock(&pool->lock);
-    pool->live -= bytes;
-    int64_t room = pool->max_cached ? pool->max_cached : 2 * pool->peak + CACHE_ALLOWANCE;
-    /* Starting over is what clears out the classes that are no longer asked for. */
-    if (class.bytes <= room && pool->cached + class.bytes > room)
-        drop_cache(pool);
-    if (class.bytes <= room && NZ_APPEND(pool->spare[class.index], block) == NZ_OK)
-        pool->cached += class.bytes;
-    else
-        pool->allocator.free(pool->allocator.arg, block, block_size(bytes));
+    pool->live -= block.bytes;
+    int64_t room = pool->max_cached ? pool->max_cached : CACHE_PEAKS * pool->peak + CACHE_ALLOWANCE;
+    if (block.capacity <= room && NZ_APPEND(pool->spare[index], block.data) == NZ_OK) {
+        pool->cached += block.capacity;
+        pool->last_used[index] = ++pool->clock;
+        shrink_cache(pool, room);
+    } else {
+        free_block(pool, block.data, block.capacity);
+    }
     pthread_mutex_unlock(&pool->lock);
 }

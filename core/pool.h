@@ -20,25 +20,34 @@ enum { NZ_REUSES_BLOCKS = true };
 /* What a pool that cannot give a block asks for, in turn. */
 typedef enum nz_relief { NZ_RELEASE_GARBAGE, NZ_DROP_PLANS, NZ_RELIEFS } nz_relief;
 
+/* A block, and the bytes of it that were asked for. */
+typedef struct nz_block {
+    void *data;
+    int64_t bytes, capacity;
+} nz_block;
+
 typedef struct nz_pool {
     nz_allocator allocator;
     int64_t limit, max_cached;
     void (*relieve)(void *arg, nz_relief relief); /* may be NULL */
     void *relieve_arg;
     pthread_mutex_t lock; /* guards what follows */
-    int64_t live, peak, cached, allocations;
+    int64_t live, peak;   /* bytes that were asked for */
+    int64_t held, cached; /* bytes in all blocks, and in the free ones */
+    int64_t allocations, clock;
     NZ_ARRAY(void *) spare[NZ_SIZE_CLASSES];
+    int64_t last_used[NZ_SIZE_CLASSES]; /* by the clock */
 } nz_pool;
 
 /* `pool` must be zeroed. `max_cached` is as in a context's options. */
 void nz_pool_init(nz_pool *pool, nz_allocator allocator, int64_t limit, int64_t max_cached);
 void nz_pool_destroy(nz_pool *pool);
 
-/* An uninitialised block, or NULL with the message set. Give it back with the same size. */
-void *nz_pool_take(nz_pool *pool, int64_t bytes);
-void nz_pool_give(nz_pool *pool, void *block, int64_t bytes);
+/* An uninitialised block. Its data is NULL on failure, with the message set. */
+nz_block nz_pool_take(nz_pool *pool, int64_t bytes);
+void nz_pool_give(nz_pool *pool, nz_block block);
 
-/* Whether taking a block now would raise the peak, or ask the allocator for one. */
+/* Whether taking a block now would raise the peak, or find no free one of its own size. */
 bool nz_pool_would_grow(nz_pool *pool, int64_t bytes);
 
 /* Frees the blocks that are kept for reuse. */

@@ -27,8 +27,8 @@ typedef struct nz_event {
 
 /* What a device does for its queues. None of these can fail, and waiting is sleeping. */
 typedef struct nz_queue_type {
-    /* Copies `args`. It may wait for room. Gives an event that follows the kernel. */
-    nz_event (*launch)(const nz_stream *stream, nz_kernel kernel, const void *args, size_t size);
+    /* Copies `args`. It may wait for room. */
+    void (*launch)(const nz_stream *stream, nz_kernel kernel, const void *args, size_t size);
 
     /* Whether all the launches so far have finished; with `wait`, it waits until they have. */
     bool (*drained)(nz_queue *queue, bool wait);
@@ -51,13 +51,13 @@ nz_queue *nz_cpu_queue_new(void);
 /* Closes and releases. Accepts NULL. */
 void nz_queue_close(nz_queue *queue);
 
-static inline nz_event nz_stream_launch(const nz_stream *stream, nz_kernel kernel, const void *args,
-                                        size_t size)
+static inline void nz_stream_launch(const nz_stream *stream, nz_kernel kernel, const void *args,
+                                    size_t size)
 {
     if (stream->queue)
-        return stream->queue->type->launch(stream, kernel, args, size);
-    kernel(stream, args);
-    return (nz_event){0};
+        stream->queue->type->launch(stream, kernel, args, size);
+    else
+        kernel(stream, args);
 }
 
 static inline bool nz_stream_drained(const nz_stream *stream, bool wait)

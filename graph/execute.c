@@ -91,15 +91,19 @@ static nz_status run_nodes(run *r, const nz_graph *graph)
 {
     const nz_code *code = &r->schedule->code;
     nz_status status = NZ_OK;
+    nz_event finished[2] = {{0}}; /* of the last two steps */
     int steps = 0;
     for (int i = 0; i < code->nodes.count && status == NZ_OK; i++) {
         if (!code->nodes.items[i].call.op)
             continue;
+        /* What has been launched cannot be stopped, so a run that can be cancelled stays one step
+         * ahead. */
+        nz_event_completed(finished[steps % 2], r->settings->cancelled != NULL);
         if ((status = nz_check_cancelled(r->settings)) != NZ_OK)
             break;
-        steps++;
         if ((status = run_node(r, i)) != NZ_OK)
             nz_blame_node(graph, &code->nodes.items[i]);
+        finished[steps++ % 2] = nz_stream_record(&r->collector->stream);
     }
     r->collector->ctx->steps += steps;
     return status;

@@ -1,6 +1,6 @@
-/* Runs in the background. A context has a few host queues, its runners, and a submitted run is one
- * launch on the least busy. Only the caller's thread releases the program, so a runner never has to
- * stop itself. */
+/* Runs in the background. They wait in one list, and each of a context's runners, which are host
+ * queues, takes the oldest until none is left. Only the caller's thread releases the program, so a
+ * runner never has to stop itself. */
 #include "graph/program.h"
 
 #include "core/parallel.h"
@@ -9,11 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+typedef enum stage { FINISHED, QUEUED, RUNNING } stage;
+
 struct nz_run {
     nz_program *program;
     nz_run_options options;
-    int runner;
-    nz_event done;
+    _Atomic stage stage; /* changes under the context's lock */
+    TAILQ_ENTRY(nz_run) link;
     atomic_bool cancelled;
     nz_status status;
     char message[NZ_MESSAGE_SIZE];
@@ -29,35 +31,73 @@ static void release_tensors(nz_tensor **tensors, int count)
     }
 }
 
-static void carry_out(const nz_stream *stream, const void *args)
+/* Takes a queued run from the list and does it. The context's lock is held before and after. */
+static void carry_out(nz_context *ctx, nz_run *run)
 {
-    nz_run *run = *(nz_run *const *)args;
-    nz_context *ctx = run->program->ctx;
-    (void)stream;
+    TAILQ_REMOVE(&ctx->queued_runs, run, link);
+    run->stage = RUNNING;
+    pthread_mutex_unlock(&ctx->lock);
     run->status =
         nz_run_checked(run->program, run->inputs, run->outputs, run->options, &run->cancelled);
     if (run->status != NZ_OK)
         snprintf(run->message, sizeof run->message, "%s", nz_last_error());
     release_tensors(run->inputs, run->program->graph.inputs.count);
     pthread_mutex_lock(&ctx->lock);
-    ctx->runs_waiting[run->runner]--;
-    pthread_mutex_unlock(&ctx->lock);
+    run->stage = FINISHED;
+    pthread_cond_broadcast(&ctx->run_done);
+}
+
+typedef struct shift {
+    nz_context *ctx;
+    int runner;
+} shift;
+
+static void work_through_list(const nz_stream *stream, const void *args)
+{
+    const shift *s = args;
+    (void)stream;
+    pthread_mutex_lock(&s->ctx->lock);
+    for (nz_run *run; (run = TAILQ_FIRST(&s->ctx->queued_runs));)
+        carry_out(s->ctx, run);
+    s->ctx->busy[s->runner] = false;
+    pthread_mutex_unlock(&s->ctx->lock);
 }
 
 /* In a forked child the stream stays inline, so the run is done when it has been submitted. */
-static nz_status choose_runner(nz_context *ctx, nz_run *run, nz_stream *stream)
+static nz_status enqueue(nz_context *ctx, nz_run *run)
 {
+    shift s = {ctx};
+    nz_stream runner = {0};
     pthread_mutex_lock(&ctx->lock);
-    for (int i = 1; i < ctx->concurrent_runs; i++)
-        if (ctx->runs_waiting[i] < ctx->runs_waiting[run->runner])
-            run->runner = i;
-    nz_queue **queue = &ctx->runners[run->runner];
-    if (!nz_in_forked_child())
-        stream->queue = *queue = *queue ? *queue : nz_cpu_queue_new();
-    bool ready = stream->queue || nz_in_forked_child();
-    ctx->runs_waiting[run->runner] += ready;
+    while (s.runner < ctx->concurrent_runs && ctx->busy[s.runner] && !nz_in_forked_child())
+        s.runner++;
+    bool idle = s.runner < ctx->concurrent_runs, threaded = idle && !nz_in_forked_child();
+    if (threaded && !ctx->runners[s.runner])
+        ctx->runners[s.runner] = nz_cpu_queue_new();
+    runner.queue = threaded ? ctx->runners[s.runner] : NULL;
+    bool queued = runner.queue || !threaded;
+    if (queued) {
+        TAILQ_INSERT_TAIL(&ctx->queued_runs, run, link);
+        run->stage = QUEUED;
+    }
+    if (queued && idle)
+        ctx->busy[s.runner] = true;
     pthread_mutex_unlock(&ctx->lock);
-    return ready ? NZ_OK : NZ_OUT_OF_MEMORY;
+    if (queued && idle)
+        nz_stream_launch(&runner, work_through_list, &s, sizeof s);
+    return queued ? NZ_OK : NZ_OUT_OF_MEMORY;
+}
+
+/* A cancelled run that has not started need not wait for its turn to fail. */
+static void await_end(nz_run *run)
+{
+    nz_context *ctx = run->program->ctx;
+    pthread_mutex_lock(&ctx->lock);
+    if (run->stage == QUEUED && run->cancelled)
+        carry_out(ctx, run);
+    while (run->stage != FINISHED)
+        pthread_cond_wait(&ctx->run_done, &ctx->lock);
+    pthread_mutex_unlock(&ctx->lock);
 }
 
 static nz_status fill(nz_run *run, nz_tensor *const *inputs, const nz_run_options *options)
@@ -88,23 +128,21 @@ nz_status nz_program_submit(nz_program *program, nz_tensor *const *inputs, int i
     nz_run *run = calloc(1, sizeof *run);
     if (!run)
         return NZ_NO_MEMORY();
-    nz_stream runner = {0};
     run->program = nz_retain(program);
     status = fill(run, inputs, options);
     if (status == NZ_OK)
-        status = choose_runner(program->ctx, run, &runner);
+        status = enqueue(program->ctx, run);
     if (status != NZ_OK) {
         nz_run_release(run);
         return status;
     }
-    run->done = nz_stream_launch(&runner, carry_out, &run, sizeof(nz_run *));
     *out = run;
     return NZ_OK;
 }
 
 bool nz_run_is_done(const nz_run *run)
 {
-    return nz_event_completed(run->done, false);
+    return run->stage == FINISHED;
 }
 
 nz_status nz_run_wait(nz_run *run, nz_tensor **outputs, int output_count)
@@ -113,7 +151,7 @@ nz_status nz_run_wait(nz_run *run, nz_tensor **outputs, int output_count)
         outputs[i] = NULL;
     if (!run)
         return NZ_FAIL(NZ_INVALID, "the run is NULL");
-    nz_event_completed(run->done, true);
+    await_end(run);
     if (run->status != NZ_OK)
         return NZ_FAIL(run->status, "%s", run->message);
     nz_status status =
@@ -134,7 +172,7 @@ void nz_run_release(nz_run *run)
     if (!run)
         return;
     nz_run_cancel(run);
-    nz_event_completed(run->done, true);
+    await_end(run);
     release_tensors(run->inputs, run->program->graph.inputs.count);
     release_tensors(run->outputs, run->program->graph.outputs.count);
     nz_release(run->program);

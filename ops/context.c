@@ -41,6 +41,8 @@ static void destroy(void *object)
     for (int i = 0; i < ctx->concurrent_runs; i++)
         nz_queue_close(ctx->runners[i]);
     nz_destroy_collectors(ctx);
+    if (ctx->stream.device)
+        nz_drop_plans(ctx->stream.device);
     nz_release(ctx->stream.device);
 }
 
@@ -66,6 +68,8 @@ static void take_options(nz_context *ctx, const nz_context_options *options)
     ctx->gc_batch_bytes = options->gc_batch_bytes;
     ctx->streams = options->streams;
     ctx->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    ctx->run_done = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    TAILQ_INIT(&ctx->queued_runs);
     ctx->stream.device->pool.relieve = relieve;
     ctx->stream.device->pool.relieve_arg = ctx;
 }

@@ -5,7 +5,7 @@
 
 /* The first letter is the kind of the result, and $K is any earlier value of kind K: M a dense
  * matrix, A a sparse one with the input's pattern, S one with any pattern, V values that fit that
- * of the input, and R a column. */
+ * of the input, R a column, and G sites on a grid. */
 static const char *const forms[] = {
     "M relu($M)",
     "M tanh($M)",
@@ -43,9 +43,16 @@ static const char *const forms[] = {
     "R mean($M, axis=1, keepdim=True)",
     "R tanh(to_dense(sum($A, axis=1, keepdim=True)))",
     "R $R * $R",
+    "G tanh(conv3d($G, k, subm=True))",
+    "G tanh(conv3d($G, k, paddings=1))",
+    "G maxpool($G, kernel_sizes=3, strides=1, paddings=1)",
+    "G transpose($G, perm=[0, 2, 1, 3])",
+    "G $G + $G",
+    "G mask_as(to_dense($G), G0)",
+    "M tanh(reshape(to_dense($G), shape=[size(m, axis=0), -1]))",
 };
 
-static const char kinds[] = "MASVR";
+static const char kinds[] = "MASVRG";
 
 typedef struct writer {
     random_program program;
@@ -86,10 +93,15 @@ random_program draw_program(int statements)
 {
     writer w = {0};
     add_text(&w, "A0 = a; S0 = a; M0 = m; V0 = values(a); R0 = max(m, axis=1, keepdim=True)\n");
+    add_text(&w, "k = full([3, 3, 1, 1], 0.25, dtype='float32')\n"
+                 "G0 = to_sparse_coo(reshape(to_dense(a), shape=[1, size(m, axis=0), -1, 1]), "
+                 "sparse_dim=3)\n");
     for (int i = 0; i < statements; i++)
         add_statement(&w, forms[random_below(COUNT_OF(forms))]);
-    add_text(&w, "output(m=M%d, a=A%d, s=S%d, v=V%d)\n", w.made[0], w.made[1], w.made[2],
-             (int)random_below(w.made[3] + 1));
+    add_text(&w,
+             "output(m=M%d + reshape(to_dense(G%d), shape=[size(m, axis=0), -1]), a=A%d, s=S%d, "
+             "v=V%d)\n",
+             w.made[0], w.made[5], w.made[1], w.made[2], (int)random_below(w.made[3] + 1));
     return w.program;
 }
 

@@ -10,7 +10,7 @@ typedef struct random_program {
     char text[RANDOM_TEXT_SIZE];
 } random_program;
 
-/* Its inputs are a sparse matrix and a dense one, both [n, n] and of one floating-point dtype. */
+/* Its inputs are a sparse matrix and a dense one, both [n, n] and float32. */
 random_program draw_program(int statements);
 
 /* Loads text that must be good. The caller releases the program. */

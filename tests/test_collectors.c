@@ -7,6 +7,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const nz_context_options collectors[] = {
     {.gc = NZ_GC_IMMEDIATE},
@@ -113,9 +114,102 @@ static void a_long_chain_holds_few_tensors(void **state)
     }
 }
 
+static void keep_result(const nz_step *step, void *kept)
+{
+    nz_tensor **list = kept;
+    while (*list)
+        list++;
+    assert_true(value_at(step->result, 0) > 1);
+    *list = keep(nz_tensor_retain(step->result));
+}
+
+static void what_can_still_be_seen_is_not_overwritten(void **state)
+{
+    (void)state;
+    for (int c = 0; c < COUNT_OF(collectors); c++) {
+        double mine[] = {-1, 2};
+        nz_tensor *seen[4] = {NULL}, *y;
+        use_context(collectors[c]);
+        nz_program *program = load_text("relu(reshape(x, shape=[2, 1]))", (nz_load_options){0});
+        assert_values(RUN(program, RESULT(nz_dense_wrap, NZ_FLOAT64, SHAPE(2), mine, NULL)), 0, 2);
+        assert_true(mine[0] == -1);
+        nz_program_release(program);
+
+        nz_tensor *x = RESULT(nz_full, NZ_FLOAT32, SHAPE(1 << 20), 1);
+        program = load_text("x + 1 + 1 + 1", (nz_load_options){.no_fuse = true});
+        assert_ok(nz_program_observe(program, &x, 1, &y, 1, keep_result, seen));
+        assert_true(keep(y) == seen[2] && value_at(seen[0], 0) == 2 && value_at(seen[1], 0) == 3);
+        nz_program_release(program);
+
+        /* The first product caches the values of s in row order. */
+        nz_tensor *a = random_sparse(storages[1], NZ_FLOAT32, 99, 0, SHAPE(20, 20)),
+                  *m = random_dense(NZ_FLOAT32, SHAPE(20, 20));
+        program = load_text("s = relu(a); y = s @ m; tanh(s) @ y", (nz_load_options){0});
+        nz_tensor *s = RESULT(nz_relu, a);
+        assert_same_bits(RUN(program, a, m),
+                         RESULT(nz_matmul, RESULT(nz_tanh, s), RESULT(nz_matmul, s, m)));
+        nz_program_release(program);
+    }
+}
+
+static void note_live(const nz_step *step, void *most)
+{
+    int64_t live = nz_context_get_info(ctx).live_bytes;
+    (void)step;
+    *(int64_t *)most = live > *(int64_t *)most ? live : *(int64_t *)most;
+}
+
+/* With room in the pool, garbage gathers up to the threshold and no further. */
+static void garbage_gathers_into_batches(void **state)
+{
+    enum { BYTES = 256 * 256 * 4 };
+    (void)state;
+    for (int64_t batch = 0; batch <= 10; batch += 10) {
+        int64_t most = 0;
+        use_context((nz_context_options){.gc_batch_bytes = batch * BYTES, .max_cached = -1});
+        assert_non_null(RESULT(nz_full, NZ_INT8, SHAPE(50L * BYTES), 0));
+        release_kept();
+        nz_tensor *x = sample(NZ_DENSE, 256, 256), *y;
+        nz_program *program =
+            load_text(chain_of(40), (nz_load_options){.no_fuse = true, .no_in_place = true});
+        assert_ok(nz_program_observe(program, &x, 1, &y, 1, note_live, &most));
+        assert_int_equal(most / BYTES, batch > 0 ? 2 + batch : 3);
+        keep(y);
+        nz_program_release(program);
+    }
+}
+
+/* Another call at the limit takes the room that this run's garbage holds. */
+static void fill_the_rest(const nz_step *step, void *steps)
+{
+    nz_tensor *x;
+    (void)step;
+    if (++*(int *)steps < 8)
+        return;
+    assert_true(nz_context_get_info(ctx).live_bytes > 8 << 18);
+    assert_ok(nz_full(ctx, NZ_INT8, SHAPE(12 << 18), 0, &x));
+    nz_tensor_release(x);
+}
+
+static void the_limit_collects_before_it_refuses(void **state)
+{
+    int steps = 0;
+    (void)state;
+    use_context(
+        (nz_context_options){.max_memory = 16 << 18, .max_cached = -1, .gc_batch_bytes = 1 << 30});
+    assert_non_null(RESULT(nz_full, NZ_INT8, SHAPE(15 << 18), 0));
+    release_kept();
+    nz_tensor *x = sample(NZ_DENSE, 256, 256), *y;
+    nz_program *program =
+        load_text(chain_of(8), (nz_load_options){.no_fuse = true, .no_in_place = true});
+    assert_ok(nz_program_observe(program, &x, 1, &y, 1, fill_the_rest, &steps));
+    assert_true(value_at(keep(y), 0) == 5);
+    nz_program_release(program);
+}
+
 /* An allocator that poisons a block in place of freeing it, and an elementwise kernel that stops
  * before its HELD_OP'th run and notes whether it was handed such a block. */
-enum { CHAIN_OPS = 10, HELD_OP = 4, MAX_BLOCKS = 64 };
+enum { CHAIN_OPS = 10, HELD_OP = 4, MAX_BLOCKS = 256 };
 
 static struct {
     pthread_mutex_t lock;
@@ -123,7 +217,7 @@ static struct {
     int poisoned_count, runs;
     bool used_poison;
     sem_t allocated, freed, held, go;
-    nz_kernel map;
+    nz_kernel map, find_pairs;
 } watch = {PTHREAD_MUTEX_INITIALIZER};
 
 static void *allocate_block(void *arg, int64_t bytes)
@@ -160,6 +254,13 @@ static void held_map(const nz_stream *stream, const void *args)
     pthread_mutex_unlock(&watch.lock);
 }
 
+/* Lets the held kernel go on, which it can do only from another stream. */
+static void noted_find_pairs(const nz_stream *stream, const void *args)
+{
+    watch.find_pairs(stream, args);
+    sem_post(&watch.go);
+}
+
 /* A device whose queues say "finished" to whoever does not wait, as if the collector never asked.
  */
 static const nz_device_type *true_device;
@@ -186,20 +287,22 @@ static nz_queue *new_hasty_queue(void)
     return queue;
 }
 
-static nz_context *watched_context(nz_gc gc, bool hasty)
+static nz_context *watched_context(nz_context_options options, bool hasty)
 {
     static nz_kernels kernels;
     static nz_device_type type;
     nz_context *watched;
-    assert_ok(nz_context_create(
-        &(nz_context_options){
-            .threads = 1, .gc = gc, .max_cached = -1, .allocator = {allocate_block, poison_block}},
-        &watched));
+    options.threads = 1;
+    options.max_cached = -1;
+    options.allocator = (nz_allocator){allocate_block, poison_block};
+    assert_ok(nz_context_create(&options, &watched));
     nz_device *device = watched->stream.device;
     device->pool.peak = 1 << 30; /* so that back-pressure lets the whole chain be launched */
     kernels = *device->kernels;
     watch.map = kernels.map;
     kernels.map = held_map;
+    watch.find_pairs = kernels.find_pairs;
+    kernels.find_pairs = noted_find_pairs;
     device->kernels = &kernels;
     type = *(true_device = device->type);
     type.new_queue = hasty ? new_hasty_queue : type.new_queue;
@@ -211,34 +314,51 @@ static nz_context *watched_context(nz_gc gc, bool hasty)
     return watched;
 }
 
+static void end_watch(nz_program *program, nz_context *shared)
+{
+    nz_program_release(program);
+    nz_context_release(ctx);
+    ctx = shared;
+    for (int i = 0; i < watch.poisoned_count; i++)
+        free(watch.poisoned[i]);
+}
+
+typedef struct held_run {
+    nz_program *program;
+    nz_tensor *x, *y;
+    nz_status status;
+} held_run;
+
+static void *run_chain(void *arg)
+{
+    held_run *run = arg;
+    run->status = nz_program_run(run->program, &run->x, 1, &run->y, 1);
+    return NULL;
+}
+
 /* Holds the stream until the whole chain has been launched. Says whether all went well. */
 static bool survives_a_held_stream(nz_gc gc, nz_layout layout, bool hasty)
 {
     nz_context *shared = ctx;
-    nz_tensor *x = sample(layout, 5, 7), *y;
-    nz_run *run;
-    ctx = watched_context(gc, hasty);
-    nz_program *program =
+    held_run run = {.x = sample(layout, 5, 7)};
+    pthread_t caller;
+    ctx = watched_context((nz_context_options){.gc = gc}, hasty);
+    run.program =
         load_text(chain_of(CHAIN_OPS), (nz_load_options){.no_fuse = true, .no_in_place = true});
-    assert_ok(nz_program_submit(program, &x, 1, NULL, &run));
+    assert_int_equal(pthread_create(&caller, NULL, run_chain, &run), 0);
     sem_wait(&watch.held);
     for (int op = 0; op < CHAIN_OPS; op++)
         sem_wait(&watch.allocated);
     /* The event collector does not wait for the held op to release what came before it. */
     for (int op = 2; op < HELD_OP && gc == NZ_GC_EVENT; op++)
         sem_wait(&watch.freed);
-    assert_false(nz_run_is_done(run));
     sem_post(&watch.go);
-    assert_ok(nz_run_wait(run, &y, 1));
-    bool sound = !watch.used_poison && value_at(y, 34) == 1 + CHAIN_OPS / 2.0;
+    pthread_join(caller, NULL);
+    assert_ok(run.status);
+    bool sound = !watch.used_poison && value_at(run.y, 34) == 1 + CHAIN_OPS / 2.0;
     assert_int_equal(watch.poisoned_count, CHAIN_OPS - 1);
-    nz_tensor_release(y);
-    nz_run_release(run);
-    nz_program_release(program);
-    nz_context_release(ctx);
-    ctx = shared;
-    for (int i = 0; i < watch.poisoned_count; i++)
-        free(watch.poisoned[i]);
+    nz_tensor_release(run.y);
+    end_watch(run.program, shared);
     return sound;
 }
 
@@ -252,12 +372,57 @@ static void nothing_is_released_under_a_held_stream(void **state)
         }
 }
 
+static void a_cancelled_run_launches_one_step_more_at_most(void **state)
+{
+    nz_context *shared = ctx;
+    nz_tensor *x = sample(NZ_DENSE, 5, 7), *y;
+    nz_run *run;
+    (void)state;
+    ctx = watched_context((nz_context_options){.gc = NZ_GC_EVENT}, false);
+    nz_program *program =
+        load_text(chain_of(CHAIN_OPS), (nz_load_options){.no_fuse = true, .no_in_place = true});
+    assert_ok(nz_program_submit(program, &x, 1, NULL, &run));
+    sem_wait(&watch.held);
+    for (int op = 0; op <= HELD_OP; op++)
+        sem_wait(&watch.allocated);
+    nz_run_cancel(run);
+    sem_post(&watch.go);
+    assert_fails(nz_run_wait(run, &y, 1), NZ_CANCELLED, "cancelled");
+    assert_int_equal(watch.runs, HELD_OP + 1);
+    nz_run_release(run);
+    end_watch(program, shared);
+}
+
+/* On one stream this would wait for ever, so it has an alarm. */
+static void a_map_is_built_beside_earlier_arithmetic(void **state)
+{
+    nz_context *shared = ctx;
+    nz_tensor *in[] = {random_sparse(storages[0], NZ_FLOAT32, 30, 1, SHAPE(1, 9, 9, 1)),
+                       random_dense(NZ_FLOAT32, SHAPE(3, 3, 1, 1))},
+              *y;
+    (void)state;
+    ctx = watched_context((nz_context_options){.gc = NZ_GC_EVENT, .streams = 2}, false);
+    nz_program *program = load_text("x = relu(relu(relu(relu(x)))); conv3d(x, k, subm=True)",
+                                    (nz_load_options){.no_fuse = true});
+    alarm(60);
+    assert_ok(nz_program_run(program, in, 2, &y, 1));
+    alarm(0);
+    assert_int_equal(watch.runs, HELD_OP);
+    nz_tensor_release(y);
+    end_watch(program, shared);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(every_collector_gives_the_bits_of_gc_off),
         SCRATCH_TEST(a_long_chain_holds_few_tensors),
+        TEST(what_can_still_be_seen_is_not_overwritten),
+        SCRATCH_TEST(garbage_gathers_into_batches),
+        SCRATCH_TEST(the_limit_collects_before_it_refuses),
         SCRATCH_TEST(nothing_is_released_under_a_held_stream),
+        SCRATCH_TEST(a_cancelled_run_launches_one_step_more_at_most),
+        TEST(a_map_is_built_beside_earlier_arithmetic),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

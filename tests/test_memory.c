@@ -1,7 +1,9 @@
 /* The pool: its cache, its limit, its figures and a caller's allocator. */
 #include "tests/frames.h"
+#include "tests/random_programs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #ifdef __SANITIZE_ADDRESS__
 enum { POOL_CACHES = false };
@@ -106,39 +108,106 @@ static void no_plan_outlives_its_pattern(void **state)
     }
 }
 
-static void run_frame(nz_program *net, frame f, nz_observer observer, void *arg)
+static void a_plan_for_two_patterns_goes_with_the_newer(void **state)
 {
-    nz_tensor *map;
-    assert_ok(nz_program_observe(net, f.inputs, 2, &map, 1, observer, arg));
-    nz_tensor_release(map);
+    (void)state;
+    nz_tensor *fixed =
+        nz_tensor_retain(random_sparse(storages[4], NZ_FLOAT32, 5000, 0, SHAPE(90, 90)));
+    release_kept();
+    int64_t alone = info().live_bytes;
+    assert_non_null(
+        RESULT(nz_add, fixed, random_sparse(storages[4], NZ_FLOAT32, 50, 0, SHAPE(90, 90))));
+    release_kept();
+    assert_int_equal(info().live_bytes, alone);
+    keep(fixed);
 }
 
-static void note_live(const nz_step *step, void *most)
+static void a_context_takes_its_plans_with_it(void **state)
 {
-    (void)step;
-    if (info().live_bytes > *(int64_t *)most)
-        *(int64_t *)most = info().live_bytes;
+    int64_t lent = 0;
+    nz_context *other;
+    nz_tensor *a = random_sparse(storages[1], NZ_FLOAT32, 500, 0, SHAPE(90, 90)), *turned;
+    (void)state;
+    assert_ok(nz_context_create(
+        &(nz_context_options){.allocator = {counted_allocate, counted_free, &lent}}, &other));
+    for (int i = 0; i < 2; i++) {
+        assert_ok(nz_transpose(other, a, NULL, &turned));
+        nz_tensor_release(turned);
+    }
+    assert_non_null(RESULT(nz_transpose, a, NULL));
+    nz_context_release(other);
+    assert_int_equal(lent, 0);
 }
 
-/* Between the steps of an immediate run, only values and plans are alive. */
+static void run_once(nz_program *program, nz_tensor *const *inputs)
+{
+    nz_tensor *out;
+    assert_ok(nz_program_run(program, inputs, nz_program_input_count(program), &out, 1));
+    nz_tensor_release(out);
+}
+
+static const nz_gc releasing[] = {NZ_GC_IMMEDIATE, NZ_GC_EVENT, NZ_GC_NO_EVENT};
+
+/* What it needs is counted by hand: three sets of values, the sites with their sorted copy and
+ * order, one neighbour map, and the packed weights. */
+static void a_residual_network_holds_little_more_than_it_needs(void **state)
+{
+    enum { CHANNELS = 32, TAPS = 27 };
+    char text[2048] = "x = sparse_coo_tensor(v, transpose(sites), shape=[1, 20, 40, 40, 32])\n",
+         *end = strchr(text, 0);
+    for (int block = 0; block < 12; block++)
+        end = stpcpy(end, "x = relu(conv3d(relu(conv3d(x, k, subm=True)), k, subm=True) + x)\n");
+    stpcpy(end, "x");
+    (void)state;
+    for (int i = 0; i < COUNT_OF(releasing); i++) {
+        nz_context *shared = ctx;
+        nz_tensor *sites = draw_frame(2000).inputs[1];
+        int64_t count = nz_tensor_shape(sites)[0];
+        nz_tensor *inputs[] = {random_dense(NZ_FLOAT32, SHAPE(count, CHANNELS)), sites,
+                               random_dense(NZ_FLOAT32, SHAPE(3, 3, 3, CHANNELS, CHANNELS))};
+        int64_t needed =
+            count * (3 * 4 * CHANNELS + 2 * 16 + 8 + 6 * TAPS) + 4L * TAPS * CHANNELS * CHANNELS;
+        assert_ok(nz_context_create(&(nz_context_options){.gc = releasing[i]}, &ctx));
+        nz_program *net = load_text(text, (nz_load_options){0});
+        run_once(net, inputs);
+        run_once(net, inputs);
+        assert_in_range(info().peak_bytes, needed - needed / 10, needed + needed / 4);
+        nz_program_release(net);
+        nz_context_release(ctx);
+        ctx = shared;
+    }
+}
+
 static void a_repeated_frame_takes_no_new_memory(void **state)
 {
-    int64_t needed = 0;
     (void)state;
-    for (nz_gc gc = NZ_GC_IMMEDIATE; gc <= NZ_GC_NO_EVENT; gc += gc == NZ_GC_IMMEDIATE ? 2 : 1) {
-        use_context((nz_context_options){.gc = gc});
-        srand48(3);
+    for (int i = 0; i < COUNT_OF(releasing); i++) {
+        use_context((nz_context_options){.gc = releasing[i]});
         nz_program *net = load_backbone();
         frame f = draw_frame(1500);
-        run_frame(net, f, gc == NZ_GC_IMMEDIATE ? note_live : NULL, &needed);
-        run_frame(net, f, NULL, NULL);
+        run_once(net, f.inputs);
+        run_once(net, f.inputs);
         int64_t allocations = info().allocations;
-        for (int i = 0; i < 5; i++)
-            run_frame(net, f, NULL, NULL);
+        for (int again = 0; again < 5; again++)
+            run_once(net, f.inputs);
         assert_int_equal(info().allocations == allocations, POOL_CACHES);
-        assert_in_range(info().peak_bytes, needed, needed + needed / 4);
         nz_program_release(net);
     }
+}
+
+static void frames_of_changing_size_settle_on_their_blocks(void **state)
+{
+    int64_t settled = 0;
+    (void)state;
+    for (int i = 0; i < 600; i++) {
+        int64_t size = 10000 + random_below(90000);
+        for (int layer = 1; layer <= 6; layer++)
+            assert_non_null(RESULT(nz_full, NZ_INT8, SHAPE(layer * size), 0));
+        release_kept();
+        settled = i == 200 ? info().allocations : settled;
+    }
+    assert_int_equal(info().allocations <= settled + 2, POOL_CACHES);
+    assert_in_range(info().cached_bytes, 0, 5 * info().peak_bytes / 2);
 }
 
 int main(void)
@@ -148,7 +217,11 @@ int main(void)
         TEST(a_callers_allocator_gets_back_all_that_it_gave),
         TEST(plans_are_dropped_before_the_limit_is_refused),
         TEST(no_plan_outlives_its_pattern),
+        TEST(a_plan_for_two_patterns_goes_with_the_newer),
+        TEST(a_context_takes_its_plans_with_it),
+        TEST(a_residual_network_holds_little_more_than_it_needs),
         TEST(a_repeated_frame_takes_no_new_memory),
+        TEST(frames_of_changing_size_settle_on_their_blocks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

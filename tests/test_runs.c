@@ -127,15 +127,39 @@ static void a_cancelled_run_stops_at_its_next_step(void **state)
         sem_wait(&g.reached);
         nz_run_cancel(running);
         nz_run_cancel(queued);
+        assert_fails(nz_run_wait(queued, &y, 1), NZ_CANCELLED, "cancelled");
         sem_post(&g.opened);
         assert_fails(nz_run_wait(running, &y, 1), NZ_CANCELLED, "cancelled");
-        assert_fails(nz_run_wait(queued, &y, 1), NZ_CANCELLED, "cancelled");
         assert_true(!y && g.steps == 1);
         assert_values(RUN(program, x), 0);
         nz_run_release(running);
         nz_run_release(queued);
         nz_program_release(program);
     }
+}
+
+static void a_slow_run_holds_up_no_other(void **state)
+{
+    nz_run *slow, *quick[4];
+    gate g = {0};
+    (void)state;
+    use_context((nz_context_options){.concurrent_runs = 2});
+    nz_program *program = load_text("x + x", (nz_load_options){0});
+    nz_tensor *x = REALS(1), *y;
+    sem_init(&g.reached, 0, 0);
+    sem_init(&g.opened, 0, 0);
+    assert_ok(nz_program_submit(program, &x, 1, &(nz_run_options){stop_at_gate, &g}, &slow));
+    for (int i = 0; i < COUNT_OF(quick); i++)
+        assert_ok(nz_program_submit(program, &x, 1, NULL, &quick[i]));
+    for (int i = 0; i < COUNT_OF(quick); i++) {
+        assert_ok(nz_run_wait(quick[i], &y, 1));
+        assert_values(keep(y), 2);
+        nz_run_release(quick[i]);
+    }
+    assert_false(nz_run_is_done(slow));
+    sem_post(&g.opened);
+    nz_run_release(slow);
+    nz_program_release(program);
 }
 
 static void a_run_outlives_what_was_released_and_keeps_its_message(void **state)
@@ -239,6 +263,7 @@ int main(void)
         TEST(a_cancelled_run_stops_at_its_next_step),
         TEST(a_run_outlives_what_was_released_and_keeps_its_message),
         TEST(outputs_go_into_the_callers_memory),
+        TEST(a_slow_run_holds_up_no_other),
         TEST(idle_workers_sleep),
         TEST(a_forked_child_runs_inline),
     };

@@ -35,8 +35,8 @@ typedef struct nz_context_options {
     int threads;        /* of each call; default: the cores that the process may use */
     nz_gc gc;
     int64_t max_memory; /* bytes of tensors and plans; default: the machine's or its cgroup's */
-    int64_t max_cached; /* bytes of free blocks kept for reuse; -1: none; default: twice the peak,
-                           and 64 MiB */
+    int64_t max_cached; /* bytes of free blocks kept for reuse; -1: none; default: four times the
+                           peak, and 64 MiB */
     int64_t gc_batch_bytes; /* garbage gathers until its values take this much, or the pool would
                                grow */
     int streams; /* with event or no-event, 2 builds neighbour maps on a second stream; default: 1

@@ -57,6 +57,7 @@ typedef struct nz_step {
     double milliseconds;
 } nz_step;
 
+/* It may call ops, but must not wait for a run or release one. */
 typedef void (*nz_observer)(const nz_step *step, void *arg);
 
 /* As nz_program_run, calling `observer` on this thread after each step. */
@@ -88,7 +89,7 @@ NZ_API nz_status nz_program_run_with(nz_program *program, nz_tensor *const *inpu
 /* A run that goes on in the background. */
 typedef struct nz_run nz_run;
 
-/* Queues a run and returns, at once unless 256 runs wait for each runner. The run holds the inputs,
+/* Queues a run and returns at once. The run holds the inputs,
  * so they can be released, but wrapped memory and destinations must be left alone until it is done.
  * `options` may be NULL. */
 NZ_API nz_status nz_program_submit(nz_program *program, nz_tensor *const *inputs, int input_count,

@@ -41,6 +41,7 @@ NZ_API nz_dtype nz_dtype_from_name(const char *name);
 NZ_API int nz_dtype_size(nz_dtype dtype);
 NZ_API const char *nz_layout_name(nz_layout layout);
 
+/* `release` may release tensors, but must make no other call to nzrt. */
 typedef struct nz_wrap_options {
     const int64_t *strides;     /* in elements, one for each axis, of any sign; NULL: row-major */
     void (*release)(void *arg); /* called once, from any thread, when nzrt is done with the data */

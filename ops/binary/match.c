@@ -22,6 +22,12 @@ static void destroy_match(void *object)
     nz_release(plan->pattern);
 }
 
+/* A plan for two patterns is kept on the newer, which is likelier to go first and take it along. */
+static const nz_pattern *newer(const nz_pattern *x, const nz_pattern *y)
+{
+    return x->id > y->id ? x : y;
+}
+
 static bool differ(nz_job *job, const nz_buffer *left, const nz_buffer *right, int64_t bytes)
 {
     if (left == right)
@@ -43,8 +49,9 @@ static bool are_equal(nz_job *job, const nz_pattern *x, const nz_pattern *y)
         nz_object object;
         bool equal;
     } verdict;
-    nz_plan_key key = {"equal", &y->id, sizeof y->id};
-    verdict *known = nz_job_find(job, nz_plans_of(x), key);
+    int64_t ids[] = {x->id, y->id};
+    nz_plan_key key = {"equal", ids, sizeof ids};
+    verdict *known = nz_job_find(job, nz_plans_of(newer(x, y)), key);
     if (known)
         return known->equal;
     known = nz_job_hold(job, nz_object_new(sizeof *known, NULL));
@@ -55,7 +62,7 @@ static bool are_equal(nz_job *job, const nz_pattern *x, const nz_pattern *y)
     if (job->status != NZ_OK)
         return false;
     known->equal = equal;
-    nz_job_keep(job, nz_plans_of(x), key, known);
+    nz_job_keep(job, nz_plans_of(newer(x, y)), key, known);
     return equal;
 }
 
@@ -115,8 +122,9 @@ static nz_subset shared_entries(nz_job *job, const merged *both, int side)
 static const match *plan_match(nz_job *job, nz_overlap overlap, const nz_pattern *x,
                                const nz_pattern *y)
 {
-    nz_plan_key key = {overlap == NZ_UNION ? "union" : "intersection", &y->id, sizeof y->id};
-    match *plan = nz_job_find(job, nz_plans_of(x), key);
+    int64_t ids[] = {x->id, y->id};
+    nz_plan_key key = {overlap == NZ_UNION ? "union" : "intersection", ids, sizeof ids};
+    match *plan = nz_job_find(job, nz_plans_of(newer(x, y)), key);
     if (plan)
         return plan;
     merged both = merge(job, x, y);
@@ -135,9 +143,9 @@ static const match *plan_match(nz_job *job, nz_overlap overlap, const nz_pattern
     if (job->status != NZ_OK)
         return NULL;
     if (plan->pattern)
-        nz_job_keep_derived(job, x, key, plan, plan->pattern);
+        nz_job_keep_derived(job, newer(x, y), key, plan, plan->pattern);
     else
-        nz_job_keep(job, nz_plans_of(x), key, plan);
+        nz_job_keep(job, nz_plans_of(newer(x, y)), key, plan);
     return plan;
 }
 
