@@ -126,7 +126,7 @@ def summarise(lines: list[Line]) -> None:
         if chosen := [line for line in lines if family in (line.family, "all")]:
             steady = statistics.geometric_mean(line.steady for line in chosen)
             first = statistics.geometric_mean(line.first for line in chosen)
-            behind = sum(line.steady < 1 for line in chosen)
+            behind = sum(min(line.steady, line.first) < 1 for line in chosen)
             print(f"{family:17} {len(chosen):5} {steady:7.2f} {first:7.2f} {behind:7}")
     if len(lines) > 2 * WORST_LINES:
         print(f"\nThe worst lines\n{HEADING}")

@@ -34,16 +34,22 @@ static nz_tensor *widen(nz_context *ctx, const nz_tensor *x, int64_t first, int6
     return wide;
 }
 
-static void print_number(double complex number, bool is_complex)
+static bool is_complex(nz_dtype dtype)
 {
-    printf(" %.9g", creal(number));
-    if (is_complex)
+    return dtype == NZ_COMPLEX64 || dtype == NZ_COMPLEX128;
+}
+
+/* Integers get all the digits that a double is sure to hold. */
+static void print_number(double complex number, nz_dtype dtype)
+{
+    printf(" %.*g", dtype <= NZ_UINT64 ? 15 : 9, creal(number));
+    if (is_complex(dtype))
         printf("%+.9gj", cimag(number));
 }
 
 static void print_values(nz_context *ctx, const nz_tensor *x, int64_t count)
 {
-    bool is_complex = nz_tensor_dtype(x) == NZ_COMPLEX64 || nz_tensor_dtype(x) == NZ_COMPLEX128;
+    nz_dtype dtype = nz_tensor_dtype(x);
     double least = INFINITY, greatest = -INFINITY;
     double complex sum = 0;
     printf("  values");
@@ -52,7 +58,7 @@ static void print_values(nz_context *ctx, const nz_tensor *x, int64_t count)
         const double complex *values = nz_tensor_data(wide);
         for (int64_t i = 0, end = nz_tensor_nnz(wide); i < end; i++) {
             if (first + i < SHOWN_VALUES)
-                print_number(values[i], is_complex);
+                print_number(values[i], dtype);
             least = fmin(least, creal(values[i]));
             greatest = fmax(greatest, creal(values[i]));
             sum += values[i];
@@ -61,10 +67,13 @@ static void print_values(nz_context *ctx, const nz_tensor *x, int64_t count)
     }
     if (count > SHOWN_VALUES) {
         printf(" ...\n ");
-        if (!is_complex)
-            printf(" min %.9g, max %.9g,", least, greatest);
+        for (int i = 0; i < 2 && !is_complex(dtype); i++) {
+            printf(i ? " max" : " min");
+            print_number(i ? greatest : least, dtype);
+            putchar(',');
+        }
         printf(" sum");
-        print_number(sum, is_complex);
+        print_number(sum, dtype);
     }
     putchar('\n');
 }

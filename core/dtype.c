@@ -52,7 +52,7 @@ nz_dtype nz_working_dtype(nz_dtype dtype)
 bool nz_dtype_holds(nz_dtype dtype, double number)
 {
     if (nz_dtype_in(dtype, NZ_INEXACT_DTYPES))
-        return true;
+        return dtype != NZ_FLOAT16 || !isfinite(number) || fabs(number) < 65520;
     bool has_sign = nz_dtype_kind(dtype) == 'i';
     double bound = ldexp(1, dtype == NZ_BOOL ? 1 : 8 * nz_dtype_size(dtype) - has_sign);
     return number == floor(number) && fabs(number) < 0x1p53 && number < bound &&

@@ -51,7 +51,7 @@ static inline bool nz_dtype_in(nz_dtype dtype, unsigned set)
 nz_dtype nz_working_dtype(nz_dtype dtype);
 
 /* Whether `number` is a value of an integer or bool dtype, and small enough that a double cannot
- * have rounded it. An inexact dtype holds any number. */
+ * have rounded it. An inexact dtype holds any number, except one that would overflow float16. */
 bool nz_dtype_holds(nz_dtype dtype, double number);
 
 /* What an array's address must be a multiple of. */

@@ -38,73 +38,10 @@ static void set_type(nz_schedule *s, int value, nz_type type)
     s->values[value].type = type;
 }
 
-static void set_constant(nz_schedule *s, int value, const nz_tensor *x)
+void nz_set_constant(nz_schedule *s, int value, const nz_tensor *x)
 {
     s->values[value].constant = nz_retain(x);
     set_type(s, value, nz_type_of(x));
-}
-
-static nz_status make_number(nz_context *ctx, nz_schedule *s, int value, double number,
-                             nz_dtype dtype)
-{
-    nz_tensor *wide, *typed = NULL;
-    if (!nz_dtype_holds(dtype, number))
-        return NZ_FAIL(NZ_INVALID, "%g cannot stand for a tensor of dtype %s; use cast", number,
-                       nz_dtype_name(dtype));
-    nz_status status = nz_dense_copy(ctx, NZ_FLOAT64, 0, NULL, &number, &wide);
-    if (status == NZ_OK)
-        status = nz_cast(ctx, wide, NZ_ANY_DTYPE, dtype, &typed);
-    if (status == NZ_OK)
-        set_constant(s, value, typed);
-    nz_release(wide);
-    nz_release(typed);
-    return status;
-}
-
-/* That of the node's first operand that has settled on one. */
-static nz_dtype operand_dtype(const nz_schedule *s, const nz_node *node)
-{
-    for (int i = 0; i < node->slots; i++) {
-        int value = nz_operands_of(&s->code, node)[i].value;
-        if (value != NZ_ABSENT && s->values[value].type.dtype && !s->values[value].open_dtype &&
-            !nz_op_input(node->call.op, i)->dtypes)
-            return s->values[value].type.dtype;
-    }
-    return NZ_FLOAT64;
-}
-
-static nz_status close_dtype(nz_schedule *s, int value, nz_dtype dtype)
-{
-    nz_node *maker = s->values[value].open_dtype;
-    s->values[value].open_dtype = NULL;
-    maker->attrs[nz_op_attr_index(maker->call.op, "dtype")].text = nz_dtype_name(dtype);
-    return nz_schedule_resolve(s, maker);
-}
-
-/* Numbers, and tensors such as eye(n), take the dtype of the operands that they meet. */
-static nz_status settle_dtypes(nz_context *ctx, const nz_graph *graph, nz_schedule *s,
-                               const nz_node *node)
-{
-    nz_dtype shared = operand_dtype(s, node);
-    nz_status status = NZ_OK;
-    for (int i = 0; i < node->slots && status == NZ_OK; i++) {
-        int value = nz_operands_of(&s->code, node)[i].value;
-        unsigned own = nz_op_input(node->call.op, i)->dtypes;
-        nz_dtype dtype = own == NZ_INDEX_DTYPES  ? NZ_INT64
-                         : own == NZ_BOOL_DTYPES ? NZ_BOOL
-                                                 : shared;
-        if (value != NZ_ABSENT && graph->values.items[value].kind == NZ_VALUE_NUMBER)
-            status = make_number(ctx, s, value, graph->values.items[value].number, dtype);
-        else if (value != NZ_ABSENT && s->values[value].open_dtype)
-            status = close_dtype(s, value, dtype);
-    }
-    return status;
-}
-
-static bool leaves_dtype_open(const nz_node *node)
-{
-    int index = nz_op_attr_index(node->call.op, "dtype");
-    return node->slots == 0 && index >= 0 && !*node->attrs[index].text;
 }
 
 static nz_status check_computed(const nz_schedule *s, const nz_node *node)
@@ -132,7 +69,7 @@ nz_status nz_schedule_resolve(nz_schedule *s, nz_node *node)
         return NZ_NO_MEMORY();
     for (int i = 0; i < node->slots; i++)
         if (operands[i].value != NZ_ABSENT)
-            types[i] = s->values[operands[i].value].type;
+            types[i] = nz_type_as_read(s, node, i);
     nz_status status =
         nz_resolve(s->device, node->call.op, types, node->slots, node->attrs, &node->call);
     free(types);
@@ -149,17 +86,17 @@ static nz_status infer_types(nz_context *ctx, const nz_graph *graph, nz_schedule
         set_type(s, graph->inputs.items[i].value, inputs[i]);
     for (int i = 0; i < graph->values.count; i++)
         if (graph->values.items[i].tensor)
-            set_constant(s, i, graph->values.items[i].tensor);
+            nz_set_constant(s, i, graph->values.items[i].tensor);
     for (int i = 0; i < s->code.nodes.count; i++) {
         nz_node *node = &s->code.nodes.items[i];
-        nz_status status = settle_dtypes(ctx, graph, s, node);
+        nz_status status = nz_settle_dtypes(ctx, graph, s, node);
         if (status == NZ_OK)
             status = nz_schedule_resolve(s, node);
         if (status != NZ_OK) {
             nz_blame_node(graph, node);
             return status;
         }
-        s->values[node->result].open_dtype = leaves_dtype_open(node) ? node : NULL;
+        nz_note_looseness(s, node);
     }
     return NZ_OK;
 }

@@ -10,6 +10,7 @@ typedef struct nz_value_facts {
     nz_type type;
     nz_node *open_dtype; /* its maker, while the dtype waits for a first reader to settle it */
     nz_tensor *constant; /* of a param or a number */
+    bool loose, literal; /* see loose.c */
     int readers;         /* operands and outputs that name it */
     int last_use;        /* the last node that makes or reads it; past them all for an output */
 } nz_value_facts;
@@ -27,6 +28,16 @@ nz_status nz_schedule_new(nz_context *ctx, const nz_graph *graph, const nz_type 
 
 /* Resolves a node from the types of its operands, and sets those of its results. */
 nz_status nz_schedule_resolve(nz_schedule *schedule, nz_node *node);
+
+void nz_set_constant(nz_schedule *schedule, int value, const nz_tensor *x);
+
+/* loose.c. The first goes before a node is first resolved, and the second after. */
+nz_status nz_settle_dtypes(nz_context *ctx, const nz_graph *graph, nz_schedule *schedule,
+                           const nz_node *node);
+void nz_note_looseness(nz_schedule *schedule, nz_node *node);
+
+/* The type of a node's input, with the dtype that dispatch is to cast it to. */
+nz_type nz_type_as_read(const nz_schedule *schedule, const nz_node *node, int slot);
 
 /* fuse.c. It needs `readers` and `last_use`, and leaves them stale. */
 nz_status nz_fuse(nz_schedule *schedule);

@@ -97,7 +97,7 @@ bool nz_attr_is_default(const nz_attr_spec *spec, const nz_attr *attr)
 
 nz_attr nz_ints_attr(const char *name, int count, const int64_t *values)
 {
-    nz_attr attr = {.name = name, .kind = NZ_ATTR_INTS, .count = values ? count : 0};
+    nz_attr attr = {.name = name, .kind = NZ_ATTR_INTS, .count = values || count < 0 ? count : 0};
     for (int i = 0; i < attr.count && i < NZ_MAX_RANK; i++)
         attr.ints[i] = values[i];
     return attr;

@@ -3,13 +3,14 @@
 
 #include <stdlib.h>
 
-static void prepare_inputs(nz_job *job, const nz_op *op, const nz_tensor **in)
+static void prepare_inputs(nz_job *job, const nz_call *call, const nz_tensor **in)
 {
     for (int i = 0; i < job->slots; i++) {
         if (in[i] && in[i]->layout == NZ_DENSE && !nz_is_row_major(in[i]))
             in[i] = nz_job_strided_copy(job, in[i], in[i]->shape, in[i]->strides);
-        if (op->widens && !nz_op_input(op, i)->dtypes && !nz_op_input(op, i)->unwidened)
-            in[i] = nz_job_cast(job, in[i], job->dtype);
+        const nz_input_spec *spec = nz_op_input(call->op, i);
+        if (!spec->dtypes)
+            in[i] = nz_job_cast(job, in[i], spec->unwidened ? call->dtype : job->dtype);
     }
 }
 
@@ -29,7 +30,7 @@ nz_status nz_execute(nz_collector *collector, const nz_call *call, const nz_tens
                   .dtype = op->widens ? nz_working_dtype(call->dtype) : call->dtype,
                   .type = working.results,
                   .unused = call->unused};
-    prepare_inputs(&job, op, in);
+    prepare_inputs(&job, call, in);
     if (job.status == NZ_OK)
         job.results[0] = call->variant->run(&job);
     for (int i = 0; i <= op->extra_results; i++)
@@ -107,9 +108,10 @@ nz_status nz_call_eagerly(nz_context *ctx, const nz_op *op, const nz_tensor *con
 nz_status nz_op_call(nz_context *ctx, const char *name, nz_tensor *const *inputs, int input_count,
                      const nz_attr *attrs, int attr_count, nz_tensor **outputs, int output_count)
 {
-    for (int i = 0; i < output_count; i++)
-        outputs[i] = NULL;
     const nz_op *op = name ? nz_op_find(name) : NULL;
+    /* Otherwise they are set last, as an output may be in the place of an input. */
+    for (int i = 0; i < output_count && (!op || output_count > 1 + op->extra_results); i++)
+        outputs[i] = NULL;
     if (!op)
         return NZ_FAIL(NZ_UNSUPPORTED, "there is no op '%s'", name ? name : "");
     if (output_count < 1 || output_count > 1 + op->extra_results)

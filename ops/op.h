@@ -141,8 +141,9 @@ nz_status nz_resolve(const nz_device *device, const nz_op *op, const nz_type *in
 
 /* dispatch.c */
 
-/* Launches a call on tensors of the types that it was resolved for. It may overwrite `in`. `spent`
- * has a bit for each input that the caller will collect without reading it again. */
+/* Launches a call on tensors of the types that it was resolved for; an operand of another dtype is
+ * cast. It may overwrite `in`. `spent` has a bit for each input that the caller will collect
+ * without reading it again. */
 nz_status nz_execute(nz_collector *collector, const nz_call *call, const nz_tensor **in, int slots,
                      unsigned spent, const nz_attr *attrs, nz_tensor **results);
 

@@ -41,8 +41,11 @@ static nz_status refuse_layouts(const nz_op *op, const nz_type *in, int slots)
         nz_list_add(candidates, sizeof candidates, nz_variant_text(op, &op->variants[v]).text);
     return NZ_FAIL(NZ_UNSUPPORTED,
                    "no kernel takes (%s); the candidates are %s; convert with to_dense, "
-                   "to_sparse_coo, to_sparse_csr or mask_as",
-                   given, candidates);
+                   "to_sparse_coo, to_sparse_csr or mask_as%s",
+                   given, candidates,
+                   slots == 2 && in[1].rank == 0
+                       ? ", or apply a number to stored values with scale or clip"
+                       : "");
 }
 
 /* Every input is checked, against the kernel that would run. `lead` gets the first operand, or
@@ -61,6 +64,10 @@ static nz_status check_inputs(const nz_device *device, const nz_call *call, cons
         }
         if (!spec->dtypes && !*lead)
             *lead = &in[i];
+        if (!spec->dtypes && spec->list && in[i].dtype != (*lead)->dtype)
+            return NZ_FAIL(NZ_INVALID, "input '%s' starts with %s, but item %d is %s; use cast",
+                           spec->name, nz_dtype_name((*lead)->dtype), i,
+                           nz_dtype_name(in[i].dtype));
         if (!spec->dtypes && in[i].dtype != (*lead)->dtype)
             return NZ_FAIL(NZ_INVALID, "input '%s' is %s but '%s' is %s; use cast",
                            nz_op_input(call->op, (int)(*lead - in))->name,

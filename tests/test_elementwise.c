@@ -33,7 +33,7 @@ static void integer_attributes_are_checked(void **state)
     nz_tensor *x = as(NZ_INT8, REALS(-128, -3, 0, 127));
     assert_values(RESULT(nz_clip, x, -2.5, 1e30), -2, -2, 0, 127);
     assert_values(RESULT(nz_clip, x, 300, INFINITY), 127, 127, 127, 127);
-    assert_values(RESULT(nz_scale, x, 2, 0x1p70), 0, -6, 0, -2);
+    assert_values(RESULT(nz_scale, x, 2, 0x1p50), 0, -6, 0, -2);
     assert_values(RESULT(nz_abs, x), -128, 3, 0, 127);
     nz_tensor *greatest = as(NZ_UINT64, INTEGERS(-1));
     assert_same_bits(RESULT(nz_clip, greatest, -INFINITY, INFINITY), greatest);

@@ -1,4 +1,5 @@
-/* The ops that cut, join and make tensors, and solve: what the walk of the op table cannot reach. */
+/* The ops that cut, join and make tensors, and solve: what the walk of the op table cannot reach.
+ */
 #include "tests/reference.h"
 
 #include <math.h>
@@ -22,7 +23,8 @@ static void cost_follows_the_entries(void **state)
 {
     (void)state;
     nz_tensor *x = vast_matrix();
-    nz_tensor *part = RESULT(nz_slice, x, SHAPE(0, 1), (int64_t[]){5, 2}, (int64_t[]){INT64_MAX, -1});
+    nz_tensor *part =
+        RESULT(nz_slice, x, SHAPE(0, 1), (int64_t[]){5, 2}, (int64_t[]){INT64_MAX, -1});
     assert_shape(part, VAST - 5, VAST - 3);
     assert_coords(part, 0, 3, VAST - 6, 0);
     assert_coords(RESULT(nz_gather, x, INTEGERS(-1, 7, 0, -1), 0), 0, 2, 2, VAST - 1, 3, 2);
@@ -59,9 +61,12 @@ static void large_cuts_equal_those_of_the_dense_form(void **state)
             for (int i = 0; i < size; i++)
                 picks[i] = random_below(2 * size) - size;
             nz_tensor *index = int64s(1, &size, picks);
-            assert_same_matrix(RESULT(nz_gather, x, index, axis), RESULT(nz_gather, all, index, axis));
-            assert_same_matrix(RESULT(nz_slice, x, 1, &on, &start, &end), RESULT(nz_slice, all, 1, &on, &start, &end));
-            assert_same_matrix(RESULT(nz_concat, ((nz_tensor *[]){x, x}), 2, axis), RESULT(nz_concat, ((nz_tensor *[]){all, all}), 2, axis));
+            assert_same_matrix(RESULT(nz_gather, x, index, axis),
+                               RESULT(nz_gather, all, index, axis));
+            assert_same_matrix(RESULT(nz_slice, x, 1, &on, &start, &end),
+                               RESULT(nz_slice, all, 1, &on, &start, &end));
+            assert_same_matrix(RESULT(nz_concat, ((nz_tensor *[]){x, x}), 2, axis),
+                               RESULT(nz_concat, ((nz_tensor *[]){all, all}), 2, axis));
         }
         assert_same_bits(RESULT(nz_nonzero, x), RESULT(nz_nonzero, all));
         assert_same_bits(RESULT(nz_diagonal, x, -7), RESULT(nz_diagonal, all, -7));
@@ -69,20 +74,31 @@ static void large_cuts_equal_those_of_the_dense_form(void **state)
     }
 }
 
+static void an_output_may_take_the_place_of_an_input(void **state)
+{
+    nz_tensor *x = REALS(-1, 2);
+    (void)state;
+    assert_ok(nz_op_call(ctx, "relu", &x, 1, NULL, 0, &x, 1));
+    assert_values(keep(x), 0, 2);
+}
+
 static void bad_cuts_are_named(void **state)
 {
     (void)state;
     nz_tensor *x = RESULT(nz_eye, NZ_FLOAT64, 2, 3);
     int64_t zeros[2] = {0};
-    assert_refused(NZ_INVALID, "index[1] is 3, outside axis 1 of shape [2, 3]", nz_gather, x, INTEGERS(0, 3), 1);
+    assert_refused(NZ_INVALID, "index[1] is 3, outside axis 1 of shape [2, 3]", nz_gather, x,
+                   INTEGERS(0, 3), 1);
     assert_refused(NZ_INVALID, "index[0] is -3", nz_gather, x, INTEGERS(-3), 0);
     assert_refused(NZ_INVALID, "input 'index' is float64", nz_gather, x, REALS(0), 0);
     assert_refused(NZ_INVALID, "has no axis 2", nz_gather, x, INTEGERS(0), 2);
     assert_refused(NZ_INVALID, "axis 0 is listed twice", nz_slice, x, SHAPE(0, -2), zeros, zeros);
-    assert_refused(NZ_INVALID, "do not fit a diagonal of shape [2]", nz_set_diagonal, x, REALS(1, 2, 3), 0);
+    assert_refused(NZ_INVALID, "do not fit a diagonal of shape [2]", nz_set_diagonal, x,
+                   REALS(1, 2, 3), 0);
     nz_tensor *a = RESULT(nz_to_sparse_coo, dense(NZ_FLOAT64, SHAPE(2, 1), NUMBERS(1, 0)), 1);
     nz_tensor *b = RESULT(nz_to_sparse_coo, dense(NZ_FLOAT64, SHAPE(2, 1), NUMBERS(0, 1)), 1);
-    assert_refused(NZ_INVALID, "must have the same entries", nz_concat, ((nz_tensor *[]){a, b}), 2, 1);
+    assert_refused(NZ_INVALID, "must have the same entries", nz_concat, ((nz_tensor *[]){a, b}), 2,
+                   1);
 }
 
 static void made_tensors_hold_their_numbers(void **state)
@@ -92,8 +108,12 @@ static void made_tensors_hold_their_numbers(void **state)
     assert_values(RESULT(nz_full_like, RESULT(nz_eye, NZ_BOOL, 2, -1), 0.5, NZ_FLOAT32), 0.5, 0.5);
     assert_values(RESULT(nz_arange, NZ_UINT8, 5, 0, -2), 5, 3, 1);
     assert_values(RESULT(nz_arange, NZ_FLOAT32, 0, 1, 0.25), 0, 0.25, 0.5, 0.75);
+    assert_refused(NZ_INVALID, "below 2^53", nz_scale, INTEGERS(1), 1, 0x1p53);
+    assert_refused(NZ_INVALID, "not exact", nz_clip, INTEGERS(1), 0x1p53, INFINITY);
+    assert_values(RESULT(nz_clip, INTEGERS(1), -0x1p63, 0x1p63), 1);
     assert_refused(NZ_INVALID, "int8 cannot hold 128", nz_full, NZ_INT8, SHAPE(3), 128);
-    assert_refused(NZ_INVALID, "int64 cannot hold 0.5", nz_full_like, INTEGERS(1), 0.5, NZ_ANY_DTYPE);
+    assert_refused(NZ_INVALID, "int64 cannot hold 0.5", nz_full_like, INTEGERS(1), 0.5,
+                   NZ_ANY_DTYPE);
     assert_refused(NZ_INVALID, "negative size", nz_full, NZ_INT8, SHAPE(-1), 0);
     assert_refused(NZ_INVALID, "uint8 cannot hold the range", nz_arange, NZ_UINT8, 0, 257, 1);
     assert_refused(NZ_INVALID, "int64 cannot hold the range", nz_arange, NZ_ANY_DTYPE, 0, 1.2, 0.5);
@@ -112,7 +132,15 @@ static void solve_pivots_and_refuses_singular_matrices(void **state)
     assert_refused(NZ_INVALID, "singular", nz_solve, csr_of(2, NUMBERS(1, 2, 2, 4)), REALS(1, 1));
     assert_refused(NZ_INVALID, "singular", nz_solve, csr_of(2, NUMBERS(1, 2, 0, 0)), REALS(1, 1));
     assert_refused(NZ_INVALID, "singular", nz_solve, csr_of(2, NUMBERS(0, 0, 0, 0)), REALS(1, 1));
-    assert_refused(NZ_INVALID, "must be square", nz_solve, RESULT(nz_eye, NZ_FLOAT64, 2, 3), REALS(1, 1));
+    assert_refused(NZ_INVALID, "singular to working precision", nz_solve,
+                   csr_of(3, NUMBERS(0.3, -0.1, -0.2, -0.1, 0.8, -0.7, -0.2, -0.7, 0.9)),
+                   REALS(1, 1, 1));
+    assert_values(RESULT(nz_solve, csr_of(2, NUMBERS(0x1p-90, 0x1p-90, 1, 2)), REALS(0x1p-89, 3)),
+                  1, 1);
+    assert_values(RESULT(nz_solve, csr_of(2, NUMBERS(0x1p90, 1, 0x1p90, 2)), REALS(2, 3)), 0x1p-90,
+                  1);
+    assert_refused(NZ_INVALID, "must be square", nz_solve, RESULT(nz_eye, NZ_FLOAT64, 2, 3),
+                   REALS(1, 1));
 }
 
 static void solve_sees_rewritten_values(void **state)
@@ -120,7 +148,8 @@ static void solve_sees_rewritten_values(void **state)
     double values[] = {2, 4};
     (void)state;
     nz_tensor *wrapped = RESULT(nz_dense_wrap, NZ_FLOAT64, SHAPE(2), values, NULL);
-    nz_tensor *a = RESULT(nz_sparse_csr_tensor, INTEGERS(0, 1, 2), INTEGERS(0, 1), wrapped, SHAPE(2, 2));
+    nz_tensor *a =
+        RESULT(nz_sparse_csr_tensor, INTEGERS(0, 1, 2), INTEGERS(0, 1), wrapped, SHAPE(2, 2));
     assert_values(RESULT(nz_solve, a, REALS(8, 8)), 4, 2);
     values[1] = 8;
     assert_values(RESULT(nz_solve, a, REALS(8, 8)), 4, 1);
@@ -161,8 +190,14 @@ static void threads_share_the_factors(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(cost_follows_the_entries), TEST(large_cuts_equal_those_of_the_dense_form), TEST(bad_cuts_are_named), TEST(made_tensors_hold_their_numbers),
-        TEST(solve_pivots_and_refuses_singular_matrices), TEST(solve_sees_rewritten_values), TEST(threads_share_the_factors),
+        TEST(cost_follows_the_entries),
+        TEST(large_cuts_equal_those_of_the_dense_form),
+        TEST(an_output_may_take_the_place_of_an_input),
+        TEST(bad_cuts_are_named),
+        TEST(made_tensors_hold_their_numbers),
+        TEST(solve_pivots_and_refuses_singular_matrices),
+        TEST(solve_sees_rewritten_values),
+        TEST(threads_share_the_factors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,6 +10,9 @@
 #define ON_THE_UNION                                                                               \
     " Dense tensors broadcast. Sparse ones have one shape, and give the union of their entries, "  \
     "where an absent one counts as 0."
+#define OR_A_SUM                                                                                   \
+    " A sparse y with axes of size 1, as sum gives with keepdim, broadcasts as its dense form "    \
+    "does."
 #define OR_A_BIAS " Beside a COO tensor, a dense one is a bias on the dense axes."
 
 NZ_BINARY_OP(add, NZ_FN_ADD, NZ_UNION, NZ_ALL_DTYPES,
@@ -55,7 +58,8 @@ const nz_op nz_op_multiply = {
     .summary =
         "x * y, which for bool is \"and\". Dense tensors broadcast. Two sparse ones have one "
         "shape, and give the intersection of their entries, or with pattern=\"union\" the "
-        "union. One sparse operand keeps its pattern, and the other broadcasts to its shape.",
+        "union. One sparse operand keeps its pattern, and the other broadcasts to its "
+        "shape." OR_A_SUM,
     .inputs = {{"x"}, {"y"}},
     .attrs = {{{"pattern", NZ_ATTR_TEXT, .text = "intersection"}, .fixed = true}},
     .dtypes = NZ_ALL_DTYPES,
@@ -117,7 +121,7 @@ const nz_op nz_op_divide = {
     .name = "divide",
     .summary = "x / y. Integers give float64." ON_THE_UNION
                " With pattern=\"full\" they give every position, so 0 / 0 is stored as NaN. A "
-               "sparse x over a dense y keeps its pattern, and y broadcasts to its shape.",
+               "sparse x over a dense y keeps its pattern, and y broadcasts to its shape." OR_A_SUM,
     .inputs = {{"x"}, {"y"}},
     .attrs = {{{"pattern", NZ_ATTR_TEXT, .text = "union"}, .fixed = true}},
     .dtypes = NZ_NUMBER_DTYPES,

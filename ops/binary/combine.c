@@ -2,6 +2,8 @@
 
 #include "ops/binary/sample.h"
 #include "ops/elementwise/map.h"
+#include "ops/entries.h"
+#include "ops/rearrange.h"
 
 static const nz_tensor *combine_dense(nz_job *job, nz_function function)
 {
@@ -36,7 +38,8 @@ bool nz_check_same_shape(nz_job *job)
 {
     const nz_tensor *x = job->in[0], *y = job->in[1];
     if (!nz_same_shape(x, y))
-        nz_job_refuse(job, "shapes %s and %s differ", NZ_SHAPE_OF(x), NZ_SHAPE_OF(y));
+        nz_job_refuse(job, "shapes %s and %s differ; to broadcast one, use to_dense on it",
+                      NZ_SHAPE_OF(x), NZ_SHAPE_OF(y));
     return job->status == NZ_OK;
 }
 
@@ -46,11 +49,30 @@ static bool takes_bias(nz_function function)
     return function == NZ_FN_ADD || function == NZ_FN_SUBTRACT;
 }
 
+/* As in a / sum(a, axis=1, keepdim=True), where both are sparse. */
+static bool scales_by(nz_function function, const nz_tensor *x, const nz_tensor *y)
+{
+    return (function == NZ_FN_MULTIPLY || function == NZ_FN_DIVIDE) && !nz_same_shape(x, y) &&
+           nz_broadcasts_to(y, x->rank, x->shape);
+}
+
+static const nz_tensor *combine_with_smaller(nz_job *job, nz_function function)
+{
+    nz_form form = nz_sorted_form(job->in[0]);
+    form.index_dtype = job->type->index_dtype;
+    form.keep_order = true;
+    const nz_tensor *x = nz_rearrange(job, job->in[0], &form);
+    const nz_tensor *y = nz_scatter(job, job->in[1], job->type->sparse_rank);
+    return x && y ? nz_combine_at_entries(job, function, x, y) : NULL;
+}
+
 const nz_tensor *nz_combine(nz_job *job, nz_function function, nz_overlap overlap)
 {
     const nz_tensor *x = job->in[0], *y = job->in[1];
     if (x->layout == NZ_DENSE && y->layout == NZ_DENSE)
         return combine_dense(job, function);
+    if (x->layout != NZ_DENSE && y->layout != NZ_DENSE && scales_by(function, x, y))
+        return combine_with_smaller(job, function);
     if (x->layout != NZ_DENSE && y->layout != NZ_DENSE)
         return nz_check_same_shape(job) ? combine_sparse(job, function, overlap) : NULL;
     const nz_tensor *dense = x->layout == NZ_DENSE ? x : y, *sparse = dense == x ? y : x;
@@ -67,7 +89,8 @@ static nz_status check_mixed(nz_function function, const nz_type *dense, const n
         (dense->rank < 1 || dense->rank > sparse->rank - sparse->sparse_rank))
         return NZ_FAIL(NZ_INVALID,
                        "beside a sparse operand, a dense one is only a bias on the dense axes; use "
-                       "to_dense on the one or mask_as on the other");
+                       "to_dense on the one or mask_as on the other, or scale(x, bias=...) to "
+                       "shift stored values");
     if (dense->rank > sparse->rank)
         return NZ_FAIL(NZ_INVALID,
                        "a dense operand of rank %d does not broadcast to a sparse one of rank %d",
@@ -86,8 +109,10 @@ nz_status nz_infer_combined(nz_function function, const nz_type *in, nz_type *ou
     if (x->layout == NZ_DENSE || y->layout == NZ_DENSE)
         return x->layout == NZ_DENSE ? check_mixed(function, x, y) : check_mixed(function, y, x);
     if (x->rank != y->rank || x->sparse_rank != y->sparse_rank)
-        return NZ_FAIL(NZ_INVALID, "x has %d axes, %d of them sparse, but y has %d and %d", x->rank,
-                       x->sparse_rank, y->rank, y->sparse_rank);
+        return NZ_FAIL(NZ_INVALID,
+                       "x has %d axes, %d of them sparse, but y has %d and %d; use keepdim=True in "
+                       "a sum, or to_dense",
+                       x->rank, x->sparse_rank, y->rank, y->sparse_rank);
     nz_infer_match(x, y, out);
     return NZ_OK;
 }

@@ -8,9 +8,10 @@ static const nz_tensor *scale(nz_job *job)
     enum { SCALE, BIAS, BIAS_AFTER_SCALE };
     for (int i = SCALE; i <= BIAS && nz_dtype_in(job->dtype, NZ_INTEGER_DTYPES); i++) {
         double value = job->attrs[i].reals[0];
-        if (!isfinite(value) || value != floor(value))
+        if (!nz_dtype_holds(NZ_INT64, value))
             return nz_job_refuse(
-                job, "attribute '%s' is %.17g, but must be a whole number for %s; use cast",
+                job,
+                "attribute '%s' is %.17g, but must be a whole number below 2^53 for %s; use cast",
                 job->attrs[i].name, value, nz_dtype_name(job->dtype));
     }
     double bias = job->attrs[BIAS].reals[0];
@@ -66,6 +67,12 @@ static double within_range(double bound, nz_dtype dtype)
     return fmin(fmax(bound, is_signed ? -end : 0), end - 1);
 }
 
+static bool is_rounded(double bound, nz_dtype dtype)
+{
+    return fabs(bound) >= 0x1p53 && bound > within_range(-INFINITY, dtype) &&
+           bound < within_range(INFINITY, dtype);
+}
+
 static const nz_tensor *clip(nz_job *job)
 {
     double least = job->attrs[0].reals[0], most = job->attrs[1].reals[0];
@@ -73,6 +80,9 @@ static const nz_tensor *clip(nz_job *job)
         if (isnan(least) || isnan(most))
             return nz_job_refuse(job, "a bound is NaN, which %s cannot hold",
                                  nz_dtype_name(job->dtype));
+        if (is_rounded(least, job->dtype) || is_rounded(most, job->dtype))
+            return nz_job_refuse(job,
+                                 "a bound of 2^53 or more is not exact; use maximum or minimum");
         least = within_range(ceil(least), job->dtype);
         most = within_range(floor(most), job->dtype);
     }

@@ -119,7 +119,8 @@ const nz_op nz_op_sum = {
         "Sums over the axes, or over all if none is given. x is first cast to dtype; without "
         "one, bools and integers give int64, or uint64 if unsigned. A sparse result has an "
         "entry wherever one was summed, and is sorted unless only dense axes were. Without "
-        "keepdim the summed axes go, but a COO keeps one sparse axis and a CSR two axes.",
+        "keepdim the summed axes go, but a COO keeps one sparse axis and a CSR two axes. So give "
+        "keepdim=True for one shape from both layouts.",
     .inputs = {{"x"}},
     .attrs = {{{"axis", NZ_ATTR_INTS}, .fixed = true},
               NZ_DTYPE_ATTR("", NZ_ALL_DTYPES),

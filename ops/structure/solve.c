@@ -7,7 +7,10 @@
 #include "core/parallel.h"
 #include "ops/rearrange.h"
 
+#include <complex.h>
+#include <float.h>
 #include <klu.h>
+#include <math.h>
 
 /* KLU solves this many right-hand sides in one pass, and needs as many columns of workspace. */
 enum { GROUP = 4 };
@@ -69,6 +72,31 @@ static const ordering *ordering_of(nz_job *job, const nz_pattern *rows)
     return plan;
 }
 
+static double magnitude(const void *values, int64_t i, bool is_complex)
+{
+    return is_complex ? cabs(((const double complex *)values)[i])
+                      : fabs(((const double *)values)[i]);
+}
+
+/* Whether some pivot is only what rounding left of its row. A row that is small as a whole does not
+ * count. KLU has divided each column by its scale, which it lists in pivot order. */
+static bool has_lost_pivot(const factors *f, const nz_tensor *a)
+{
+    const klu_l_numeric *lu = f->numeric;
+    const int64_t *offsets = a->pattern->offsets->data, *columns = a->pattern->indices->data;
+    double noise = DBL_EPSILON * (double)lu->n;
+    for (int64_t k = 0; k < lu->n; k++) {
+        int64_t row = f->ordering->symbolic->Q[k];
+        double largest = 0;
+        for (int64_t i = offsets[row]; i < offsets[row + 1]; i++)
+            largest = fmax(largest,
+                           magnitude(nz_data(a), i, f->is_complex) / lu->Rs[lu->Pinv[columns[i]]]);
+        if (magnitude(lu->Udiag, k, f->is_complex) < noise * largest)
+            return true;
+    }
+    return false;
+}
+
 static const factors *factorize(nz_job *job, const nz_tensor *a, nz_dtype dtype)
 {
     nz_form form = nz_sorted_form(a);
@@ -89,7 +117,10 @@ static const factors *factorize(nz_job *job, const nz_tensor *a, nz_dtype dtype)
     f->is_complex = dtype == NZ_COMPLEX128;
     f->numeric = (f->is_complex ? klu_zl_factor : klu_l_factor)(
         offsets, a->pattern->indices->data, nz_data(a), plan->symbolic, &common);
-    return f->numeric ? f : fail_as(job, &common);
+    if (!f->numeric)
+        return fail_as(job, &common);
+    return has_lost_pivot(f, a) ? nz_job_refuse(job, "the matrix is singular to working precision")
+                                : f;
 }
 
 static const factors *factors_of(nz_job *job, const nz_tensor *a, nz_dtype dtype)
@@ -175,8 +206,8 @@ static nz_status infer(const nz_type *in, const nz_attr *attrs, nz_type *out)
 
 const nz_op nz_op_solve = {
     .name = "solve",
-    .summary = "The x for which a @ x is b, by sparse LU in double precision. A matrix that gives "
-               "a zero pivot is refused as singular. "
+    .summary = "The x for which a @ x is b, by sparse LU in double precision. A matrix is refused "
+               "as singular if a pivot is lost in rounding. "
                "The ordering is kept with the pattern, and the factors with the values unless "
                "those wrap the caller's array.",
     .inputs = {{"a"}, {"b"}},

@@ -63,7 +63,7 @@ NZ_API nz_status nz_set_diagonal(nz_context *ctx, const nz_tensor *x, const nz_t
                                  int64_t offset, nz_tensor **out);
 
 /* Square sparse a, and dense b [n] or [n, k]. Keep a to solve with it again: its factors are
- * cached. */
+ * cached, unless its values wrap your array. */
 NZ_API nz_status nz_solve(nz_context *ctx, const nz_tensor *a, const nz_tensor *b, nz_tensor **out);
 
 #endif
