@@ -24,11 +24,19 @@
 #include "kernels/sparse/product.h"
 #include "kernels/sparse/sampled.h"
 
-#define NZ_KERNELS(X)                                                                              \
-    NZ_ARRAY_KERNELS(X)                                                                            \
-    NZ_MAP_KERNELS(X)                                                                              \
-    NZ_NORM_KERNELS(X) NZ_REDUCE_KERNELS(X) NZ_PATTERN_KERNELS(X) NZ_CONV_KERNELS(X)               \
-        NZ_MERGE_KERNELS(X) NZ_PICK_KERNELS(X) NZ_PRODUCT_KERNELS(X) NZ_SAMPLED_KERNELS(X)
+/* clang-format off */
+#define NZ_KERNELS(X) \
+    NZ_ARRAY_KERNELS(X) \
+    NZ_MAP_KERNELS(X) \
+    NZ_NORM_KERNELS(X) \
+    NZ_REDUCE_KERNELS(X) \
+    NZ_PATTERN_KERNELS(X) \
+    NZ_CONV_KERNELS(X) \
+    NZ_MERGE_KERNELS(X) \
+    NZ_PICK_KERNELS(X) \
+    NZ_PRODUCT_KERNELS(X) \
+    NZ_SAMPLED_KERNELS(X)
+/* clang-format on */
 
 #define NZ_KERNEL_FIELD(kind, name) nz_kernel name NZ_EXTENT_##kind;
 #define NZ_EXTENT_PORTABLE

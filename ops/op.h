@@ -14,9 +14,15 @@
 
 #include <nzrt/ops.h>
 
-#define NZ_OPS(X)                                                                                  \
-    NZ_STRUCTURE_OPS(X)                                                                            \
-    NZ_ELEMENTWISE_OPS(X) NZ_BINARY_OPS(X) NZ_REDUCTIONS_OPS(X) NZ_PRODUCTS_OPS(X) NZ_LAYERS_OPS(X)
+/* clang-format off */
+#define NZ_OPS(X) \
+    NZ_STRUCTURE_OPS(X) \
+    NZ_ELEMENTWISE_OPS(X) \
+    NZ_BINARY_OPS(X) \
+    NZ_REDUCTIONS_OPS(X) \
+    NZ_PRODUCTS_OPS(X) \
+    NZ_LAYERS_OPS(X)
+/* clang-format on */
 
 enum { NZ_MAX_INPUTS = 8, NZ_MAX_ATTRS = 8, NZ_MAX_VARIANTS = 6, NZ_MAX_RESULTS = 5 };
 

@@ -5,10 +5,14 @@
 
 #include "dense/dense.h"
 
-#define NZ_ARRAY_KERNELS(X)                                                                        \
-    X(PORTABLE, fill)                                                                              \
-    X(PORTABLE, copy)                                                                              \
-    X(PORTABLE, gather_rows) X(PORTABLE, sum_runs) X(PORTABLE, mark_nonzero)
+/* clang-format off */
+#define NZ_ARRAY_KERNELS(X) \
+    X(PORTABLE, fill) \
+    X(PORTABLE, copy) \
+    X(PORTABLE, gather_rows) \
+    X(PORTABLE, sum_runs) \
+    X(PORTABLE, mark_nonzero)
+/* clang-format on */
 
 /* Sets `count` items to the first `item_size` bytes of `item`. */
 typedef struct nz_fill_args {

@@ -5,11 +5,16 @@
 #include "kernels/dense/functions.h"
 #include "sparse/coords.h"
 
-#define NZ_BITS_KERNELS(X)                                                                         \
-    X(SIMD, test_items)                                                                            \
-    X(SIMD, compact)                                                                               \
-    X(SIMD, spread)                                                                                \
-    X(SIMD, map_layers) X(SIMD, rank_items) X(SIMD, rank_bounds) X(SIMD, locate_members)
+/* clang-format off */
+#define NZ_BITS_KERNELS(X) \
+    X(SIMD, test_items) \
+    X(SIMD, compact) \
+    X(SIMD, spread) \
+    X(SIMD, map_layers) \
+    X(SIMD, rank_items) \
+    X(SIMD, rank_bounds) \
+    X(SIMD, locate_members)
+/* clang-format on */
 
 enum { NZ_WORD_BITS = 64 };
 

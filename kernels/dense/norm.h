@@ -5,8 +5,13 @@
 #include "core/sizes.h"
 #include "dense/dense.h"
 
-#define NZ_NORM_KERNELS(X)                                                                         \
-    X(REAL, measure_batch) X(REAL, track_norm) X(REAL, fold_norm) X(REAL, normalize)
+/* clang-format off */
+#define NZ_NORM_KERNELS(X) \
+    X(REAL, measure_batch) \
+    X(REAL, track_norm) \
+    X(REAL, fold_norm) \
+    X(REAL, normalize)
+/* clang-format on */
 
 /* The mean and biased variance of each channel of [outer, channels, inner], none of them 0. */
 typedef struct nz_measure_batch_args {

@@ -7,13 +7,17 @@
 
 #include <stddef.h>
 
-#define NZ_REDUCE_KERNELS(X)                                                                       \
-    X(ORDERED, reduce_segments)                                                                    \
-    X(ORDERED, argmax_segments)                                                                    \
-    X(REAL, softmax_segments)                                                                      \
-    X(ORDERED, top_k)                                                                              \
-    X(ORDERED, reduce_cells) X(PORTABLE, mark_cells) X(PORTABLE, mark_filled_rows)                 \
-        X(PORTABLE, invert_order)
+/* clang-format off */
+#define NZ_REDUCE_KERNELS(X) \
+    X(ORDERED, reduce_segments) \
+    X(ORDERED, argmax_segments) \
+    X(REAL, softmax_segments) \
+    X(ORDERED, top_k) \
+    X(ORDERED, reduce_cells) \
+    X(PORTABLE, mark_cells) \
+    X(PORTABLE, mark_filled_rows) \
+    X(PORTABLE, invert_order)
+/* clang-format on */
 
 /* An array [rows, width], cut into `count` segments of whole rows. A kernel treats each column of
  * each segment by itself. A dense axis and the runs of a sparse tensor's entries are both this. */

@@ -7,12 +7,22 @@
 
 #include <nzrt/context.h>
 
-#define NZ_PATTERN_KERNELS(X)                                                                      \
-    X(SIMD, check_coords)                                                                          \
-    X(SIMD, check_offsets)                                                                         \
-    X(SIMD, check_columns) X(SIMD, sort_entries) X(SIMD, group_entries) X(SIMD, mark_runs)         \
-        X(SIMD, gather_coords) X(SIMD, find_positions) X(SIMD, reshape_coords)                     \
-            X(SIMD, expand_rows) X(SIMD, count_rows) X(SIMD, scatter) X(REAL, find_cells)
+/* clang-format off */
+#define NZ_PATTERN_KERNELS(X) \
+    X(SIMD, check_coords) \
+    X(SIMD, check_offsets) \
+    X(SIMD, check_columns) \
+    X(SIMD, sort_entries) \
+    X(SIMD, group_entries) \
+    X(SIMD, mark_runs) \
+    X(SIMD, gather_coords) \
+    X(SIMD, find_positions) \
+    X(SIMD, reshape_coords) \
+    X(SIMD, expand_rows) \
+    X(SIMD, count_rows) \
+    X(SIMD, scatter) \
+    X(REAL, find_cells)
+/* clang-format on */
 
 /* What a check of foreign indices found. */
 typedef struct nz_findings {

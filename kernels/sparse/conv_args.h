@@ -8,11 +8,16 @@
 #include "kernels/dense/norm.h"
 #include "sparse/coords.h"
 
-#define NZ_CONV_KERNELS(X)                                                                         \
-    X(PORTABLE, pack_sites)                                                                        \
-    X(PORTABLE, spread_sites)                                                                      \
-    X(PORTABLE, unpack_sites)                                                                      \
-    X(SIMD, find_pairs) X(REAL, pack_weights) X(REAL, conv) X(REAL, max_pool)
+/* clang-format off */
+#define NZ_CONV_KERNELS(X) \
+    X(PORTABLE, pack_sites) \
+    X(PORTABLE, spread_sites) \
+    X(PORTABLE, unpack_sites) \
+    X(SIMD, find_pairs) \
+    X(REAL, pack_weights) \
+    X(REAL, conv) \
+    X(REAL, max_pool)
+/* clang-format on */
 
 enum {
     NZ_CONV_AXES = 4,

@@ -4,14 +4,21 @@
 
 #include "kernels/sparse/args.h"
 
-#define NZ_PICK_KERNELS(X)                                                                         \
-    X(PORTABLE, prefix_sum)                                                                        \
-    X(PORTABLE, wrap_indices)                                                                      \
-    X(PORTABLE, take_rows)                                                                         \
-    X(SIMD, mark_inside)                                                                           \
-    X(PORTABLE, slice_rows)                                                                        \
-    X(PORTABLE, look_up) X(PORTABLE, list_pairs) X(PORTABLE, claim_rows) X(SIMD, move_runs)        \
-        X(PORTABLE, make_diagonal) X(PORTABLE, read_diagonal) X(NUMBER, sequence)
+/* clang-format off */
+#define NZ_PICK_KERNELS(X) \
+    X(PORTABLE, prefix_sum) \
+    X(PORTABLE, wrap_indices) \
+    X(PORTABLE, take_rows) \
+    X(SIMD, mark_inside) \
+    X(PORTABLE, slice_rows) \
+    X(PORTABLE, look_up) \
+    X(PORTABLE, list_pairs) \
+    X(PORTABLE, claim_rows) \
+    X(SIMD, move_runs) \
+    X(PORTABLE, make_diagonal) \
+    X(PORTABLE, read_diagonal) \
+    X(NUMBER, sequence)
+/* clang-format on */
 
 /* Turns `count` lengths into count + 1 offsets, in place. */
 typedef struct nz_prefix_sum_args {

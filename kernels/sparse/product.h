@@ -7,12 +7,17 @@
 #include "dense/dense.h"
 #include "sparse/coords.h"
 
-#define NZ_PRODUCT_KERNELS(X)                                                                      \
-    X(PORTABLE, gemm)                                                                              \
-    X(NUMBER, spmm)                                                                                \
-    X(REAL, spmv)                                                                                  \
-    X(NUMBER, add_scaled) X(PORTABLE, list_bitsets) X(SIMD, spgemm_count) X(NUMBER, spgemm_fill)   \
-        X(PORTABLE, number_runs)
+/* clang-format off */
+#define NZ_PRODUCT_KERNELS(X) \
+    X(PORTABLE, gemm) \
+    X(NUMBER, spmm) \
+    X(REAL, spmv) \
+    X(NUMBER, add_scaled) \
+    X(PORTABLE, list_bitsets) \
+    X(SIMD, spgemm_count) \
+    X(NUMBER, spgemm_fill) \
+    X(PORTABLE, number_runs)
+/* clang-format on */
 
 /* out[b] = left[b] right[b], for [rows, inner] and [inner, columns] in a working dtype. */
 typedef struct nz_gemm_args {
