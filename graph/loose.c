@@ -6,12 +6,15 @@
 
 #include <math.h>
 
-/* NULL for an input that is absent, or that is no operand. */
-static nz_value_facts *operand_at(const nz_schedule *s, const nz_node *node, int slot)
+static bool is_operand(const nz_schedule *s, const nz_node *node, int slot)
 {
-    int value = nz_operands_of(&s->code, node)[slot].value;
-    return value == NZ_ABSENT || nz_op_input(node->call.op, slot)->dtypes ? NULL
-                                                                          : &s->values[value];
+    return nz_operands_of(&s->code, node)[slot].value != NZ_ABSENT &&
+           !nz_op_input(node->call.op, slot)->dtypes;
+}
+
+static const nz_value_facts *input_at(const nz_schedule *s, const nz_node *node, int slot)
+{
+    return &s->values[nz_operands_of(&s->code, node)[slot].value];
 }
 
 static bool stays_whole(const nz_node *node)
@@ -29,11 +32,13 @@ static nz_dtype shared_dtype(const nz_schedule *s, const nz_node *node)
 {
     bool counts = false, whole = true;
     for (int i = 0; i < node->slots; i++) {
-        const nz_value_facts *x = operand_at(s, node, i);
-        if (x && !x->loose)
+        if (!is_operand(s, node, i))
+            continue;
+        const nz_value_facts *x = input_at(s, node, i);
+        if (!x->loose)
             return x->type.dtype;
-        counts |= x && !x->literal;
-        whole &= !x || x->type.dtype == NZ_INT64;
+        counts |= !x->literal;
+        whole &= x->type.dtype == NZ_INT64;
     }
     return counts && whole && stays_whole(node) ? NZ_INT64 : NZ_FLOAT64;
 }
@@ -41,9 +46,9 @@ static nz_dtype shared_dtype(const nz_schedule *s, const nz_node *node)
 /* A cast to an integer could drop a fraction or wrap, and a size may be too large for float16. */
 nz_type nz_type_as_read(const nz_schedule *s, const nz_node *node, int slot)
 {
-    nz_type type = s->values[nz_operands_of(&s->code, node)[slot].value].type;
-    const nz_value_facts *x = operand_at(s, node, slot);
-    nz_dtype shared = x && x->loose ? shared_dtype(s, node) : NZ_ANY_DTYPE;
+    nz_type type = input_at(s, node, slot)->type;
+    bool loose = is_operand(s, node, slot) && input_at(s, node, slot)->loose;
+    nz_dtype shared = loose ? shared_dtype(s, node) : NZ_ANY_DTYPE;
     if (nz_dtype_in(shared, NZ_INEXACT_DTYPES) && !(shared == NZ_FLOAT16 && type.dtype == NZ_INT64))
         type.dtype = shared;
     return type;
@@ -112,7 +117,7 @@ void nz_note_looseness(nz_schedule *s, nz_node *node)
     bool loose = node->call.op != &nz_op_cast && (index < 0 || !*node->attrs[index].text) &&
                  (result->type.dtype == NZ_INT64 || result->type.dtype == NZ_FLOAT64);
     for (int i = 0; i < node->slots; i++)
-        loose &= !operand_at(s, node, i) || operand_at(s, node, i)->loose;
+        loose &= !is_operand(s, node, i) || input_at(s, node, i)->loose;
     result->loose = loose || node->call.op == &nz_op_size;
     result->open_dtype = loose && node->slots == 0 && index >= 0 ? node : NULL;
 }

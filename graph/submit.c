@@ -121,8 +121,9 @@ nz_status nz_program_submit(nz_program *program, nz_tensor *const *inputs, int i
                             const nz_run_options *options, nz_run **out)
 {
     *out = NULL;
-    nz_status status =
-        nz_check_run(program, inputs, input_count, program ? program->graph.outputs.count : 0);
+    if (!program)
+        return NZ_FAIL(NZ_INVALID, "the program is NULL");
+    nz_status status = nz_check_run(program, inputs, input_count, program->graph.outputs.count);
     if (status != NZ_OK)
         return status;
     nz_run *run = calloc(1, sizeof *run);
@@ -131,7 +132,7 @@ nz_status nz_program_submit(nz_program *program, nz_tensor *const *inputs, int i
     run->program = nz_retain(program);
     status = fill(run, inputs, options);
     if (status == NZ_OK)
-        status = enqueue(program->ctx, run);
+        status = enqueue(run->program->ctx, run);
     if (status != NZ_OK) {
         nz_run_release(run);
         return status;

@@ -66,7 +66,7 @@ nz_status nz_safetensors_open(nz_bytes file, nz_safetensors *out)
         return NZ_FAIL(NZ_INVALID,
                        "not a safetensors file, or one that is truncated in its header");
     out->data = file;
-    nz_status status = nz_json_parse((nz_bytes){text, length}, false, &out->header);
+    nz_status status = nz_json_parse((nz_bytes){text, length}, &out->header);
     if (status == NZ_INVALID)
         nz_error_prefix("the safetensors header is not a JSON object");
     if (status != NZ_OK)
@@ -144,7 +144,7 @@ static nz_status get_sparse(nz_context *ctx, const nz_safetensors *archive, cons
     int64_t shape[NZ_MAX_RANK];
     json_t *note = note_on(archive, name, "shape"), *sizes;
     nz_bytes text = {nz_json_text(note), (int64_t)json_string_length(note)};
-    if (nz_json_parse(text, false, &sizes) == NZ_OUT_OF_MEMORY)
+    if (nz_json_parse(text, &sizes) == NZ_OUT_OF_MEMORY)
         return NZ_OUT_OF_MEMORY;
     int rank = read_sizes(sizes ? sizes : note, shape);
     json_decref(sizes);

@@ -2,6 +2,7 @@
 
 #include "io/json.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,14 +37,17 @@ static nz_status add_array(writer *w, const char *name, const char *suffix, cons
     if (snprintf(key, sizeof key, "%s%s", name, suffix) >= (int)sizeof key)
         return NZ_FAIL(NZ_INVALID, "a tensor's name is over the limit of %zu bytes",
                        sizeof key - 1);
-    if (!nz_is_utf8(key))
-        return NZ_FAIL(NZ_INVALID, "the name '%s' is not UTF-8, which the format requires", name);
     if (json_object_get(w->header, key))
         return NZ_FAIL(NZ_INVALID, "the name '%s' is taken", key);
     int64_t extent[] = {w->data_size, w->data_size + nz_stored_bytes(x)};
     json_t *entry = json_object();
-    if (!put(w->header, key, entry) ||
-        !put(entry, "dtype", json_string(nz_safetensors_dtype(x->dtype).text)) ||
+    errno = 0;
+    if (!put(w->header, key, entry))
+        return entry && errno != ENOMEM
+                   ? NZ_FAIL(NZ_INVALID, "the name '%s' is not UTF-8, which the format requires",
+                             name)
+                   : NZ_NO_MEMORY();
+    if (!put(entry, "dtype", json_string(nz_safetensors_dtype(x->dtype).text)) ||
         !put(entry, "shape", list_of(x->rank, x->shape)) ||
         !put(entry, "data_offsets", list_of(2, extent)) || NZ_APPEND(w->arrays, x) != NZ_OK)
         return NZ_NO_MEMORY();

@@ -13,7 +13,7 @@ static const char *const forms[] = {
     "M $M * $M",
     "M scale($M, scale=-0.5, bias=0.25)",
     "M $M - $R",
-    "M reshape(reshape($M, shape=[-1]), shape=[size(m, axis=0), -1])",
+    "M reshape(reshape($M, shape=[-1]), shape=[n, -1])",
     "M transpose($M)",
     "M tanh($S @ $M)",
     "M to_dense($S)",
@@ -35,8 +35,7 @@ static const char *const forms[] = {
     "S sin($S)",
     "S to_sparse_csr($S)",
     "S $S * $A",
-    "S sparse_coo_tensor(values(to_sparse_coo($A)), indices(to_sparse_coo(a)), shape=[size(m, "
-    "axis=0), size(m, axis=0)])",
+    "S sparse_coo_tensor(values(to_sparse_coo($A)), indices(to_sparse_coo(a)), shape=[n, n])",
     "V values($A)",
     "V $V + $V",
     "V sigmoid($V)",
@@ -49,7 +48,7 @@ static const char *const forms[] = {
     "G transpose($G, perm=[0, 2, 1, 3])",
     "G $G + $G",
     "G mask_as(to_dense($G), G0)",
-    "M tanh(reshape(to_dense($G), shape=[size(m, axis=0), -1]))",
+    "M tanh(reshape(to_dense($G), shape=[n, -1]))",
 };
 
 static const char kinds[] = "MASVRG";
@@ -92,14 +91,15 @@ static void add_statement(writer *w, const char *form)
 random_program draw_program(int statements)
 {
     writer w = {0};
-    add_text(&w, "A0 = a; S0 = a; M0 = m; V0 = values(a); R0 = max(m, axis=1, keepdim=True)\n");
+    add_text(&w, "A0 = a; n = size(m, axis=0)\n");
+    add_text(&w, "S0 = a; M0 = m; V0 = values(a); R0 = max(m, axis=1, keepdim=True)\n");
     add_text(&w, "k = full([3, 3, 1, 1], 0.25, dtype='float32')\n"
-                 "G0 = to_sparse_coo(reshape(to_dense(a), shape=[1, size(m, axis=0), -1, 1]), "
+                 "G0 = to_sparse_coo(reshape(to_dense(a), shape=[1, n, -1, 1]), "
                  "sparse_dim=3)\n");
     for (int i = 0; i < statements; i++)
         add_statement(&w, forms[random_below(COUNT_OF(forms))]);
     add_text(&w,
-             "output(m=M%d + reshape(to_dense(G%d), shape=[size(m, axis=0), -1]), a=A%d, s=S%d, "
+             "output(m=M%d + reshape(to_dense(G%d), shape=[n, -1]), a=A%d, s=S%d, "
              "v=V%d)\n",
              w.made[0], w.made[5], w.made[1], w.made[2], (int)random_below(w.made[3] + 1));
     return w.program;

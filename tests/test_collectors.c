@@ -95,7 +95,7 @@ static double chain_peak(nz_context_options options, nz_layout layout, bool in_p
         assert_true(value_at(y, 999) == 101 && value_at(x, 999) == 1);
         nz_tensor_release(y);
     }
-    double peak = (double)nz_context_get_info(ctx).peak_bytes / (256 * 256 * sizeof(float));
+    double peak = (double)nz_context_get_info(ctx).peak_bytes / sizeof(float[256][256]);
     nz_program_release(program);
     nz_context_release(ctx);
     ctx = shared;

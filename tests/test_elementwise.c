@@ -37,8 +37,8 @@ static void integer_attributes_are_checked(void **state)
     assert_values(RESULT(nz_abs, x), -128, 3, 0, 127);
     nz_tensor *greatest = as(NZ_UINT64, INTEGERS(-1));
     assert_same_bits(RESULT(nz_clip, greatest, -INFINITY, INFINITY), greatest);
-    assert_refused(NZ_INVALID, "'scale' is 0.5, but must be a whole number for int8", nz_scale, x,
-                   0.5, 0);
+    assert_refused(NZ_INVALID, "'scale' is 0.5, but must be a whole number below 2^53 for int8",
+                   nz_scale, x, 0.5, 0);
     assert_refused(NZ_INVALID, "'bias' is inf", nz_scale, x, 1, INFINITY);
     assert_refused(NZ_INVALID, "a bound is NaN", nz_clip, x, NAN, 1);
     assert_refused(NZ_INVALID, "[3], [4] and [4] do not broadcast", nz_where,

@@ -139,33 +139,22 @@ static void write_header(const char *header)
     write_file("a.safetensors", memcpy(file, &length, sizeof length), length + 9);
 }
 
-static void odd_parts_of_a_safetensors_header_do_not_spoil_it(void **state)
+static void a_safetensors_header_must_be_json(void **state)
 {
-    const char *const notes[] = {"18446744073709551615",
-                                 "-99999999999999999999",
-                                 "NaN",
-                                 "-Infinity",
-                                 "1e999",
-                                 "\"\\u0000\"",
-                                 "\"\\ud800\"",
-                                 "\"\\udc00\\ud800\\u0041\"",
-                                 "\"\xe9\t\xc0\x80\xed\xa0\x80\"",
-                                 "\"\\\\u0000 \\\" ]}\"",
-                                 formatted("\"%*s\"", 5000, "")};
-    const char *name = "\xc3\xa9\xf0\x9f\x98\x80\xf0\x9f\x98\x80 NaN";
+    const char *name = "\xc3\xa9\xf0\x9f\x98\x80";
     nz_tensor *x;
     (void)state;
-    for (int i = 0; i < COUNT_OF(notes); i++) {
-        write_header(formatted("{\"__metadata__\":{\"a\":%s},"
-                               "\"\xc3\xa9\xf0\x9f\x98\x80\\ud83d\\ude00 NaN\":" BYTE_ENTRY "} ?",
-                               notes[i]));
-        assert_ok(nz_tensor_read(ctx, "a.safetensors", &(nz_read_options){.name = name}, &x));
-        assert_values(keep(x), 7);
-    }
-    write_header("{\"\xe8\":" BYTE_ENTRY ",\"\xe9\":" BYTE_ENTRY "}");
-    assert_fails(nz_tensor_read(ctx, "a.safetensors", NULL, &x), NZ_INVALID, "duplicate");
+    write_header(
+        formatted("{\"__metadata__\":{\"a\":\"%*s\"},\"\xc3\xa9\\ud83d\\ude00\":" BYTE_ENTRY "}  ",
+                  5000, ""));
+    assert_ok(nz_tensor_read(ctx, "a.safetensors", &(nz_read_options){.name = name}, &x));
+    assert_values(keep(x), 7);
+    write_header("{\"\xe8\":" BYTE_ENTRY "}");
+    assert_fails(nz_tensor_read(ctx, "a.safetensors", NULL, &x), NZ_INVALID, "decode byte 0xe8");
     write_header("{\"a\":{\"data_offsets\":[0,18446744073709551615]}}");
-    assert_fails(nz_tensor_read(ctx, "a.safetensors", NULL, &x), NZ_INVALID, "truncated");
+    assert_fails(nz_tensor_read(ctx, "a.safetensors", NULL, &x), NZ_INVALID, "too big");
+    write_header("{}, {}");
+    assert_fails(nz_tensor_read(ctx, "a.safetensors", NULL, &x), NZ_INVALID, "one value");
     write_header("{\"a\" 1}");
     assert_fails(nz_tensor_read(ctx, "a.safetensors", NULL, &x), NZ_INVALID, "near '1' at byte 6");
 }
@@ -557,7 +546,7 @@ int main(void)
         SCRATCH_TEST(sparse_tensors_round_trip),
         SCRATCH_TEST(extreme_and_strided_values_round_trip),
         SCRATCH_TEST(a_file_can_hold_several_named_tensors),
-        SCRATCH_TEST(odd_parts_of_a_safetensors_header_do_not_spoil_it),
+        SCRATCH_TEST(a_safetensors_header_must_be_json),
         SCRATCH_TEST(spaces_may_come_before_the_banner),
         SCRATCH_TEST(a_diagonal_is_not_lost_to_skew_symmetry),
         SCRATCH_TEST(a_stored_zero_is_an_entry),

@@ -281,7 +281,7 @@ void nz_read_json(nz_bytes file, nz_model *model)
 {
     reader r = {.model = model};
     json_t *root;
-    model->status = nz_json_parse(file, true, &root);
+    model->status = nz_json_parse(file, &root);
     if (model->status == NZ_OK)
         read_program(&r, root);
     json_decref(root);

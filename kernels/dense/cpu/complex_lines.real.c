@@ -71,6 +71,7 @@ NZ_INLINE void apply_to_vector(const method *m, block *out, const block *x, cons
                                int64_t v)
 {
     nz_complex_vector z = vector_at(x, v), w = m->of_two ? vector_at(y, v) : z;
+    /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the caller has seen that one is set. */
     nz_complex_vector result = m->of_two ? m->of_two(z, w) : m->of_one(z);
     out->re.vectors[v] = result.re;
     out->im.vectors[v] = result.im;

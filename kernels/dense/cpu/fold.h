@@ -140,7 +140,7 @@ NZ_INLINE void nz_fold_rows(nz_number *out, const nz_number *x, nz_bounds bounds
             x += length;
         }
         for (int i = count; i < NZ_PACK; i++)
-            v[i] = v[0];
+            v[i] = nz_pack_of(nz_fold_identity(how));
         nz_store_within(out, 0, count, nz_fold_each(v, how));
     }
 }

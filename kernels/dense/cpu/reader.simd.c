@@ -87,12 +87,13 @@ NZ_INLINE void spread_in_pieces(char *restrict out, const char *items, int64_t c
 
 NZ_INLINE void spread_sized(char *out, const char *items, int64_t count, int64_t width, int size)
 {
+    const int whole = NZ_VECTOR_BYTES;
     if (width * size <= 16)
         spread_in_pieces(out, items, count, width * size, size, 16);
-    else if (width * size <= 32 && NZ_VECTOR_BYTES > 32)
+    else if (width * size <= 32 && whole > 32)
         spread_in_pieces(out, items, count, width * size, size, 32);
     else
-        spread_in_pieces(out, items, count, width * size, size, NZ_VECTOR_BYTES);
+        spread_in_pieces(out, items, count, width * size, size, whole);
 }
 
 /* Writes each of `count` items `width` times. */

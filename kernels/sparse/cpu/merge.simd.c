@@ -107,7 +107,13 @@ NZ_INLINE uint8_t *merge_near_keys(uint8_t *sides, stretch x, stretch y, int64_t
 }
 
 #else
-#define merge_near_keys(sides, x, y, base) merge_one_by_one(sides, x, y)
+
+NZ_INLINE uint8_t *merge_near_keys(uint8_t *sides, stretch x, stretch y, int64_t base)
+{
+    (void)base;
+    return merge_one_by_one(sides, x, y);
+}
+
 #endif
 
 /* Where a block starts: in the rows, in each list, and in the union. */
