@@ -71,6 +71,103 @@ ON_EVERY_KERNEL(a_panel_too_large_to_pack_on_each_thread)
     check_each_way(random_sparse(csr, dtype, 300, 0, SHAPE(70, 4200)), y);
 }
 
+/* The transpose of a times y. The way has a bit for y stored transposed, and one for a on the
+ * right, which gives the transpose of the product. */
+static nz_tensor *transposed_product(const nz_tensor *a, const nz_tensor *y, int way)
+{
+    return way & 2 ? product_with(y, a, (nz_matmul_options){.transpose_x = !(way & 1)})
+                   : product_with(a, y, (nz_matmul_options){true, way & 1});
+}
+
+/* The first call may scatter, and the second has a transposed copy. a must be new. */
+static void check_first_and_later(const nz_tensor *a, int64_t width, int way)
+{
+    nz_tensor *y = random_dense(nz_tensor_dtype(a), SHAPE(nz_tensor_shape(a)[0], width));
+    nz_tensor *given = way & 1 ? turned_copy(y) : y, *first = transposed_product(a, given, way);
+    assert_same_bits(first, transposed_product(a, given, way));
+    if (needs_checking(first))
+        assert_product(way & 2 ? turned_copy(first) : first, turned(a), y);
+    release_kept();
+}
+
+ON_EVERY_KERNEL(first_transposed_products_of_every_width)
+{
+    for (int width = 1; width <= 140; width++)
+        for (int way = width % 2; way < 4; way += width < 20 ? 1 : 2)
+            check_first_and_later(
+                random_sparse(storages[random_below(STORAGES)], dtype, 200, 0, SHAPE(37, 13)),
+                width, way);
+}
+
+/* `count` entries, no two in one place. The first row is full, and most others have few or none. */
+static nz_tensor *with_entries(nz_dtype dtype, int64_t count, int64_t rows, int64_t columns)
+{
+    entry_list list = {zeroed(count, sizeof(entry)), count};
+    for (int64_t i = 0; i < count; i++)
+        list.items[i] = (entry){
+            {i < columns ? 0 : rows - 1 - (count - 1 - i) * (rows - 1) / count, 7 * i % columns}};
+    return random_values_at(csr, dtype, list, 0, SHAPE(rows, columns));
+}
+
+/* The columns are just too short for spmm to sum them in chains, and just long enough. */
+ON_EVERY_KERNEL(first_transposed_products_on_several_threads)
+{
+    static const int64_t widths[] = {3, 16, 35, 70};
+    for (int way = 0; way < 4; way++) {
+        check_first_and_later(with_entries(dtype, 16 * 1100 - 1, 300, 1100), widths[way], way);
+        check_first_and_later(with_entries(dtype, 3000, 5000, 300), widths[3 - way], way);
+        check_first_and_later(with_entries(dtype, 16 * 50L, 300, 50), widths[way], way);
+    }
+}
+
+/* spmm has no chains for an operand of over 8 MiB, so long columns are scattered too. */
+static void first_transposed_products_of_a_large_operand(void **state)
+{
+    (void)state;
+    assert_true(use_context((nz_context_options){.threads = 1}));
+    for (int way = 0; way < 4; way += 3)
+        for (int64_t rows = 1 << 16; rows <= (1 << 16) + 1; rows++)
+            check_first_and_later(with_entries(NZ_FLOAT64, 900, rows, 3), 16, way);
+    check_first_and_later(with_entries(NZ_FLOAT64, 20000, 3000, 5000), 17, 0);
+}
+
+/* Infinities of both signs give a NaN of their own, which meets those of the operands. */
+ON_EVERY_KERNEL(first_transposed_products_keep_the_same_nan)
+{
+    static const double special[] = {NAN, -NAN, INFINITY, -INFINITY, 0, 1};
+    double numbers[5 * 40];
+    for (int width = 2; width <= 40; width++) {
+        for (int i = 0; i < COUNT_OF(numbers); i++)
+            numbers[i] = special[random_below(COUNT_OF(special))];
+        nz_tensor *a = RESULT(nz_to_sparse_csr, dense(dtype, SHAPE(5, 3), 15, numbers + 100));
+        nz_tensor *y = dense(dtype, SHAPE(5, width), 5L * width, numbers);
+        nz_tensor *first = transposed_product(a, y, width & 2);
+        assert_same_bits(first, transposed_product(a, y, width & 2));
+    }
+}
+
+/* A copy would take 16 bytes for each entry. */
+static void a_first_transposed_product_makes_no_copy(void **state)
+{
+    (void)state;
+    enum { SIDE = 3000, ENTRIES = 15 * SIDE, WIDTH = 4, RESULT_BYTES = SIDE * WIDTH * 4 };
+    for (int way = 0; way < 4; way++) {
+        assert_true(use_context((nz_context_options){0}));
+        nz_tensor *a = with_entries(NZ_FLOAT32, ENTRIES, SIDE, SIDE);
+        nz_tensor *y = way & 1 ? random_dense(NZ_FLOAT32, SHAPE(WIDTH, SIDE))
+                               : random_dense(NZ_FLOAT32, SHAPE(SIDE, WIDTH));
+        /* This holds the memory above any earlier peak. */
+        random_dense(NZ_FLOAT32, SHAPE(nz_context_get_info(ctx).peak_bytes / 4));
+        int64_t before = nz_context_get_info(ctx).peak_bytes;
+        transposed_product(a, y, way);
+        assert_in_range(nz_context_get_info(ctx).peak_bytes - before, RESULT_BYTES / 2,
+                        (way ? 2 : 1) * RESULT_BYTES * 5 / 4);
+        transposed_product(a, y, way);
+        assert_true(nz_context_get_info(ctx).live_bytes - before > 12L * ENTRIES);
+        release_kept();
+    }
+}
+
 /* x is [M, N] or [M, N, H], and y has N rows of `width`. */
 static void assert_reduced(const nz_tensor *result, const nz_tensor *x, const nz_tensor *y,
                            const char *reduce)
@@ -233,6 +330,11 @@ int main(void)
         TEST(transposes_of_every_width),
         TEST(transposes_on_several_threads),
         TEST(a_panel_too_large_to_pack_on_each_thread),
+        TEST(first_transposed_products_of_every_width),
+        TEST(first_transposed_products_on_several_threads),
+        TEST(first_transposed_products_of_a_large_operand),
+        TEST(first_transposed_products_keep_the_same_nan),
+        TEST(a_first_transposed_product_makes_no_copy),
         TEST(reductions_of_every_width),
         TEST(heads_of_every_size),
         TEST(reductions_of_a_packed_operand),

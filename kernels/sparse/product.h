@@ -11,6 +11,7 @@
 #define NZ_PRODUCT_KERNELS(X) \
     X(PORTABLE, gemm) \
     X(NUMBER, spmm) \
+    X(REAL, spmm_scatter) \
     X(REAL, spmv) \
     X(NUMBER, add_scaled) \
     X(PORTABLE, list_bitsets) \
@@ -107,6 +108,43 @@ static inline int64_t nz_spmm_workspace(const nz_spmm_args *a, int64_t item_size
     if (!a->dense_turned && (!nz_spmm_reuses_dense(a) || as_good || !repaid))
         return 0;
     return nz_spmm_packed_bytes(a, item_size) * (nz_spmm_shares_panel(a, item_size) ? 1 : threads);
+}
+
+/* A plain sum of reals in one batch, whose sparse factor is the transpose of `stored`. Where
+ * nz_spmm_sums_in_order() holds, it gives the bits that spmm gives on a transposed copy, except
+ * for those of a NaN: which of two survives depends on how the compiler ordered the operands. */
+typedef struct nz_spmm_scatter_args {
+    nz_spmm_args product; /* `sparse` has only its sizes; see nz_scatter_workspace() */
+    nz_matrices stored;
+    int64_t *found_nan; /* set to 1 if the output may have one, else to 0 */
+} nz_spmm_scatter_args;
+
+/* spmm may cut the sums of long rows into chains, unless it prefetches the dense operand. */
+enum { NZ_SPMM_LONG_ROW = 16, NZ_SPMM_PREFETCH_BYTES = 8 << 20 };
+
+/* Whether a plain sum surely takes each row's terms one by one, on every ISA. A transposed
+ * operand is judged by the panel, and one of several has at least half a cache line of each row. */
+static inline bool nz_spmm_sums_in_order(const nz_spmm_args *a, int64_t item_size)
+{
+    int64_t bytes = a->width * item_size;
+    if (a->dense_turned && bytes > NZ_SPMM_PANEL_BYTES / 2)
+        bytes = NZ_ALIGNMENT / 2;
+    return a->width > 1 && (a->sparse.nnz < NZ_SPMM_LONG_ROW * a->sparse.count * a->sparse.rows ||
+                            a->inner * bytes > NZ_SPMM_PREFETCH_BYTES);
+}
+
+/* A row of sums is a quarter or half of a cache line, or whole ones. */
+static inline int64_t nz_scatter_row_bytes(int64_t bytes)
+{
+    return bytes <= 16 ? 16 : bytes <= 32 ? 32 : nz_divide_up(bytes, NZ_ALIGNMENT) * NZ_ALIGNMENT;
+}
+
+/* Room for the sums, unless they can be made where the output lies. */
+static inline int64_t nz_scatter_workspace(const nz_spmm_args *a, int64_t item_size)
+{
+    int64_t bytes = a->width * item_size, padded = nz_scatter_row_bytes(bytes);
+    bool in_place = !a->dense_turned && !a->out_turned && (bytes > NZ_ALIGNMENT || bytes == padded);
+    return in_place ? 0 : a->sparse.rows * padded;
 }
 
 /* left[b] right[b], both sparse. The count gives `offsets` the length of each row, and once those

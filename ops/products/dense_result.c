@@ -82,30 +82,68 @@ static void join_batches(nz_spmm_args *a)
     }
 }
 
+/* Whether the transpose of x can be multiplied from the rows as they are stored, with the bits that
+ * a copy would give. A copy that is small beside the result is faster even for one call. */
+static bool may_scatter(const nz_job *job, const nz_tensor *x, const nz_spmm_args *a)
+{
+    enum { RESULT_PER_COPY = 4 };
+    int64_t size = nz_dtype_size(job->dtype);
+    int64_t copy_bytes = a->sparse.nnz * (size + (int64_t)(sizeof(int32_t) + sizeof(int64_t)));
+    return nz_dtype_in(job->dtype, NZ_FLOAT_DTYPES) && a->terms == NZ_TERMS_SUM && a->heads == 1 &&
+           a->batches == 1 && (x->layout == NZ_CSR || x->pattern->sorted) &&
+           RESULT_PER_COPY * copy_bytes >= a->sparse.rows * a->width * size &&
+           nz_spmm_sums_in_order(a, size);
+}
+
+/* Many patterns are used transposed only once, so the copy is not made until a second call.
+ * Returns whether the output is final. */
+static bool scatter_first_call(nz_job *job, const nz_tensor *x, nz_spmm_args a)
+{
+    nz_plan_key key = {"scattered", "", 0};
+    if (nz_job_find(job, nz_plans_of(x->pattern), key))
+        return false;
+    nz_matrices stored = nz_matrices_of(job, x, false);
+    int64_t room = nz_scatter_workspace(&a, nz_dtype_size(job->dtype));
+    if (room > 0)
+        a.workspace = nz_job_scratch(job, room, 1);
+    int64_t *found_nan = nz_job_scratch(job, 1, sizeof *found_nan);
+    NZ_LAUNCH_TYPED(job, spmm_scatter, a, stored, found_nan);
+    /* Only the key matters, so the plan is something that the pattern holds anyway. */
+    nz_job_keep(job, nz_plans_of(x->pattern), key, x->pattern->indices);
+    return !nz_job_count(job, found_nan);
+}
+
 /* With the dense factor on the left, it works out the transpose of the product. */
 void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
 {
     const nz_factors *f = &p->factors;
     bool swapped = f->x->layout == NZ_DENSE;
-    const nz_tensor *dense = swapped ? f->x : f->y;
+    bool transposed = swapped ? !f->transpose_y : f->transpose_x;
+    const nz_tensor *dense = swapped ? f->x : f->y, *sparse = swapped ? f->y : f->x;
     int64_t width = swapped ? p->rows : p->columns;
-    nz_spmm_args a = {out,
-                      swapped ? nz_matrices_of(job, f->y, !f->transpose_y)
-                              : nz_matrices_of(job, f->x, f->transpose_x),
-                      nz_data(dense),
-                      p->batches,
-                      p->inner,
-                      width,
-                      p->heads,
-                      p->batches > 1 && dense->rank > 2 ? p->inner * width : 0,
-                      f->terms,
-                      .dense_turned = swapped ? !f->transpose_x || width == 1 : f->transpose_y,
-                      .out_turned = swapped};
-    if (job->status != NZ_OK)
-        return;
+    int64_t count = sparse->pattern->rank > 2 ? p->batches : 1;
+    nz_spmm_args a = {
+        out,
+        {.count = count, .rows = swapped ? p->columns : p->rows, .nnz = sparse->pattern->nnz},
+        nz_data(dense),
+        p->batches,
+        p->inner,
+        width,
+        p->heads,
+        p->batches > 1 && dense->rank > 2 ? p->inner * width : 0,
+        f->terms,
+        .dense_turned = swapped ? !f->transpose_x || width == 1 : f->transpose_y,
+        .out_turned = swapped};
     join_batches(&a);
     a.dense_turned &= a.width > 1;
     a.out_turned &= a.width > 1;
+    if (transposed && count == 1 && may_scatter(job, sparse, &a) &&
+        scatter_first_call(job, sparse, a))
+        return;
+    nz_matrices rows = nz_matrices_of(job, sparse, transposed);
+    a.sparse.offsets = rows.offsets;
+    a.sparse.columns = rows.columns;
+    a.sparse.values = rows.values;
     bool real = nz_dtype_in(job->dtype, NZ_FLOAT_DTYPES);
     bool vector = real && a.width == 1 && a.terms == NZ_TERMS_SUM;
     int64_t room =
