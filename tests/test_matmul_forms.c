@@ -120,6 +120,25 @@ ON_EVERY_KERNEL(first_transposed_products_on_several_threads)
     }
 }
 
+/* These have 1, 2, 4 and 8 blocks. */
+ON_EVERY_KERNEL(transposes_times_vectors)
+{
+    for (int way = 0; way < 4; way++)
+        check_first_and_later(with_entries(dtype, 4100L << 2 * way, 400, 1021), 1, way);
+}
+
+static void a_transpose_times_a_vector_never_makes_a_copy(void **state)
+{
+    (void)state;
+    enum { SIDE = 3000, RESULT_BYTES = 4 * SIDE };
+    nz_tensor *a = with_entries(NZ_FLOAT32, 40L * SIDE, SIDE, SIDE);
+    nz_tensor *y = random_dense(NZ_FLOAT32, SHAPE(SIDE));
+    random_dense(NZ_FLOAT32, SHAPE(nz_context_get_info(ctx).peak_bytes / 4));
+    int64_t before = nz_context_get_info(ctx).peak_bytes;
+    assert_same_bits(transposed_product(a, y, 0), RESULT(nz_matmul, y, a));
+    assert_in_range(nz_context_get_info(ctx).peak_bytes - before, RESULT_BYTES, 10 * RESULT_BYTES);
+}
+
 /* spmm has no chains for an operand of over 8 MiB, so long columns are scattered too. */
 static void first_transposed_products_of_a_large_operand(void **state)
 {
@@ -334,6 +353,8 @@ int main(void)
         TEST(first_transposed_products_on_several_threads),
         TEST(first_transposed_products_of_a_large_operand),
         TEST(first_transposed_products_keep_the_same_nan),
+        TEST(transposes_times_vectors),
+        TEST(a_transpose_times_a_vector_never_makes_a_copy),
         TEST(a_first_transposed_product_makes_no_copy),
         TEST(reductions_of_every_width),
         TEST(heads_of_every_size),

@@ -13,6 +13,7 @@
     X(NUMBER, spmm) \
     X(REAL, spmm_scatter) \
     X(REAL, spmv) \
+    X(REAL, spmv_scatter) \
     X(NUMBER, add_scaled) \
     X(PORTABLE, list_bitsets) \
     X(SIMD, spgemm_count) \
@@ -118,6 +119,13 @@ typedef struct nz_spmm_scatter_args {
     nz_matrices stored;
     int64_t *found_nan; /* set to 1 if the output may have one, else to 0 */
 } nz_spmm_scatter_args;
+
+/* The same with a width of 1. Its bits are not those of spmv. */
+typedef struct nz_spmv_scatter_args {
+    nz_spmm_args product; /* the workspace is as large as the output, for each block but one */
+    nz_matrices stored;
+    int64_t blocks;
+} nz_spmv_scatter_args;
 
 /* spmm may cut the sums of long rows into chains, unless it prefetches the dense operand. */
 enum { NZ_SPMM_LONG_ROW = 16, NZ_SPMM_PREFETCH_BYTES = 8 << 20 };

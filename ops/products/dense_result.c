@@ -82,17 +82,34 @@ static void join_batches(nz_spmm_args *a)
     }
 }
 
-/* Whether the transpose of x can be multiplied from the rows as they are stored, with the bits that
- * a copy would give. A copy that is small beside the result is faster even for one call. */
+/* Whether the transpose of x can be multiplied from the rows as they are stored. */
 static bool may_scatter(const nz_job *job, const nz_tensor *x, const nz_spmm_args *a)
 {
-    enum { RESULT_PER_COPY = 4 };
-    int64_t size = nz_dtype_size(job->dtype);
-    int64_t copy_bytes = a->sparse.nnz * (size + (int64_t)(sizeof(int32_t) + sizeof(int64_t)));
     return nz_dtype_in(job->dtype, NZ_FLOAT_DTYPES) && a->terms == NZ_TERMS_SUM && a->heads == 1 &&
-           a->batches == 1 && (x->layout == NZ_CSR || x->pattern->sorted) &&
-           RESULT_PER_COPY * copy_bytes >= a->sparse.rows * a->width * size &&
-           nz_spmm_sums_in_order(a, size);
+           a->batches == 1 && (x->layout == NZ_CSR || x->pattern->sorted);
+}
+
+/* No copy would give the same bits, so this serves every call. Each block has a result's worth of
+ * sums to clear and add, which its entries must outweigh. */
+static void scatter_vector(nz_job *job, const nz_tensor *x, nz_spmm_args a)
+{
+    enum { MAX_BLOCKS = 8, BLOCK_ENTRIES = 8192 };
+    int64_t blocks = 1;
+    while (blocks < MAX_BLOCKS &&
+           a.sparse.nnz >= 2 * blocks * nz_max(blocks * blocks * a.sparse.rows, BLOCK_ENTRIES))
+        blocks *= 2;
+    nz_matrices stored = nz_matrices_of(job, x, false);
+    if (blocks > 1)
+        a.workspace = nz_job_scratch(job, (blocks - 1) * a.sparse.rows, nz_dtype_size(job->dtype));
+    NZ_LAUNCH_TYPED(job, spmv_scatter, a, stored, blocks);
+}
+
+/* A copy that is small beside the result is faster even for one call. */
+static bool copy_is_large(const nz_spmm_args *a, int64_t size)
+{
+    enum { RESULT_PER_COPY = 4 };
+    int64_t copy_bytes = a->sparse.nnz * (size + (int64_t)(sizeof(int32_t) + sizeof(int64_t)));
+    return RESULT_PER_COPY * copy_bytes >= a->sparse.rows * a->width * size;
 }
 
 /* Many patterns are used transposed only once, so the copy is not made until a second call.
@@ -100,10 +117,12 @@ static bool may_scatter(const nz_job *job, const nz_tensor *x, const nz_spmm_arg
 static bool scatter_first_call(nz_job *job, const nz_tensor *x, nz_spmm_args a)
 {
     nz_plan_key key = {"scattered", "", 0};
-    if (nz_job_find(job, nz_plans_of(x->pattern), key))
+    int64_t size = nz_dtype_size(job->dtype);
+    if (!copy_is_large(&a, size) || !nz_spmm_sums_in_order(&a, size) ||
+        nz_job_find(job, nz_plans_of(x->pattern), key))
         return false;
     nz_matrices stored = nz_matrices_of(job, x, false);
-    int64_t room = nz_scatter_workspace(&a, nz_dtype_size(job->dtype));
+    int64_t room = nz_scatter_workspace(&a, size);
     if (room > 0)
         a.workspace = nz_job_scratch(job, room, 1);
     int64_t *found_nan = nz_job_scratch(job, 1, sizeof *found_nan);
@@ -137,8 +156,12 @@ void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
     join_batches(&a);
     a.dense_turned &= a.width > 1;
     a.out_turned &= a.width > 1;
-    if (transposed && count == 1 && may_scatter(job, sparse, &a) &&
-        scatter_first_call(job, sparse, a))
+    bool scatters = transposed && count == 1 && may_scatter(job, sparse, &a);
+    if (scatters && a.width == 1) {
+        scatter_vector(job, sparse, a);
+        return;
+    }
+    if (scatters && scatter_first_call(job, sparse, a))
         return;
     nz_matrices rows = nz_matrices_of(job, sparse, transposed);
     a.sparse.offsets = rows.offsets;
