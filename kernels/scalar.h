@@ -1,5 +1,6 @@
 /* Each scalar function, written once for every kernel that applies it. They work on nz_real, unless
- * the including file names an integer type in NZ_SCALAR and its unsigned twin in NZ_WRAPPING. */
+ * the including file names an integer type in NZ_SCALAR, and in NZ_WRAPPING an unsigned one that
+ * holds it and is no narrower than int. */
 #ifndef NZ_KERNELS_SCALAR_H
 #define NZ_KERNELS_SCALAR_H
 
@@ -60,14 +61,14 @@ static inline bool nz_scalar_isnan(nz_scalar x)
 /* These four keep NaN. */
 static inline nz_scalar nz_scalar_maximum(nz_scalar x, nz_scalar y)
 {
-    nz_scalar larger = x > y ? x : y;
-    return nz_scalar_isnan(x) ? x : larger;
+    nz_scalar larger = (nz_scalar)(x > y ? x : y);
+    return (nz_scalar)(nz_scalar_isnan(x) ? x : larger);
 }
 
 static inline nz_scalar nz_scalar_minimum(nz_scalar x, nz_scalar y)
 {
-    nz_scalar smaller = x < y ? x : y;
-    return nz_scalar_isnan(x) ? x : smaller;
+    nz_scalar smaller = (nz_scalar)(x < y ? x : y);
+    return (nz_scalar)(nz_scalar_isnan(x) ? x : smaller);
 }
 
 static inline nz_scalar nz_scalar_clip(nz_scalar x, nz_scalar least, nz_scalar most)
@@ -77,13 +78,13 @@ static inline nz_scalar nz_scalar_clip(nz_scalar x, nz_scalar least, nz_scalar m
 
 static inline nz_scalar nz_scalar_relu(nz_scalar x)
 {
-    return nz_scalar_less_than(x, 0) ? 0 : x;
+    return (nz_scalar)(nz_scalar_less_than(x, 0) ? 0 : x);
 }
 
 /* Subtracting from zero makes either zero positive. An unsigned x passes the test only as 0. */
 static inline nz_scalar nz_scalar_abs(nz_scalar x)
 {
-    return x <= 0 ? nz_scalar_subtract(0, x) : x;
+    return (nz_scalar)(x <= 0 ? nz_scalar_subtract(0, x) : x);
 }
 
 static inline nz_scalar nz_scalar_scale(nz_scalar x, nz_scalar before, nz_scalar scale,
@@ -96,7 +97,7 @@ static inline nz_scalar nz_scalar_scale(nz_scalar x, nz_scalar before, nz_scalar
 static inline nz_scalar nz_scalar_normalize(nz_scalar x, nz_scalar centre, nz_scalar gain,
                                             nz_scalar shift)
 {
-    return nz_scalar_scale(x, -centre, gain, shift);
+    return nz_scalar_scale(x, (nz_scalar)-centre, gain, shift);
 }
 
 #endif

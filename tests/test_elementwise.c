@@ -187,12 +187,9 @@ static void halves_round_once_to_even(void **state)
     }
 }
 
-/* Rows of an odd length make the stores that pass the cache start off their alignment. */
-static void large_results_are_streamed_whole(void **state)
+static void check_column_plus_row(int rows, int width)
 {
-    (void)state;
-    enum { ROWS = 4300, WIDTH = 1001 };
-    nz_tensor *x = digits(NZ_FLOAT32, SHAPE(ROWS, 1)), *y = digits(NZ_FLOAT32, SHAPE(WIDTH));
+    nz_tensor *x = digits(NZ_FLOAT32, SHAPE(rows, 1)), *y = digits(NZ_FLOAT32, SHAPE(width));
     const float *column = nz_tensor_data(x), *row = nz_tensor_data(y);
     for (int isa = 0; isa < COUNT_OF(isas); isa++) {
         nz_context *other;
@@ -203,13 +200,26 @@ static void large_results_are_streamed_whole(void **state)
         assert_ok(nz_add(other, x, y, &sum));
         const float *got = nz_tensor_data(sum);
         int wrong = 0;
-        for (int i = 0; i < ROWS; i++)
-            for (int j = 0; j < WIDTH; j++)
+        for (int i = 0; i < rows; i++)
+            for (int j = 0; j < width; j++)
                 wrong += *got++ != column[i] + row[j];
         assert_int_equal(wrong, 0);
         nz_tensor_release(sum);
         nz_context_release(other);
     }
+}
+
+/* Rows of an odd length make the stores that pass the cache start off their alignment. */
+static void large_results_are_streamed_whole(void **state)
+{
+    (void)state;
+    check_column_plus_row(4300, 1001);
+}
+
+static void threads_meet_within_a_long_row(void **state)
+{
+    (void)state;
+    check_column_plus_row(41, 10007);
 }
 
 int main(void)
@@ -218,7 +228,7 @@ int main(void)
         TEST(typed_functions_pass_their_arguments), TEST(integer_attributes_are_checked),
         TEST(broadcasting_crosses_tiles),           TEST(gathers_cross_tiles),
         TEST(factors_are_gathered_by_coordinate),   TEST(halves_round_once_to_even),
-        TEST(large_results_are_streamed_whole),
+        TEST(large_results_are_streamed_whole),     TEST(threads_meet_within_a_long_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,6 +14,13 @@
 /* For a body whose constant arguments must be folded into each caller. */
 #define NZ_INLINE static inline __attribute__((always_inline))
 
+/* The grain for items that each read and write `bytes` in order, by vectors. That is several times
+ * as fast as most ways of moving them, so it takes more to be worth a thread. */
+static inline int64_t nz_grain_of_vector_bytes(int64_t bytes)
+{
+    return nz_max(nz_grain_of_bytes(1) * 4 / nz_max(bytes, 1), 1);
+}
+
 /* A file of kernels starts with NZ_FAMILY_KERNELS(NZ_DECLARE_KERNEL). It needs no other family's
  * header, and so is not compiled again when one changes. */
 typedef void nz_cpu_kernel(const nz_stream *stream, const void *args);

@@ -1,15 +1,14 @@
-/* Intrinsics that sort vectors of keys, and move their items as a mask says. The baseline has none
- * of them, and does not define NZ_KEY_LANES. */
+/* Intrinsics that compare vectors of keys, and move their items as a mask says. The baseline has
+ * none of them, and does not define NZ_KEY_LANES. */
 #ifndef NZ_KERNELS_CPU_KEYS_H
 #define NZ_KERNELS_CPU_KEYS_H
 
-#include "kernels/cpu/simd.h"
+#include "kernels/cpu/compare_lanes.h"
 
 #if NZ_VECTOR_BYTES > 16
 
-/* A vector of unsigned 32-bit keys, or of any items. */
+/* Here a vector of keys may hold any items. */
 #define NZ_KEY_LANES (NZ_VECTOR_BYTES / 4)
-typedef uint32_t nz_keys __attribute__((vector_size(NZ_VECTOR_BYTES)));
 typedef nz_keys nz_unaligned_keys __attribute__((aligned(1), may_alias));
 
 NZ_INLINE nz_keys nz_load_keys(const void *from)

@@ -30,11 +30,6 @@ NZ_INLINE uint64_t nz_nonzero_items(nz_keys v, int64_t size)
     NZ_16_ROWS(f, m), NZ_16_ROWS(f, (m) + 16), NZ_16_ROWS(f, (m) + 32), NZ_16_ROWS(f, (m) + 48)
 #define NZ_256_ROWS(f) NZ_64_ROWS(f, 0), NZ_64_ROWS(f, 64), NZ_64_ROWS(f, 128), NZ_64_ROWS(f, 192)
 
-NZ_INLINE nz_keys nz_counting_keys(void)
-{
-    return (nz_keys){0, 1, 2, 3, 4, 5, 6, 7};
-}
-
 /* An item of 8 bytes is two lanes, so each bit of its mask counts twice. */
 NZ_INLINE nz_keys nz_sources_from(const uint32_t *table, unsigned mask, int64_t size)
 {
@@ -91,41 +86,15 @@ NZ_INLINE unsigned nz_keys_equal(nz_keys a, nz_keys b)
     return _mm256_movemask_ps((__m256)(a == b));
 }
 
-NZ_INLINE nz_keys nz_least_keys(nz_keys a, nz_keys b)
-{
-    return (nz_keys)_mm256_min_epu32((__m256i)a, (__m256i)b);
-}
-
-NZ_INLINE nz_keys nz_greatest_keys(nz_keys a, nz_keys b)
-{
-    return (nz_keys)_mm256_max_epu32((__m256i)a, (__m256i)b);
-}
-
 NZ_INLINE unsigned nz_keys_at_most(nz_keys a, nz_keys b)
 {
     return nz_keys_equal(a, nz_least_keys(a, b));
-}
-
-NZ_INLINE nz_keys nz_reverse_keys(nz_keys v)
-{
-    return nz_permute_keys(v, 7 - nz_counting_keys());
 }
 
 NZ_INLINE nz_keys nz_next_keys(nz_keys v, nz_keys after)
 {
     return nz_permute_keys((nz_keys)_mm256_blend_epi32((__m256i)v, (__m256i)after, 1),
                            nz_counting_keys() + 1);
-}
-
-NZ_INLINE nz_keys nz_sort_bitonic(nz_keys keys)
-{
-    __m256i v = (__m256i)keys, partners = _mm256_permute4x64_epi64(v, 0x4e);
-    v = _mm256_blend_epi32(_mm256_min_epu32(v, partners), _mm256_max_epu32(v, partners), 0xf0);
-    partners = _mm256_shuffle_epi32(v, 0x4e);
-    v = _mm256_blend_epi32(_mm256_min_epu32(v, partners), _mm256_max_epu32(v, partners), 0xcc);
-    partners = _mm256_shuffle_epi32(v, 0xb1);
-    v = _mm256_blend_epi32(_mm256_min_epu32(v, partners), _mm256_max_epu32(v, partners), 0xaa);
-    return (nz_keys)v;
 }
 
 #endif

@@ -44,11 +44,6 @@ NZ_INLINE nz_keys nz_low_halves(nz_keys first, nz_keys second)
     return (nz_keys)_mm512_permutex2var_epi32((__m512i)first, (__m512i)even, (__m512i)second);
 }
 
-NZ_INLINE nz_keys nz_counting_keys(void)
-{
-    return (nz_keys){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-}
-
 /* Lanes from `count` on become UINT32_MAX. */
 NZ_INLINE nz_keys nz_pad_keys(nz_keys v, int count)
 {
@@ -65,40 +60,10 @@ NZ_INLINE unsigned nz_keys_at_most(nz_keys a, nz_keys b)
     return _mm512_cmple_epu32_mask((__m512i)a, (__m512i)b);
 }
 
-NZ_INLINE nz_keys nz_least_keys(nz_keys a, nz_keys b)
-{
-    return (nz_keys)_mm512_min_epu32((__m512i)a, (__m512i)b);
-}
-
-NZ_INLINE nz_keys nz_greatest_keys(nz_keys a, nz_keys b)
-{
-    return (nz_keys)_mm512_max_epu32((__m512i)a, (__m512i)b);
-}
-
-NZ_INLINE nz_keys nz_reverse_keys(nz_keys v)
-{
-    return (nz_keys)_mm512_permutexvar_epi32((__m512i)(15 - nz_counting_keys()), (__m512i)v);
-}
-
 /* Each lane of v takes the next one's key, and the last takes the first of `after`. */
 NZ_INLINE nz_keys nz_next_keys(nz_keys v, nz_keys after)
 {
     return (nz_keys)_mm512_alignr_epi32((__m512i)after, (__m512i)v, 1);
-}
-
-NZ_INLINE __m512i nz_order_pairs(__m512i v, __m512i partners, __mmask16 upper)
-{
-    return _mm512_mask_max_epu32(_mm512_min_epu32(v, partners), upper, v, partners);
-}
-
-/* Sorts keys that rise and then fall, or are a rotation of such. */
-NZ_INLINE nz_keys nz_sort_bitonic(nz_keys keys)
-{
-    __m512i v = (__m512i)keys;
-    v = nz_order_pairs(v, _mm512_shuffle_i32x4(v, v, 0x4e), 0xff00);
-    v = nz_order_pairs(v, _mm512_shuffle_i32x4(v, v, 0xb1), 0xf0f0);
-    v = nz_order_pairs(v, _mm512_shuffle_epi32(v, _MM_PERM_BADC), 0xcccc);
-    return (nz_keys)nz_order_pairs(v, _mm512_shuffle_epi32(v, _MM_PERM_CDAB), 0xaaaa);
 }
 
 #endif

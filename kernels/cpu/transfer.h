@@ -86,6 +86,27 @@ NZ_INLINE void nz_finish_copying(void)
 #endif
 }
 
+/* For a run of at most NZ_SHORT_RUN items of 4 bytes, without a branch on its length. Only AVX-512
+ * has these. */
+#if NZ_VECTOR_BYTES == 64
+#define NZ_SHORT_RUN 16
+
+/* out[i] = in[i] + shift */
+NZ_INLINE void nz_move_short_run(void *out, const void *in, int64_t count, int32_t shift)
+{
+    __mmask16 lanes = (1U << count) - 1;
+    __m512i v = _mm512_add_epi32(_mm512_maskz_loadu_epi32(lanes, in), _mm512_set1_epi32(shift));
+    _mm512_mask_storeu_epi32(out, lanes, v);
+}
+
+NZ_INLINE int nz_count_short_run_below(const int32_t *keys, int64_t count, int32_t bound)
+{
+    __mmask16 lanes = (1U << count) - 1;
+    return __builtin_popcount(_mm512_mask_cmplt_epi32_mask(
+        lanes, _mm512_maskz_loadu_epi32(lanes, keys), _mm512_set1_epi32(bound)));
+}
+#endif
+
 #if NZ_VECTOR_BYTES == 64
 /* The next 16 or 8 indices. One that does not fit 32 bits saturates. */
 NZ_INLINE __m512i nz_load_indices(nz_index_array at, int lanes)

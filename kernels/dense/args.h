@@ -7,14 +7,14 @@
 
 /* clang-format off */
 #define NZ_ARRAY_KERNELS(X) \
-    X(PORTABLE, fill) \
+    X(SIMD, fill) \
     X(PORTABLE, copy) \
     X(PORTABLE, gather_rows) \
     X(PORTABLE, sum_runs) \
     X(PORTABLE, mark_nonzero)
 /* clang-format on */
 
-/* Sets `count` items to the first `item_size` bytes of `item`. */
+/* Sets `count` items to the first `item_size` bytes of `item`: a power of two, up to 16. */
 typedef struct nz_fill_args {
     void *out;
     int64_t count;

@@ -10,7 +10,7 @@
     X(PORTABLE, wrap_indices) \
     X(PORTABLE, take_rows) \
     X(SIMD, mark_inside) \
-    X(PORTABLE, slice_rows) \
+    X(SIMD, slice_rows) \
     X(PORTABLE, look_up) \
     X(PORTABLE, list_pairs) \
     X(PORTABLE, claim_rows) \

@@ -14,10 +14,10 @@ static const char *const reductions[] = {[NZ_TERMS_SUM] = "sum",
 /* An nz_terms, or -1. */
 static int terms_named(const char *name)
 {
-    int terms = NZ_COUNT_OF(reductions) - 1;
-    while (terms >= 0 && strcmp(reductions[terms], name) != 0)
-        terms--;
-    return terms;
+    for (int terms = 0; terms < NZ_COUNT_OF(reductions); terms++)
+        if (strcmp(reductions[terms], name) == 0)
+            return terms;
+    return -1;
 }
 
 static const nz_tensor *run_matmul(nz_job *job)

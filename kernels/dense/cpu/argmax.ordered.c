@@ -140,7 +140,7 @@ static void join_pieces(const void *args, const nz_piece *p)
 void NZ_FOR_TYPE(argmax_segments)(const nz_stream *stream, const void *args)
 {
     static const nz_segment_steps steps = {search_whole, search_piece, join_pieces, NULL,
-                                           sizeof(nz_number)};
+                                           sizeof(nz_number) * (NZ_PACK > 1 ? 2 : 4)};
     const nz_argmax_segments_args *a = args;
     nz_visit_segments(stream, &a->segments, &steps, a);
 }

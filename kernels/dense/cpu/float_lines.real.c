@@ -1,4 +1,12 @@
 /* The lines of float32 and float64. */
+
+/* GCC weaves the chains of each_vector_woven() only if asked. Before version 12, asking drops the
+ * build's own floating-point options, so they are repeated. */
+#ifndef __clang__
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#pragma GCC optimize("fp-contract=off", "no-trapping-math", "no-math-errno")
+#endif
+
 #include "kernels/cpu/elementary.h"
 #include "kernels/dense/cpu/vector_loops.h"
 #include "kernels/scalar.h"
@@ -95,24 +103,24 @@ NZ_INLINE nz_vector same(nz_vector x)
 }
 
 NZ_LINE(acos, each_vector, nz_vector_acos)
-NZ_LINE(acosh, each_vector, nz_vector_acosh)
+NZ_LINE(acosh, each_vector_woven, nz_vector_acosh)
 NZ_LINE(asin, each_vector, nz_vector_asin)
-NZ_LINE(asinh, each_vector, nz_vector_asinh)
+NZ_LINE(asinh, each_vector_woven, nz_vector_asinh)
 NZ_LINE(atan, each_vector, nz_vector_atan)
-NZ_LINE(atanh, each_vector, nz_vector_atanh)
+NZ_LINE(atanh, each_vector_woven, nz_vector_atanh)
 NZ_LINE(cos, each_vector, nz_vector_cos)
-NZ_LINE(exp, each_vector, nz_vector_exp)
-NZ_LINE(expm1, each_vector, nz_vector_expm1)
-NZ_LINE(gelu, each_vector, gelu)
-NZ_LINE(gelu_tanh, each_vector, gelu_tanh)
-NZ_LINE(log, each_vector, nz_vector_log)
-NZ_LINE(log1p, each_vector, nz_vector_log1p)
-NZ_LINE(sigmoid, each_vector, nz_vector_sigmoid)
+NZ_LINE(exp, each_vector_woven, nz_vector_exp)
+NZ_LINE(expm1, each_vector_woven, nz_vector_expm1)
+NZ_LINE(gelu, each_vector_woven, gelu)
+NZ_LINE(gelu_tanh, each_vector_woven, gelu_tanh)
+NZ_LINE(log, each_vector_woven, nz_vector_log)
+NZ_LINE(log1p, each_vector_woven, nz_vector_log1p)
+NZ_LINE(sigmoid, each_vector_woven, nz_vector_sigmoid)
 NZ_LINE(sin, each_vector, nz_vector_sin)
-NZ_LINE(sinh, each_vector, nz_vector_sinh)
+NZ_LINE(sinh, each_vector_woven, nz_vector_sinh)
 NZ_LINE(sqrt, each_vector, nz_vector_sqrt)
 NZ_LINE(tan, each_vector, nz_vector_tan)
-NZ_LINE(tanh, each_vector, nz_vector_tanh)
+NZ_LINE(tanh, each_vector_woven, nz_vector_tanh)
 NZ_LINE(root, each_vector, root)
 NZ_LINE(inverse_root, each_vector, inverse_root)
 NZ_LINE(inverse, each_vector, inverse)

@@ -15,6 +15,10 @@ enum { LARGEST_TILE = 1024, SMALLEST_TILE = 128, WANTED_TILES = 8, GRAIN_FLOPS =
  * packing the left one would take as long as the arithmetic, so its tiles are cut that small. */
 enum { UNPACKED_TERMS = 1000000, FEWEST_UNPACKED_ROWS = 60 };
 
+/* OpenBLAS's kernels take blocks of the output that divide these, and are slower on what is left.
+ */
+enum { KERNEL_ROWS = 24, KERNEL_COLUMNS = 16 };
+
 /* Part of an operand, as BLAS takes it. */
 typedef struct block {
     const void *data;
@@ -120,6 +124,14 @@ typedef struct tiling {
     int64_t down, across;
 } tiling;
 
+/* As nz_part_of, but cut at multiples of `unit` where the parts are several units long. */
+static nz_range cut(int64_t count, int64_t parts, int64_t index, int64_t unit)
+{
+    unit = count / parts >= 4 * unit ? unit : 1;
+    nz_range units = nz_part_of(nz_divide_up(count, unit), parts, index);
+    return (nz_range){units.begin * unit, nz_min(units.end * unit, count)};
+}
+
 static void multiply_tiles(const void *args, nz_range tiles)
 {
     const tiling *t = args;
@@ -128,8 +140,8 @@ static void multiply_tiles(const void *args, nz_range tiles)
     omp_set_num_threads(1);
     for (int64_t i = tiles.begin; i < tiles.end; i++)
         multiply_tile(t->args, i / t->across / t->down,
-                      nz_part_of(t->args->rows, t->down, i / t->across % t->down),
-                      nz_part_of(t->args->columns, t->across, i % t->across));
+                      cut(t->args->rows, t->down, i / t->across % t->down, KERNEL_ROWS),
+                      cut(t->args->columns, t->across, i % t->across, KERNEL_COLUMNS));
     omp_set_num_threads(threads);
 }
 
@@ -139,7 +151,8 @@ static tiling tiling_of(const nz_gemm_args *a, int64_t batches)
     tiling t = {a, nz_divide_up(a->rows, LARGEST_TILE), nz_divide_up(a->columns, LARGEST_TILE)};
     int64_t unpacked_rows = UNPACKED_TERMS / (a->inner * a->columns);
     if (unpacked_rows >= FEWEST_UNPACKED_ROWS && a->columns > 1)
-        t.down = nz_divide_up(a->rows, nz_min(unpacked_rows, LARGEST_TILE));
+        t.down =
+            nz_divide_up(a->rows, nz_min(unpacked_rows, LARGEST_TILE) / KERNEL_ROWS * KERNEL_ROWS);
     while (batches * t.down * t.across < WANTED_TILES) {
         int64_t height = nz_divide_up(a->rows, t.down), width = nz_divide_up(a->columns, t.across);
         if (nz_max(height, width) <= SMALLEST_TILE)

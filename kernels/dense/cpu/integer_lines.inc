@@ -16,7 +16,7 @@ static nz_scalar scalar_of(double x)
 
 static nz_scalar bound_of(double x)
 {
-    return x <= (double)LEAST ? LEAST : x >= (double)MOST ? MOST : (nz_scalar)x;
+    return (nz_scalar)(x <= (double)LEAST ? LEAST : x >= (double)MOST ? MOST : (nz_scalar)x);
 }
 
 #include "kernels/dense/cpu/ordered_lines.inc"
@@ -34,7 +34,7 @@ static void raise_block(nz_scalar *out, nz_wrapping *bases, const nz_wrapping *e
     nz_wrapping bits = 0;
     for (int64_t i = 0; i < count; i++) {
         bits |= exponents[i];
-        out[i] = exponents[i] & 1 ? (nz_scalar)bases[i] : 1;
+        out[i] = (nz_scalar)(exponents[i] & 1 ? bases[i] : 1);
     }
     for (int bit = 1; bit < BITS && bits >> bit; bit++) {
 #pragma omp simd

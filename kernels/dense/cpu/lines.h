@@ -20,7 +20,8 @@ typedef void (*nz_line)(const nz_line_args *args);
 typedef nz_line nz_lines[NZ_FN_END];
 
 #define NZ_LINES(type) NZ_JOIN(NZ_FOR_ISA(lines), type)
-extern const nz_lines NZ_LINES(int32), NZ_LINES(int64), NZ_LINES(uint64), NZ_LINES(float32),
+extern const nz_lines NZ_LINES(int8), NZ_LINES(uint8), NZ_LINES(int16), NZ_LINES(uint16),
+    NZ_LINES(int32), NZ_LINES(uint32), NZ_LINES(int64), NZ_LINES(uint64), NZ_LINES(float32),
     NZ_LINES(float64), NZ_LINES(complex64), NZ_LINES(complex128);
 
 /* The line for operands of `dtype`, which must first be converted to `working`. It is NULL where

@@ -83,7 +83,13 @@ static const nz_line *lines_of(nz_dtype dtype)
 {
     static const nz_lines none;
     static const nz_line *const tables[NZ_DTYPE_END] = {[NZ_BOOL] = bool_lines,
+                                                        [NZ_INT8] = NZ_LINES(int8),
+                                                        [NZ_UINT8] = NZ_LINES(uint8),
+                                                        [NZ_INT16] = NZ_LINES(int16),
+                                                        [NZ_UINT16] = NZ_LINES(uint16),
                                                         [NZ_INT32] = NZ_LINES(int32),
+                                                        [NZ_UINT32] = NZ_LINES(uint32),
+
                                                         [NZ_INT64] = NZ_LINES(int64),
                                                         [NZ_UINT64] = NZ_LINES(uint64),
                                                         [NZ_FLOAT32] = NZ_LINES(float32),

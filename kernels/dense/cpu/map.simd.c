@@ -12,6 +12,9 @@ NZ_MAP_KERNELS(NZ_DECLARE_KERNEL)
  * past it. The figure comes from timing relu and add with an L3 cache of 32 MiB. */
 #define STREAM_BYTES (INT64_C(48) << 20)
 
+/* Picking out a row takes as long as moving this many bytes in order. */
+enum { ROW_COST = 48 };
+
 typedef struct plan {
     const nz_map_args *args;
     nz_line line;
@@ -51,8 +54,13 @@ static void map_tiles(const void *context, nz_range tiles)
         char *out = (char *)p->args->out + first * p->out_size;
         a.count =
             p->in_one_step ? end - first : nz_min(p->tile - (first & (p->tile - 1)), end - first);
-        for (int i = 0; i < p->arity; i++)
+        a.in[0] = NZ_FOR_ISA(read_tile)(p->readers, stages, first, &a.count);
+        for (int i = 1; i < p->arity; i++)
             a.in[i] = NZ_FOR_ISA(read_tile)(&p->readers[i], &stages[i], first, &a.count);
+        if (p->streaming && !p->line && p->computed == p->args->out_dtype) {
+            nz_copy_past_cache(out, a.in[0], a.count * p->out_size);
+            continue;
+        }
         compute(p, &a, p->streaming || p->in_place ? result : out);
         if (p->in_place)
             memcpy(out, result, a.count * p->out_size);
@@ -63,13 +71,12 @@ static void map_tiles(const void *context, nz_range tiles)
         nz_finish_copying();
 }
 
-/* Roughly how many times as long as a copy a function takes. */
-static int64_t cost_of(nz_function function, nz_dtype working)
+/* Roughly how many items could be read or written in the time that a function takes. */
+static int64_t cost_of(nz_function function)
 {
-    int64_t complex_cost = nz_dtype_in(working, NZ_COMPLEX_DTYPES) ? 4 : 1;
     switch (function) {
     case NZ_FN_POW:
-        return 16 * complex_cost;
+        return 32;
     case NZ_FN_ACOS:
     case NZ_FN_ACOSH:
     case NZ_FN_ASIN:
@@ -77,24 +84,43 @@ static int64_t cost_of(nz_function function, nz_dtype working)
     case NZ_FN_ATAN:
     case NZ_FN_ATANH:
     case NZ_FN_COS:
-    case NZ_FN_ELU:
-    case NZ_FN_EXP:
-    case NZ_FN_EXPM1:
     case NZ_FN_GELU:
+    case NZ_FN_POW_SCALAR:
+    case NZ_FN_SIN:
+    case NZ_FN_TAN:
+        return 8;
+    case NZ_FN_ELU:
+    case NZ_FN_EXPM1:
     case NZ_FN_GELU_TANH:
     case NZ_FN_LOG:
     case NZ_FN_LOG1P:
-    case NZ_FN_POW_SCALAR:
     case NZ_FN_SIGMOID:
-    case NZ_FN_SIN:
     case NZ_FN_SINH:
-    case NZ_FN_SQRT:
-    case NZ_FN_TAN:
     case NZ_FN_TANH:
-        return 4 * complex_cost;
+        return 4;
+    case NZ_FN_EXP:
+    case NZ_FN_SQRT:
+        return 2;
     default:
-        return 1;
+        return 0;
     }
+}
+
+/* As many bytes could be read or written in the time that an element takes. */
+static int64_t element_cost(const plan *p, nz_dtype working)
+{
+    int64_t items = cost_of(p->args->function), size = nz_dtype_size(working);
+    if (nz_dtype_in(working, NZ_COMPLEX_DTYPES))
+        items = 2 + 4 * items;
+    int64_t bytes = items * size * (64 / NZ_VECTOR_BYTES) + p->out_size;
+    for (int i = 0; i < p->arity; i++) {
+        const nz_reader *r = &p->readers[i];
+        if (r->reading != NZ_READ_PERIODIC)
+            bytes += r->dtype == r->working ? r->size : r->size + 2 * r->working_size;
+        if (r->reading == NZ_READ_SHORT_ROWS)
+            bytes += 2 * size + (r->at.data || r->walk.rank > 2 ? ROW_COST / r->width : 0);
+    }
+    return bytes;
 }
 
 void NZ_FOR_ISA(map)(const nz_stream *stream, const void *args)
@@ -123,9 +149,8 @@ void NZ_FOR_ISA(map)(const nz_stream *stream, const void *args)
         NZ_FOR_ISA(open_reader)(&p.readers[i], a, i, working, p.tile);
         p.in_one_step &= p.readers[i].reading == NZ_READ_STRAIGHT;
     }
-    int64_t cost = cost_of(a->function, working) * (p.in_one_step ? 1 : 2);
     nz_parallel_for(stream, nz_divide_up(p.count, p.tile),
-                    nz_grain_of_bytes(p.tile * widest * cost), map_tiles, &p);
+                    nz_grain_of_vector_bytes(p.tile * element_cost(&p, working)), map_tiles, &p);
 }
 
 void NZ_FOR_ISA(cast)(const nz_stream *stream, const void *args)

@@ -10,33 +10,6 @@ NZ_ARRAY_KERNELS(NZ_DECLARE_KERNEL)
  * lines. It takes STRIP lines at a time, and fetches the next but one meanwhile. */
 enum { BLOCK_LINES = 512, BLOCK_ITEMS = 64, STRIP = 16 };
 
-enum { FILL_BYTES = 8192 };
-
-/* Copies what it has written already, which is in L1, in ever longer pieces. */
-static void fill_range(const void *args, nz_range range)
-{
-    static const char zeros[sizeof(double _Complex)];
-    const nz_fill_args *a = args;
-    const void *item = a->source ? a->source : &a->item;
-    char *out = (char *)a->out + range.begin * a->item_size;
-    int64_t size = (range.end - range.begin) * a->item_size;
-    if (memcmp(item, zeros, a->item_size) == 0) {
-        memset(out, 0, size);
-        return;
-    }
-    memcpy(out, item, a->item_size);
-    for (int64_t done = a->item_size, piece; done < size; done += piece) {
-        piece = nz_min(nz_min(done, FILL_BYTES), size - done);
-        memcpy(out + done, out, piece);
-    }
-}
-
-void nz_cpu_fill(const nz_stream *stream, const void *args)
-{
-    const nz_fill_args *a = args;
-    nz_parallel_for(stream, a->count, nz_grain_of_bytes(a->item_size), fill_range, a);
-}
-
 NZ_INLINE void copy_line(char *out, int64_t out_stride, const char *in, int64_t in_stride,
                          int64_t count, int64_t size)
 {
@@ -172,7 +145,7 @@ void nz_cpu_copy(const nz_stream *stream, const void *args)
     int64_t items =
         nz_min(a->walk.shape[across], BLOCK_LINES) * nz_min(a->walk.shape[last], BLOCK_ITEMS);
     nz_parallel_for(stream, nz_product(t.blocks.rank, t.blocks.shape),
-                    nz_grain_of_bytes(items * a->item_size), transpose_blocks, &t);
+                    nz_grain_of_bytes(items * a->item_size / 2), transpose_blocks, &t);
 }
 
 NZ_INLINE void gather_sized(const nz_gather_rows_args *a, nz_range range, int64_t size)

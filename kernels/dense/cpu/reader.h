@@ -31,6 +31,8 @@ typedef struct nz_reader {
 /* One thread's memory for a reader's tiles. */
 typedef struct nz_stage {
     _Alignas(64) char bytes[2 * NZ_TILE_BYTES + 64];
+    int64_t longest;      /* of the tiles */
+    int64_t staged_until; /* `bytes` serves the tiles of a spread row that ends here */
 } nz_stage;
 
 /* For tiles of at most `tile` elements, in a result that is not empty. */
@@ -40,7 +42,7 @@ void NZ_FOR_ISA(open_reader)(nz_reader *reader, const nz_map_args *args, int ope
 /* Readies a stage for tiles of up to `count` elements. */
 void NZ_FOR_ISA(prepare_stage)(const nz_reader *reader, nz_stage *stage, int64_t count);
 
-/* The operand's elements from `first` on. It may lower `count`. */
+/* The operand's elements from `first` on. It may lower `count`. A stage's tiles come in order. */
 const void *NZ_FOR_ISA(read_tile)(const nz_reader *reader, nz_stage *stage, int64_t first,
                                   int64_t *count);
 

@@ -119,30 +119,49 @@ static const char *converted(const nz_reader *r, char *room, const char *values,
     return room;
 }
 
-/* `values` has `rows` of the operand's rows, each of which is one item if it is spread. */
-static const char *finish_rows(const nz_reader *r, nz_stage *stage, const char *values,
-                               int64_t rows, int64_t width)
+/* Stages `rows` of the operand's rows, each of which is one item if it is spread. Rows that need no
+ * change are in the stage already. */
+static void finish_rows(const nz_reader *r, nz_stage *stage, const char *values, int64_t rows,
+                        int64_t width)
 {
     nz_stage items;
-    if (!r->spread)
-        return converted(r, stage->bytes, values, rows * width);
-    spread(stage->bytes, converted(r, items.bytes, values, rows), rows, width, r->working_size);
-    return stage->bytes;
+    if (r->spread)
+        spread(stage->bytes, converted(r, items.bytes, values, rows), rows, width, r->working_size);
+    else
+        converted(r, stage->bytes, values, rows * width);
 }
 
-static const char *read_long_row(const nz_reader *r, nz_stage *stage, int64_t first, int64_t *count)
+/* Where element `first` of the result is in the operand. `left` gets the rest of its row's length.
+ */
+static const char *find_in_long_row(const nz_reader *r, int64_t first, int64_t *left)
 {
     int64_t row = first / r->width, column = first % r->width, offsets[2];
-    *count = nz_min(*count, r->width - column);
+    *left = r->width - column;
     if (r->at.data) {
         row = nz_index_at(r->at, row);
         if (row < 0)
             return zeros;
         offsets[0] = r->spread ? row : row * r->width + column;
+    } else if (r->walk.rank == 2) {
+        offsets[0] = row * r->walk.strides[0][0] + column * r->walk.strides[0][1];
     } else {
         nz_walk_offsets(&r->walk, first, offsets);
     }
-    return finish_rows(r, stage, r->values + offsets[0] * r->size, 1, *count);
+    return r->values + offsets[0] * r->size;
+}
+
+/* A spread element is staged once for all of a thread's tiles in its row. */
+static const char *read_long_row(const nz_reader *r, nz_stage *stage, int64_t first, int64_t *count)
+{
+    int64_t left;
+    const char *values = find_in_long_row(r, first, &left);
+    *count = nz_min(*count, left);
+    if (!r->spread)
+        return converted(r, stage->bytes, values, *count);
+    if (first >= stage->staged_until)
+        finish_rows(r, stage, values, 1, nz_min(left, stage->longest));
+    stage->staged_until = first + left;
+    return stage->bytes;
 }
 
 /* Which of the operand's rows serve `count` rows of the result, from row `first`. */
@@ -186,7 +205,8 @@ static const char *read_short_rows(const nz_reader *r, nz_stage *stage, int64_t 
     } else {
         values += row * r->size;
     }
-    return finish_rows(r, stage, values, rows, r->width) + column * r->working_size;
+    finish_rows(r, stage, values, rows, r->width);
+    return stage->bytes + column * r->working_size;
 }
 
 const void *NZ_FOR_ISA(read_tile)(const nz_reader *reader, nz_stage *stage, int64_t first,
@@ -207,6 +227,8 @@ const void *NZ_FOR_ISA(read_tile)(const nz_reader *reader, nz_stage *stage, int6
 /* A periodic operand is laid out once, far enough for a tile to start anywhere in its first row. */
 void NZ_FOR_ISA(prepare_stage)(const nz_reader *reader, nz_stage *stage, int64_t count)
 {
+    stage->longest = count;
+    stage->staged_until = 0;
     if (reader->reading != NZ_READ_PERIODIC)
         return;
     if (reader->spread) {

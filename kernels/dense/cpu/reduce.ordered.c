@@ -148,7 +148,7 @@ static void join_pieces(const void *args, const nz_piece *p)
 void NZ_FOR_TYPE(reduce_segments)(const nz_stream *stream, const void *args)
 {
     static const nz_segment_steps steps = {reduce_whole, reduce_piece, join_pieces, NULL,
-                                           sizeof(nz_number) / 2};
+                                           sizeof(nz_number) * (NZ_PACK > 1 ? 1 : 2)};
     const nz_reduce_segments_args *a = args;
     nz_visit_segments(stream, &a->segments, &steps, a);
 }

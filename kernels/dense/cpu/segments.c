@@ -2,6 +2,7 @@
  * that has its first row. */
 #include "kernels/dense/cpu/segments.h"
 
+#include "kernels/cpu/entries.h"
 #include "kernels/sparse/cpu/search.h"
 
 enum {
@@ -9,7 +10,7 @@ enum {
     /* The segments that are ruled out at once when long ones are looked for. */
     LOOKAHEAD = 64,
     /* What it costs to start a segment, in the unit of an item's cost. */
-    SEGMENT_COST = 64
+    SEGMENT_COST = 256
 };
 
 typedef struct visit {
@@ -117,7 +118,7 @@ void nz_visit_segments(const nz_stream *stream, const nz_segments *segments,
                .args = args};
     int64_t items = nz_divide_up(width, v.panel_columns) * rows;
     int64_t grain =
-        nz_grain_of_bytes(even * steps->item_cost + SEGMENT_COST * segments->count / rows);
+        nz_grain_of_vector_bytes(even * steps->item_cost + SEGMENT_COST * segments->count / rows);
     nz_parallel_for(stream, items, grain, visit_items, &v);
     if (!atomic_load(&v.found_long))
         return;

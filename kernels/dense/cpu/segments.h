@@ -44,7 +44,7 @@ typedef struct nz_segment_steps {
     nz_piece_body *start;  /* for each piece */
     nz_piece_body *join;   /* for the first piece of each long segment */
     nz_piece_body *finish; /* for each piece; may be NULL */
-    int item_cost;         /* as the bytes that could be moved in the time that an element takes */
+    int item_cost;         /* as the bytes that could be read in the time that an element takes */
 } nz_segment_steps;
 
 /* Empty segments may be passed over. */

@@ -293,7 +293,7 @@ static void finish_piece(const void *args, const nz_piece *p)
 void NZ_FOR_TYPE(softmax_segments)(const nz_stream *stream, const void *args)
 {
     static const nz_segment_steps steps = {normalize_whole, start_piece, join_pieces, finish_piece,
-                                           4 * sizeof(nz_real)};
+                                           16 * sizeof(nz_real)};
     const nz_softmax_segments_args *a = args;
     nz_visit_segments(stream, &a->segments, &steps, a);
 }

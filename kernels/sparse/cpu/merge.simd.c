@@ -68,8 +68,8 @@ NZ_INLINE uint8_t *write_sides(uint8_t *sides, nz_keys keys, nz_keys after, uint
 NZ_INLINE uint8_t *merge_step(uint8_t *sides, nz_keys a, nz_keys b, int64_t count)
 {
     b = nz_reverse_keys(b);
-    nz_keys low = nz_sort_bitonic(nz_least_keys(a, b));
-    nz_keys high = nz_sort_bitonic(nz_greatest_keys(a, b));
+    nz_keys low = nz_sort_bitonic(nz_least_keys(a, b), NZ_KEY_LANES);
+    nz_keys high = nz_sort_bitonic(nz_greatest_keys(a, b), NZ_KEY_LANES);
     uint64_t taken = (UINT64_C(1) << count) - 1;
     unsigned pairs = 0;
     sides = write_sides(sides, low, high, taken, &pairs);
@@ -102,7 +102,7 @@ NZ_INLINE uint8_t *merge_near_keys(uint8_t *sides, stretch x, stretch y, int64_t
     nz_keys a = load_marked(x, base, 0), b = load_marked(y, base, 1);
     if (rest > LANES)
         return merge_step(sides, a, b, rest);
-    nz_keys all = nz_sort_bitonic(nz_least_keys(a, nz_reverse_keys(b)));
+    nz_keys all = nz_sort_bitonic(nz_least_keys(a, nz_reverse_keys(b)), NZ_KEY_LANES);
     return write_sides(sides, all, ~(nz_keys){0}, (1U << rest) - 1, &(unsigned){0});
 }
 

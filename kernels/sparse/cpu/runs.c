@@ -1,4 +1,4 @@
-/* Kernels that find runs of entries, for slice, gather and concat. */
+/* Kernels that find runs of entries, for gather and concat. */
 #include "kernels/cpu/entries.h"
 #include "kernels/sparse/cpu/lower_bound.h"
 #include "kernels/sparse/pick.h"
@@ -18,35 +18,6 @@ void nz_cpu_prefix_sum(const nz_stream *stream, const void *args)
         total += length;
     }
     a.offsets[a.count] = total;
-}
-
-static void slice_range(const void *args, nz_range rows)
-{
-    const nz_slice_rows_args a = *(const nz_slice_rows_args *)args;
-    int64_t left = a.box.first[2], right = left + a.box.shape[2];
-    int64_t batch = rows.begin / a.box.shape[1], row = rows.begin % a.box.shape[1];
-    for (int64_t i = rows.begin; i < rows.end; i++) {
-        const int64_t *offsets =
-            a.offsets + (a.box.first[0] + batch) * a.rows + a.box.first[1] + row;
-        int64_t begin = offsets[0], end = offsets[1];
-        if (right < a.columns.shape[0])
-            end = nz_lower_bound(a.columns.axes[0], offsets[0], offsets[1], right);
-        if (left > 0)
-            begin = nz_lower_bound(a.columns.axes[0], offsets[0], offsets[1], left);
-        a.begins[i] = begin;
-        a.lengths[i] = end - begin;
-        if (++row == a.box.shape[1]) {
-            row = 0;
-            batch++;
-        }
-    }
-}
-
-void nz_cpu_slice_rows(const nz_stream *stream, const void *args)
-{
-    const nz_slice_rows_args *a = args;
-    nz_parallel_for(stream, a->box.shape[0] * a->box.shape[1], nz_grain_of_bytes(RUN_BYTES),
-                    slice_range, a);
 }
 
 static void look_up_range(const void *args, nz_range range)

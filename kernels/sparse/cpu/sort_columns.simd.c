@@ -9,31 +9,22 @@ enum { BLOCK = 8 };
 
 _Static_assert(NZ_SORT_PADDING % (BLOCK * NZ_INT_LANES) == 0, "the padding must hold a block");
 
-NZ_INLINE void order(nz_ints *first, nz_ints *second)
+NZ_INLINE void order(nz_keys *first, nz_keys *second)
 {
-    nz_ints least = nz_least_ints(*first, *second);
-    *second = nz_greatest_ints(*first, *second);
+    nz_keys least = nz_least_keys(*first, *second);
+    *second = nz_greatest_keys(*first, *second);
     *first = least;
 }
 
 /* The second stays reversed. Each half of the merge is still bitonic, or becomes so once its
  * vectors have been put in order. */
-NZ_INLINE void order_mirrored(nz_ints *first, nz_ints *second)
+NZ_INLINE void order_mirrored(nz_keys *first, nz_keys *second)
 {
-    *second = nz_partner_ints(*second, NZ_INT_LANES - 1);
+    *second = nz_reverse_keys(*second);
     order(first, second);
 }
 
-/* Finishes a merge, from the comparisons that are `distance` lanes apart. */
-NZ_INLINE nz_ints finish_lanes(nz_ints v, int distance)
-{
-#pragma GCC unroll 4
-    for (; distance > 0; distance /= 2)
-        v = nz_order_lanes(v, distance, distance);
-    return v;
-}
-
-NZ_INLINE void finish_vectors(nz_ints *v, int count, int distance)
+NZ_INLINE void finish_vectors(nz_keys *v, int count, int distance)
 {
 #pragma GCC unroll 3
     for (; distance > 0; distance /= 2)
@@ -43,20 +34,21 @@ NZ_INLINE void finish_vectors(nz_ints *v, int count, int distance)
                 order(&v[i], &v[i + distance]);
 #pragma GCC unroll 8
     for (int i = 0; i < count; i++)
-        v[i] = finish_lanes(v[i], NZ_INT_LANES / 2);
+        v[i] = nz_sort_bitonic(v[i], NZ_INT_LANES);
 }
 
 /* Sorts `count` vectors. The keys from `length` on are replaced by greater ones. */
-NZ_INLINE void sort_block(nz_ints *keys, int count, int length)
+NZ_INLINE void sort_block(nz_keys *keys, int count, int length)
 {
-    nz_ints v[BLOCK];
+    nz_keys v[BLOCK];
 #pragma GCC unroll 8
     for (int i = 0; i < count; i++) {
-        nz_ints past = nz_int_lanes() >= length - i * NZ_INT_LANES;
+        nz_keys past = nz_keys_above(nz_counting_keys() + (i * NZ_INT_LANES + 1),
+                                     (uint32_t)length + (nz_keys){0});
         v[i] = (keys[i] & ~past) | (INT32_MAX & past);
 #pragma GCC unroll 4
         for (int half = 1; half < NZ_INT_LANES; half *= 2)
-            v[i] = finish_lanes(nz_order_lanes(v[i], 2 * half - 1, half), half / 2);
+            v[i] = nz_sort_bitonic(nz_order_lanes(v[i], 2 * half - 1, half), half);
     }
 #pragma GCC unroll 3
     for (int half = 1; half < count; half *= 2) {
@@ -71,14 +63,14 @@ NZ_INLINE void sort_block(nz_ints *keys, int count, int length)
         keys[i] = v[i];
 }
 
-static void sort_whole_block(nz_ints *keys, int length)
+static void sort_whole_block(nz_keys *keys, int length)
 {
     sort_block(keys, BLOCK, length);
 }
 
-static void finish_block(nz_ints *keys)
+static void finish_block(nz_keys *keys)
 {
-    nz_ints v[BLOCK];
+    nz_keys v[BLOCK];
 #pragma GCC unroll 8
     for (int i = 0; i < BLOCK; i++)
         v[i] = keys[i];
@@ -88,7 +80,7 @@ static void finish_block(nz_ints *keys)
         keys[i] = v[i];
 }
 
-static void merge_blocks(nz_ints *v, int64_t count, int64_t half)
+static void merge_blocks(nz_keys *v, int64_t count, int64_t half)
 {
     for (int64_t i = half; i < count; i += BLOCK)
         for (int64_t j = i; j < i + BLOCK; j++)
@@ -101,7 +93,7 @@ static void merge_blocks(nz_ints *v, int64_t count, int64_t half)
         finish_block(v + i);
 }
 
-static void sort_blocks(nz_ints *v, int64_t length)
+static void sort_blocks(nz_keys *v, int64_t length)
 {
     enum { BLOCK_KEYS = BLOCK * NZ_INT_LANES };
     int64_t count = BLOCK * nz_divide_up(length, BLOCK_KEYS);
@@ -114,7 +106,7 @@ static void sort_blocks(nz_ints *v, int64_t length)
 
 void NZ_FOR_ISA(sort_columns)(int32_t *list, int64_t count)
 {
-    nz_ints *v = (nz_ints *)list;
+    nz_keys *v = (nz_keys *)list;
     int64_t vectors = nz_divide_up(count, NZ_INT_LANES);
     if (vectors == 1)
         sort_block(v, 1, (int)count);

@@ -14,6 +14,7 @@ NZ_PRODUCT_KERNELS(NZ_DECLARE_KERNEL)
 /* Tuned on bench/spmm.py. */
 enum {
     GRAIN_VECTORS = 8192,     /* the multiply-adds that are worth a thread */
+    UNCUT_GRAINS = 12,        /* cutting a shorter share into pieces costs more than it evens up */
     LONG_ROW = 16,            /* entries, on average */
     CHUNK_ROWS = 64,          /* that take every panel before the next do */
     STREAM_BYTES = 8 << 20,   /* a larger output would only push the operands out of the cache */
@@ -56,8 +57,8 @@ static nz_panel panel_of(const product *t, int64_t index, int64_t batch)
                   width,
                   width - last_bytes / size,
                   width - last_bytes / size,
-                  last_bytes,
-                  a->width < NZ_LANES ? 0 : (int)count,
+                  .last_bytes = last_bytes,
+                  .size = a->width < NZ_LANES ? 0 : (int)count,
                   .streaming = !a->out_turned && row_bytes % NZ_ALIGNMENT == 0 &&
                                a->batches * m->rows * row_bytes >= STREAM_BYTES,
                   .long_rows = m->nnz >= LONG_ROW * m->count * m->rows,
@@ -106,6 +107,13 @@ static void turn(nz_real *to, int64_t to_stride, const nz_real *from, int64_t fr
                         (int)nz_min(length - at, NZ_LANES));
 }
 
+static void run_row_loop(const product *t, nz_panel *p, nz_range rows)
+{
+    p->dense_tail = p->dense + p->dense_last;
+    p->out_tail = p->out + p->last;
+    t->loops[p->size](p, rows);
+}
+
 static void multiply_turned(const product *t, const nz_panel *p, nz_range rows)
 {
     _Alignas(NZ_ALIGNMENT) nz_real tile[CHUNK_ROWS * PACKED_WIDTH];
@@ -115,17 +123,17 @@ static void multiply_turned(const product *t, const nz_panel *p, nz_range rows)
     for (int64_t row = rows.begin, count; row < rows.end; row += count) {
         count = nz_min(CHUNK_ROWS - row % CHUNK_ROWS, rows.end - row);
         part.offsets = p->offsets + row;
-        t->loops[p->size](&part, (nz_range){0, count});
+        run_row_loop(t, &part, (nz_range){0, count});
         turn(p->out + row, t->args.sparse.rows, tile, PACKED_WIDTH, count, p->width);
     }
 }
 
-static void multiply(const product *t, const nz_panel *p, nz_range rows)
+static void multiply(const product *t, nz_panel *p, nz_range rows)
 {
     if (t->args.out_turned)
         multiply_turned(t, p, rows);
     else
-        t->loops[p->size](p, rows);
+        run_row_loop(t, p, rows);
 }
 
 /* A few rows take every panel before the next few, while their entries are in cache. */
@@ -279,8 +287,10 @@ void NZ_FOR_TYPE(spmm)(const nz_stream *stream, const void *args)
                  nz_divide_up(vectors, widest), nz_work_of(&a->sparse, a->batches)};
     int64_t grain = nz_divide_up(GRAIN_VECTORS, vectors);
     t.shares = nz_min(stream->threads, nz_max((t.work + a->batches * a->inner) / grain, 1));
+    int64_t share = t.work / stream->threads;
+    int64_t piece = share < UNCUT_GRAINS * grain ? nz_max(share, grain) : grain;
     if (!a->workspace)
-        nz_parallel_for(stream, t.work, grain, multiply_in_place, &t);
+        nz_parallel_for(stream, t.work, piece, multiply_in_place, &t);
     else if (nz_spmm_shares_panel(a, sizeof(nz_real)))
         multiply_panel_by_panel(stream, &t);
     else

@@ -19,8 +19,11 @@ typedef struct nz_panel {
     /* Where the last vector starts. It ends with the row, so it may repeat columns of the one
      * before, and they come out the same. That is faster than a masked load and store. */
     int64_t last, dense_last; /* the second differs in a packed panel, which aligns it */
-    int last_bytes;           /* a whole vector, or for a plain sum 16 or 32 */
-    int size;                 /* in vectors; 0 stands for part of one */
+    /* Those places in row 0. A row loop that is given them saves an addition for each entry. */
+    const nz_real *dense_tail;
+    nz_real *out_tail;
+    int last_bytes; /* a whole vector, or for a plain sum 16 or 32 */
+    int size;       /* in vectors; 0 stands for part of one */
     bool streaming, long_rows;
     int64_t ahead, last_entry; /* how many entries ahead to prefetch, if any, and how far */
     const nz_spmm_args *args;
@@ -32,15 +35,15 @@ typedef struct nz_panel_shape {
     bool narrow;
 } nz_panel_shape;
 
-NZ_INLINE int64_t nz_panel_column(nz_panel_shape s, int i, int64_t last)
+NZ_INLINE bool nz_is_tail(nz_panel_shape s, int i)
 {
-    return i > 0 && i == s.vectors - 1 ? last : i * NZ_LANES;
+    return i > 0 && i == s.vectors - 1;
 }
 
-/* Vector i of a row of the dense operand. */
-NZ_INLINE nz_vector nz_panel_load(const nz_panel *p, nz_panel_shape s, const nz_real *row, int i)
+/* Vector i of the dense operand's row that starts at element `row`. */
+NZ_INLINE nz_vector nz_panel_load(const nz_panel *p, nz_panel_shape s, int64_t row, int i)
 {
-    const nz_real *at = row + nz_panel_column(s, i, p->dense_last);
+    const nz_real *at = nz_is_tail(s, i) ? p->dense_tail + row : p->dense + row + i * NZ_LANES;
     return s.narrow ? nz_load_first(at, (int)p->width)
                     : nz_load_bytes(at, i == s.vectors - 1 ? s.last_bytes : NZ_VECTOR_BYTES);
 }
@@ -58,7 +61,8 @@ NZ_INLINE void nz_panel_store(const nz_panel *p, nz_panel_shape s, bool may_stre
 {
 #pragma GCC unroll 16
     for (int i = 0; i < s.vectors; i++) {
-        nz_real *at = p->out + row * p->out_stride + nz_panel_column(s, i, p->last);
+        nz_real *at =
+            (nz_is_tail(s, i) ? p->out_tail : p->out + i * NZ_LANES) + row * p->out_stride;
         if (s.narrow)
             nz_store_first(at, results[i], (int)p->width);
         else if (may_stream && s.last_bytes == NZ_VECTOR_BYTES && p->streaming)
@@ -77,6 +81,14 @@ NZ_INLINE void nz_panel_store(const nz_panel *p, nz_panel_shape s, bool may_stre
 #define NZ_EACH_SUM_SIZE(X) NZ_SIZES_TO_8(X)
 #define NZ_EACH_REDUCE_SIZE(X) NZ_SIZES_TO_4(X)
 #endif
+
+/* A row loop is the including file's run_sized(), with the size as a constant. */
+#define NZ_DEFINE_ROW_LOOP(size)                                                                   \
+    static void row_loop_##size(const nz_panel *p, nz_range rows)                                  \
+    {                                                                                              \
+        run_sized(p, size, rows);                                                                  \
+    }
+#define NZ_ROW_LOOP_NAME(size) row_loop_##size,
 
 /* The row loops, by the panel's size. */
 typedef void (*nz_row_loop)(const nz_panel *p, nz_range rows);

@@ -28,7 +28,7 @@ static spread spread_of(const nz_panel *p, nz_panel_shape shape)
     spread s = {p->args->heads};
     int64_t channels = p->args->width / s.heads;
     for (int i = 0; i < shape.vectors; i++) {
-        int64_t column = p->first + nz_panel_column(shape, i, p->last);
+        int64_t column = p->first + (nz_is_tail(shape, i) ? p->last : i * NZ_LANES);
         int64_t head = column / channels, channel = column % channels;
         s.first[i] = s.heads <= NZ_LANES ? 0 : head;
         s.count[i] = (int)nz_min(s.heads - s.first[i], NZ_LANES);
@@ -50,7 +50,7 @@ NZ_INLINE nz_vector greatest(nz_vector so_far, nz_vector term)
 NZ_INLINE void add_entry(const nz_panel *p, variant v, const spread *s, nz_vector sign,
                          int64_t entry, nz_vector *results)
 {
-    const nz_real *from = p->dense + p->columns[entry] * p->dense_stride;
+    int64_t from = p->columns[entry] * p->dense_stride;
     const nz_real *values = p->values + entry * (v.heads == ONE_HEAD ? 1 : s->heads);
     nz_vector x = nz_splat(*values);
     if (v.heads != ONE_HEAD)
@@ -91,7 +91,7 @@ NZ_INLINE void reduce_rows(nz_panel p, variant v, nz_range rows)
     }
 }
 
-NZ_INLINE void reduce_sized(const nz_panel *p, int size, nz_range rows)
+NZ_INLINE void run_sized(const nz_panel *p, int size, nz_range rows)
 {
     nz_panel_shape shape = {size + !size, NZ_VECTOR_BYTES, !size};
     int64_t heads = p->args->heads;
@@ -108,12 +108,5 @@ NZ_INLINE void reduce_sized(const nz_panel *p, int size, nz_range rows)
         reduce_rows(*p, (variant){shape, MANY_HEADS, false}, rows);
 }
 
-#define DEFINE(size)                                                                               \
-    static void reduce_##size(const nz_panel *p, nz_range rows)                                    \
-    {                                                                                              \
-        reduce_sized(p, size, rows);                                                               \
-    }
-#define NAME(size) reduce_##size,
-
-NZ_EACH_REDUCE_SIZE(DEFINE)
-const nz_row_loop NZ_FOR_TYPE(reduce_loops)[] = {NZ_EACH_REDUCE_SIZE(NAME)};
+NZ_EACH_REDUCE_SIZE(NZ_DEFINE_ROW_LOOP)
+const nz_row_loop NZ_FOR_TYPE(reduce_loops)[] = {NZ_EACH_REDUCE_SIZE(NZ_ROW_LOOP_NAME)};

@@ -11,7 +11,7 @@ typedef struct variant {
 
 NZ_INLINE void add_entry(const nz_panel *p, variant v, int64_t entry, nz_vector *sums)
 {
-    const nz_real *from = p->dense + p->columns[entry] * p->dense_stride;
+    int64_t from = p->columns[entry] * p->dense_stride;
     nz_vector x = nz_splat(p->values[entry]);
     if (v.prefetching)
         nz_panel_prefetch(p, v.shape, entry);
@@ -53,7 +53,7 @@ NZ_INLINE void multiply_shaped(const nz_panel *p, nz_panel_shape shape, nz_range
         multiply_rows(*p, (variant){shape, 1, false}, rows);
 }
 
-NZ_INLINE void multiply_sized(const nz_panel *p, int size, nz_range rows)
+NZ_INLINE void run_sized(const nz_panel *p, int size, nz_range rows)
 {
     if (size > 1 && NZ_VECTOR_BYTES > 16 && p->last_bytes == 16)
         multiply_shaped(p, (nz_panel_shape){size, 16}, rows);
@@ -63,12 +63,5 @@ NZ_INLINE void multiply_sized(const nz_panel *p, int size, nz_range rows)
         multiply_shaped(p, (nz_panel_shape){size + !size, NZ_VECTOR_BYTES, !size}, rows);
 }
 
-#define DEFINE(size)                                                                               \
-    static void multiply_##size(const nz_panel *p, nz_range rows)                                  \
-    {                                                                                              \
-        multiply_sized(p, size, rows);                                                             \
-    }
-#define NAME(size) multiply_##size,
-
-NZ_EACH_SUM_SIZE(DEFINE)
-const nz_row_loop NZ_FOR_TYPE(sum_loops)[] = {NZ_EACH_SUM_SIZE(NAME)};
+NZ_EACH_SUM_SIZE(NZ_DEFINE_ROW_LOOP)
+const nz_row_loop NZ_FOR_TYPE(sum_loops)[] = {NZ_EACH_SUM_SIZE(NZ_ROW_LOOP_NAME)};
