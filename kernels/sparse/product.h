@@ -127,7 +127,8 @@ typedef struct nz_spmv_scatter_args {
     int64_t blocks;
 } nz_spmv_scatter_args;
 
-/* spmm may cut the sums of long rows into chains, unless it prefetches the dense operand. */
+/* spmm may cut the sums of rows that average this many entries into chains, unless it prefetches
+ * the dense operand, as it does a larger one than this. */
 enum { NZ_SPMM_LONG_ROW = 16, NZ_SPMM_PREFETCH_BYTES = 8 << 20 };
 
 /* Whether a plain sum surely takes each row's terms one by one, on every ISA. A transposed

@@ -2,8 +2,13 @@
 
 #include <string.h>
 
-/* Elements in a large input: several of the pieces that the library gives to a thread. */
-enum { LARGE_CELLS = 90000 };
+/* Elements in a large input: enough that the cheapest kernels take a second thread, in float32
+ * under the slow sanitizers and otherwise in the halves too. */
+#ifdef __SANITIZE_ADDRESS__
+enum { LARGE_CELLS = 140000 };
+#else
+enum { LARGE_CELLS = 300000 };
+#endif
 
 double one_of(int count, const double *choices)
 {

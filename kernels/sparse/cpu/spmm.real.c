@@ -8,17 +8,16 @@
  * Dense times sparse is the case with both. */
 #include "kernels/sparse/cpu/row_work.h"
 #include "kernels/sparse/cpu/spmm_panel.h"
+#include "kernels/sparse/cpu/turn.h"
 
 NZ_PRODUCT_KERNELS(NZ_DECLARE_KERNEL)
 
 /* Tuned on bench/spmm.py. */
 enum {
-    GRAIN_VECTORS = 8192,     /* the multiply-adds that are worth a thread */
-    UNCUT_GRAINS = 12,        /* cutting a shorter share into pieces costs more than it evens up */
-    LONG_ROW = 16,            /* entries, on average */
-    CHUNK_ROWS = 64,          /* that take every panel before the next do */
-    STREAM_BYTES = 8 << 20,   /* a larger output would only push the operands out of the cache */
-    PREFETCH_BYTES = 8 << 20, /* a smaller dense operand is near enough without */
+    GRAIN_VECTORS = 8192,   /* the multiply-adds that are worth a thread */
+    UNCUT_GRAINS = 12,      /* cutting a shorter share into pieces costs more than it evens up */
+    CHUNK_ROWS = 64,        /* that take every panel before the next do */
+    STREAM_BYTES = 8 << 20, /* a larger output would only push the operands out of the cache */
     PREFETCH_LINES = 256
 };
 
@@ -61,50 +60,12 @@ static nz_panel panel_of(const product *t, int64_t index, int64_t batch)
                   .size = a->width < NZ_LANES ? 0 : (int)count,
                   .streaming = !a->out_turned && row_bytes % NZ_ALIGNMENT == 0 &&
                                a->batches * m->rows * row_bytes >= STREAM_BYTES,
-                  .long_rows = m->nnz >= LONG_ROW * m->count * m->rows,
+                  .long_rows = m->nnz >= NZ_SPMM_LONG_ROW * m->count * m->rows,
                   .last_entry = m->nnz - 1,
                   .args = a};
-    if (a->inner * (a->dense_turned ? width * size : row_bytes) > PREFETCH_BYTES)
+    if (a->inner * (a->dense_turned ? width * size : row_bytes) > NZ_SPMM_PREFETCH_BYTES)
         p.ahead = (int64_t)PREFETCH_LINES * NZ_ALIGNMENT / NZ_VECTOR_BYTES / count;
     return p;
-}
-
-NZ_INLINE void turn_sized(nz_real *to, int64_t to_stride, const nz_real *from, int64_t from_stride,
-                          int lines, int length)
-{
-    nz_vector v[NZ_LANES];
-#pragma GCC unroll 16
-    for (int i = 0; i < NZ_LANES; i++)
-        v[i] = i < lines ? nz_load_up_to(from + i * from_stride, length) : nz_splat(0);
-    nz_transpose_square(v);
-#pragma GCC unroll 16
-    for (int i = 0; i < NZ_LANES; i++)
-        if (i < length)
-            nz_store_up_to(to + i * to_stride, v[i], lines);
-}
-
-/* Inside a loop the compiler would keep a pointer for each line, and spill them all. */
-__attribute__((noinline)) static void turn_square(nz_real *to, int64_t to_stride,
-                                                  const nz_real *from, int64_t from_stride,
-                                                  int lines, int length)
-{
-    if (lines == NZ_LANES && length == NZ_LANES)
-        turn_sized(to, to_stride, from, from_stride, NZ_LANES, NZ_LANES);
-    else if (lines == NZ_LANES)
-        turn_sized(to, to_stride, from, from_stride, NZ_LANES, length);
-    else
-        turn_sized(to, to_stride, from, from_stride, lines, length);
-}
-
-/* Transposes [lines, length]. */
-static void turn(nz_real *to, int64_t to_stride, const nz_real *from, int64_t from_stride,
-                 int64_t lines, int64_t length)
-{
-    for (int64_t at = 0; at < length; at += NZ_LANES)
-        for (int64_t line = 0; line < lines; line += NZ_LANES)
-            turn_square(to + at * to_stride + line, to_stride, from + line * from_stride + at,
-                        from_stride, (int)nz_min(lines - line, NZ_LANES),
-                        (int)nz_min(length - at, NZ_LANES));
 }
 
 static void run_row_loop(const product *t, nz_panel *p, nz_range rows)
@@ -124,7 +85,7 @@ static void multiply_turned(const product *t, const nz_panel *p, nz_range rows)
         count = nz_min(CHUNK_ROWS - row % CHUNK_ROWS, rows.end - row);
         part.offsets = p->offsets + row;
         run_row_loop(t, &part, (nz_range){0, count});
-        turn(p->out + row, t->args.sparse.rows, tile, PACKED_WIDTH, count, p->width);
+        nz_turn(p->out + row, t->args.sparse.rows, tile, PACKED_WIDTH, count, p->width);
     }
 }
 
@@ -174,10 +135,11 @@ static void pack(const nz_panel *p, nz_range used, nz_real *packed)
         nz_real *out = packed + used.begin * stride;
         const nz_real *in = p->dense + used.begin;
         bool moves_last = to.dense_last != p->last;
-        turn(out, stride, in, inner, moves_last ? to.dense_last : p->width, used.end - used.begin);
+        nz_turn(out, stride, in, inner, moves_last ? to.dense_last : p->width,
+                used.end - used.begin);
         if (moves_last)
-            turn(out + to.dense_last, stride, in + p->last * inner, inner, last_lanes,
-                 used.end - used.begin);
+            nz_turn(out + to.dense_last, stride, in + p->last * inner, inner, last_lanes,
+                    used.end - used.begin);
         return;
     }
     for (int64_t row = used.begin; row < used.end; row++) {

@@ -7,6 +7,7 @@
 #include "kernels/cpu/keys.h"
 #include "kernels/cpu/lanes.h"
 #include "kernels/sparse/cpu/spread_rows.h"
+#include "kernels/sparse/cpu/turn.h"
 #include "kernels/sparse/product.h"
 
 #include <math.h>
@@ -130,27 +131,6 @@ static void scatter_rows(task t, const nz_matrices *m, nz_range rows)
     }
 }
 
-/* Transposes [lines, length]. */
-static void turn(nz_real *to, int64_t to_stride, const nz_real *from, int64_t from_stride,
-                 int64_t lines, int64_t length)
-{
-    for (int64_t at = 0; at < length; at += NZ_LANES)
-        for (int64_t line = 0; line < lines; line += NZ_LANES) {
-            int high = (int)nz_min(lines - line, NZ_LANES);
-            int wide = (int)nz_min(length - at, NZ_LANES);
-            nz_vector v[NZ_LANES];
-#pragma GCC unroll 16
-            for (int i = 0; i < NZ_LANES; i++)
-                v[i] = i < high ? nz_load_up_to(from + (line + i) * from_stride + at, wide)
-                                : nz_splat(0);
-            nz_transpose_square(v);
-#pragma GCC unroll 16
-            for (int i = 0; i < NZ_LANES; i++)
-                if (i < wide)
-                    nz_store_up_to(to + (at + i) * to_stride + line, v[i], high);
-        }
-}
-
 static void scatter_turned(task t, const nz_matrices *m, const nz_real *dense)
 {
     _Alignas(NZ_ALIGNMENT) nz_real tile[TILE_ROWS * SLICE];
@@ -158,7 +138,7 @@ static void scatter_turned(task t, const nz_matrices *m, const nz_real *dense)
     t.dense_stride = t.stride;
     for (; t.dense_row < m->rows; t.dense_row += TILE_ROWS) {
         int64_t count = nz_min(m->rows - t.dense_row, TILE_ROWS);
-        turn(tile, t.stride, dense + t.dense_row, m->rows, t.width, count);
+        nz_turn(tile, t.stride, dense + t.dense_row, m->rows, t.width, count);
         scatter_rows(t, m, (nz_range){t.dense_row, t.dense_row + count});
     }
 }
@@ -176,8 +156,8 @@ static void write_out(task t, const nz_spmm_args *a)
 {
     nz_real *out = a->out;
     if (a->out_turned) {
-        turn(out + t.first * a->sparse.rows + t.rows.begin, a->sparse.rows,
-             t.sums + t.rows.begin * t.stride, t.stride, t.rows.end - t.rows.begin, t.width);
+        nz_turn(out + t.first * a->sparse.rows + t.rows.begin, a->sparse.rows,
+                t.sums + t.rows.begin * t.stride, t.stride, t.rows.end - t.rows.begin, t.width);
         return;
     }
     for (int64_t row = t.rows.begin; row < t.rows.end; row++)
