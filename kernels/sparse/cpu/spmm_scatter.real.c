@@ -99,12 +99,13 @@ NZ_INLINE void add_sized(task t, const window *w, int64_t vectors, int bytes, bo
 NZ_INLINE void add_window(task t, const window *w, bool prefetching)
 {
     int64_t vectors = nz_divide_up(t.width, NZ_LANES), bytes = t.stride * (int64_t)sizeof(nz_real);
-    if (NZ_VECTOR_BYTES > 16 && bytes == 16)
+    const int whole = NZ_VECTOR_BYTES;
+    if (bytes == 16 && whole > 16)
         add_sized(t, w, 1, 16, prefetching);
-    else if (NZ_VECTOR_BYTES > 32 && bytes == 32)
+    else if (bytes == 32 && whole > 32)
         add_sized(t, w, 1, 32, prefetching);
     else if (vectors == 1)
-        add_sized(t, w, 1, NZ_VECTOR_BYTES, prefetching);
+        add_sized(t, w, 1, whole, prefetching);
     else if (vectors == 2)
         add_sized(t, w, 2, NZ_VECTOR_BYTES, prefetching);
     else
