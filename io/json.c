@@ -52,7 +52,8 @@ nz_status nz_json_parse(nz_bytes text, json_t **out)
         json_error_code(&error) != json_error_end_of_input_expected)
         return NZ_FAIL(NZ_INVALID, "the JSON is truncated");
     if (!pair)
-        return NZ_FAIL(NZ_INVALID, "this is not JSON: %s at byte %" PRId64, error.text, position);
+        return NZ_FAIL(NZ_INVALID, "this is not JSON: %s at byte %" PRId64 "%s", error.text,
+                       position, position == text.size ? ", its last; it may be truncated" : "");
     *out = json_array_size(pair) == 2 ? json_incref(json_array_get(pair, 1)) : NULL;
     json_decref(pair);
     return *out ? NZ_OK : NZ_FAIL(NZ_INVALID, "this is not JSON: it must be one value");
