@@ -44,17 +44,6 @@ static inline nz_coords nz_axis_of(nz_coords coords, int axis)
     return (nz_coords){1, coords.count, {coords.shape[axis]}, {coords.axes[axis]}};
 }
 
-/* Compares entries i and j in row-major order: negative, zero or positive. */
-static inline int nz_coords_compare(const nz_coords *coords, int64_t i, int64_t j)
-{
-    int order = 0;
-    for (int axis = coords->rank - 1; axis >= 0; axis--) {
-        int64_t a = nz_index_at(coords->axes[axis], i), b = nz_index_at(coords->axes[axis], j);
-        order = 2 * ((a > b) - (a < b)) + (order > 0) - (order < 0);
-    }
-    return order;
-}
-
 /* Where entry i is in row-major order over the first `rank` axes. Their cells must fit int64. */
 static inline int64_t nz_coords_position(const nz_coords *coords, int rank, int64_t i)
 {
