@@ -208,7 +208,8 @@ static void the_limit_collects_before_it_refuses(void **state)
 }
 
 /* An allocator that poisons a block in place of freeing it, and an elementwise kernel that stops
- * before its HELD_OP'th run and notes whether it was handed such a block. */
+ * before its HELD_OP'th run and notes whether it was handed such a block. Both hold the lock
+ * throughout, so that a block released too early is noted and is no data race. */
 enum { CHAIN_OPS = 10, HELD_OP = 4, MAX_BLOCKS = 256 };
 
 static struct {
@@ -230,8 +231,8 @@ static void *allocate_block(void *arg, int64_t bytes)
 static void poison_block(void *arg, void *block, int64_t bytes)
 {
     (void)arg;
-    memset(block, 0xff, bytes);
     pthread_mutex_lock(&watch.lock);
+    memset(block, 0xff, bytes);
     watch.poisoned[watch.poisoned_count++] = block;
     pthread_mutex_unlock(&watch.lock);
     sem_post(&watch.freed);
