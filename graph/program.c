@@ -18,6 +18,7 @@ nz_program *nz_program_new(nz_context *ctx, const nz_load_options *options)
     program->ctx = nz_retain(ctx);
     program->fuse = !options->no_fuse;
     program->in_place = !options->no_in_place;
+    program->check_fusion = options->check_fusion;
     nz_cache_init(&program->schedules);
     return program;
 }

@@ -8,7 +8,7 @@ struct nz_program {
     nz_object object;
     nz_context *ctx;
     nz_graph graph;
-    bool fuse, in_place;
+    bool fuse, in_place, check_fusion;
     nz_cache schedules;
 };
 

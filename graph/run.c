@@ -100,7 +100,7 @@ nz_status nz_run_checked(nz_program *program, nz_tensor *const *inputs, nz_tenso
                          nz_run_options options, const atomic_bool *cancelled)
 {
     const nz_graph *graph = &program->graph;
-    nz_run_settings settings = {options, program->in_place, cancelled};
+    nz_run_settings settings = {options, program->in_place, cancelled, program->check_fusion};
     int count = graph->inputs.count;
     nz_tensor **bound = calloc(count + 1, sizeof(nz_tensor *));
     nz_type *types = calloc(count + 1, sizeof *types);

@@ -46,6 +46,7 @@ typedef struct nz_run_settings {
     nz_run_options options;
     bool in_place;
     const atomic_bool *cancelled; /* may be NULL */
+    bool check_fusion;
 } nz_run_settings;
 
 static inline nz_status nz_check_cancelled(const nz_run_settings *settings)

@@ -18,8 +18,9 @@ typedef struct nz_load_options {
     const char *params_path; /* default: the file beside the program, with the same base name */
     const void *params;      /* the contents of a weights file, in place of a path */
     size_t params_size;
-    bool no_fuse;     /* run each op as written */
-    bool no_in_place; /* give each result new memory, even where an operand has no further use */
+    bool no_fuse;      /* run each op as written: none is fused, folded or merged with its twin */
+    bool no_in_place;  /* give each result new memory, even where an operand has no further use */
+    bool check_fusion; /* after each fused group, run its ops one by one and compare the results */
 } nz_load_options;
 
 /* `options` may be NULL. Nothing that is passed in is needed after the call. */
@@ -45,6 +46,12 @@ NZ_API int nz_program_output_count(const nz_program *program);
 NZ_API const nz_port *nz_program_input(const nz_program *program, int index);
 NZ_API const nz_port *nz_program_output(const nz_program *program, int index);
 
+/* A new program in which the input called `name` is a weight with the present value of x, so that
+ * what depends only on weights is computed in the first run and kept. The other inputs keep their
+ * order, and `program` does not change. Wrapped memory is copied, and is free after the call. */
+NZ_API nz_status nz_program_bind(const nz_program *program, const char *name, const nz_tensor *x,
+                                 nz_program **out);
+
 /* Inputs and outputs are in the order of the ports. An input with a declared layout is converted
  * to it. An output may share memory with an input. */
 NZ_API nz_status nz_program_run(nz_program *program, nz_tensor *const *inputs, int input_count,
@@ -52,9 +59,10 @@ NZ_API nz_status nz_program_run(nz_program *program, nz_tensor *const *inputs, i
 
 /* One finished step of a run: an op, or several that were fused. */
 typedef struct nz_step {
-    const char *op;
+    const char *op;          /* or the group's name, such as "matmul+add+relu" */
     const nz_tensor *result; /* retain it to keep it past the callback */
     double milliseconds;
+    const char *variable; /* that holds the result. Both names last only for the callback */
 } nz_step;
 
 /* It may call ops, but must not wait for a run or release one. */
@@ -109,6 +117,18 @@ NZ_API void nz_run_release(nz_run *run);
 
 /* The program as text. Free it with free(). */
 NZ_API nz_status nz_program_text(const nz_program *program, char **out);
+
+typedef enum nz_listing_format {
+    NZ_LISTING_TEXT, /* program text, with comments that mark the groups */
+    NZ_LISTING_DOT   /* for Graphviz, with a cluster for each group */
+} nz_listing_format;
+
+/* Lists what a run would do after the passes, without running anything. Only the types of the
+ * inputs count. `inputs`, or any one of them, may be NULL where the program declares the layout,
+ * dtype and shape; a sparse one is then taken to have int32 indices and no dense axes. Free the
+ * text with free(). */
+NZ_API nz_status nz_program_explain(nz_program *program, nz_tensor *const *inputs, int input_count,
+                                    nz_listing_format format, char **out);
 
 /* Writes the text to a .nz file, and the weights, if any, to the .safetensors file beside it. */
 NZ_API nz_status nz_program_save(const nz_program *program, const char *path);
