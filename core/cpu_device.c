@@ -97,6 +97,7 @@ static int64_t cgroup_memory(void)
 static void destroy(void *object)
 {
     nz_device *device = object;
+    nz_release(device->checks);
     nz_pool_destroy(&device->pool);
 }
 

@@ -18,6 +18,7 @@ typedef struct nz_device {
     nz_object object;
     const nz_device_type *type;
     const struct nz_kernels *kernels; /* opaque on this floor */
+    struct nz_checks *checks;         /* which ops use their reference; an object, also opaque */
     nz_pool pool;
 } nz_device;
 

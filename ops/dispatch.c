@@ -29,7 +29,8 @@ nz_status nz_execute(nz_collector *collector, const nz_call *call, const nz_tens
                   .attrs = attrs,
                   .dtype = op->widens ? nz_working_dtype(call->dtype) : call->dtype,
                   .type = working.results,
-                  .unused = call->unused};
+                  .unused = call->unused,
+                  .variable = call->variable};
     prepare_inputs(&job, call, in);
     if (job.status == NZ_OK)
         job.results[0] = call->variant->run(&job);

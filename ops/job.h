@@ -22,6 +22,7 @@ struct nz_job {
     const nz_type *type;  /* of the results */
     unsigned unused;      /* see nz_job_wants */
     const nz_tensor *results[NZ_MAX_RESULTS]; /* the driver sets those after the first */
+    const char *variable;                     /* see nz_call */
     unsigned spent; /* a bit for each input that nothing reads after this job */
     nz_status status;
     bool planned_aside;

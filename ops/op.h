@@ -81,6 +81,8 @@ typedef struct nz_op {
     /* Dispatch casts the operands to their working dtype, and the results back. The driver then
      * sees only the types that its kernels are compiled for. */
     bool widens;
+    bool never_compared; /* opts out of autocompare */
+    bool has_effect;     /* it runs in every run, even if nothing reads its result */
     nz_variant variants[NZ_MAX_VARIANTS]; /* the first match wins */
 
     /* Checks ranks and fixed attributes, and corrects `out`. May be NULL. The first result starts
@@ -130,6 +132,9 @@ nz_attr nz_dtype_attr(const char *name, nz_dtype dtype);
 
 /* resolve.c */
 
+/* What runs for a call: its kernel, both that and its reference, or the reference alone. */
+typedef enum nz_check { NZ_CHECK_NONE, NZ_CHECK_COMPARE, NZ_CHECK_FALLBACK } nz_check;
+
 /* An op whose variant has been chosen. */
 typedef struct nz_call {
     const nz_op *op;
@@ -137,6 +142,8 @@ typedef struct nz_call {
     nz_type results[NZ_MAX_RESULTS];
     nz_dtype dtype;  /* of the operands, or of the result if there are none */
     unsigned unused; /* a bit for each result that nothing reads. It may come out NULL */
+    nz_check check;
+    const char *variable; /* for reports. A schedule sets it after resolving; may be NULL */
 } nz_call;
 
 nz_type nz_type_of(const nz_tensor *x);

@@ -28,6 +28,22 @@ typedef struct nz_allocator {
     void *arg;
 } nz_allocator;
 
+struct nz_mismatch; /* see checks.h */
+
+/* Which ops run on their reference. Patterns are extended regular expressions that match a whole op
+ * name, separated by commas. One that is invalid or matches no op is NZ_INVALID. */
+typedef struct nz_check_options {
+    const char *compare;     /* these run on both; default: $NZ_COMPARE_OPS */
+    const char *fallback;    /* these run on the reference alone; default: $NZ_FALLBACK_OPS */
+    const char *config_path; /* a file with more of both; default: $NZ_CHECK_CONFIG */
+
+    /* Told of each mismatch, on the thread of the call, which then goes on with the kernel's
+     * result. It may call ops, which are not compared. Without it, the call fails with NZ_MISMATCH.
+     */
+    void (*on_mismatch)(const struct nz_mismatch *mismatch, void *arg);
+    void *on_mismatch_arg;
+} nz_check_options;
+
 /* A zero field takes its default. */
 typedef struct nz_context_options {
     const char *device; /* "cpu" */
@@ -43,6 +59,7 @@ typedef struct nz_context_options {
                   */
     int concurrent_runs; /* submitted runs that go at once; default: cores / threads */
     nz_allocator allocator;
+    nz_check_options checks;
 } nz_context_options;
 
 typedef struct nz_context_info {
@@ -53,6 +70,8 @@ typedef struct nz_context_info {
     int64_t cached_bytes; /* in free blocks */
     int64_t allocations;  /* how often the allocator has been asked for a block */
     int64_t steps;        /* ops, or fused groups of them, that programs have run */
+    int64_t comparisons;  /* of ops with references, of fused groups, and by accuracy_check */
+    int64_t mismatches;   /* those that failed */
 } nz_context_info;
 
 /* `options` may be NULL. An ISA that the processor lacks is NZ_UNSUPPORTED. */

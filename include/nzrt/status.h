@@ -14,7 +14,8 @@ typedef enum nz_status {
     NZ_UNSUPPORTED,   /* the request makes sense, but nzrt cannot do it */
     NZ_OUT_OF_MEMORY, /* the context's limit or the machine's was reached */
     NZ_IO_ERROR,      /* a file could not be opened, read or written */
-    NZ_CANCELLED      /* the caller stopped the run */
+    NZ_CANCELLED,     /* the caller stopped the run */
+    NZ_MISMATCH       /* a comparison failed: see checks.h */
 } nz_status;
 
 /* The message of the calling thread's last failure. It stays until that thread fails again. */
