@@ -1,5 +1,5 @@
 /* Tensor files: round trips, files as others write them, and bad ones. */
-#include "tests/scratch.h"
+#include "tests/files.h"
 
 #include <math.h>
 #include <signal.h>
@@ -9,57 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zip.h>
-
-#define BANNER "%%MatrixMarket matrix "
-#define GENERAL BANNER "coordinate real general\n"
-
-/* A literal that may hold zero bytes, and its size, as two arguments. */
-#define BYTES(literal) literal, sizeof(literal) - 1
-
-/* About half of the elements are zero. A `sparse_rank` of 0 means every axis. */
-static nz_tensor *sample(nz_layout layout, nz_dtype dtype, int sparse_rank, int rank,
-                         const int64_t *shape)
-{
-    double elements[64];
-    int64_t count = 1;
-    bool is_unsigned = *nz_dtype_name(dtype) == 'u';
-    for (int axis = 0; axis < rank; axis++)
-        count *= shape[axis];
-    for (int64_t i = 0; i < count; i++) {
-        double value = dtype == NZ_BOOL ? 1 : 100 * random_real();
-        elements[i] = random_below(2) ? 0 : is_unsigned ? fabs(value) : value;
-    }
-    nz_tensor *x = dense(dtype, rank, shape, count, elements);
-    if (layout == NZ_DENSE)
-        return x;
-    assert_ok(layout == NZ_COO ? nz_to_sparse_coo(ctx, x, sparse_rank, &x)
-                               : nz_to_sparse_csr(ctx, x, &x));
-    return keep(x);
-}
-
-static nz_tensor *through(const char *path, const nz_tensor *x)
-{
-    nz_read_options options = {.dtype = nz_tensor_dtype(x), .columns = 4};
-    nz_tensor *back;
-    assert_ok(nz_tensor_write(ctx, path, x));
-    assert_ok(nz_tensor_read(ctx, path, &options, &back));
-    return keep(back);
-}
-
-static nz_tensor *as_coo(const nz_tensor *x)
-{
-    nz_tensor *coo;
-    assert_ok(nz_to_sparse_coo(ctx, x, 0, &coo));
-    return keep(coo);
-}
-
-static void assert_survives(const nz_tensor *x, const char *const *paths)
-{
-    for (; *paths; paths++)
-        assert_identical(through(*paths, x), x);
-}
-
-#define SURVIVES(x, ...) assert_survives(x, (const char *[]){__VA_ARGS__, NULL})
 
 static void dense_tensors_round_trip(void **state)
 {
@@ -157,131 +106,6 @@ static void a_safetensors_header_must_be_json(void **state)
     assert_fails(nz_tensor_read(ctx, "a.safetensors", NULL, &x), NZ_INVALID, "one value");
     write_header("{\"a\" 1}");
     assert_fails(nz_tensor_read(ctx, "a.safetensors", NULL, &x), NZ_INVALID, "near '1' at byte 6");
-}
-
-static nz_tensor *from_mtx(const char *text)
-{
-    write_text("a.mtx", text);
-    return read_tensor("a.mtx");
-}
-
-static void spaces_may_come_before_the_banner(void **state)
-{
-    (void)state;
-    assert_reads_as(from_mtx("  " GENERAL "2 2 1\n1 2 4.5\n"), "coo float64 [2, 2]: 0 4.5 0 0");
-}
-
-static void a_diagonal_is_not_lost_to_skew_symmetry(void **state)
-{
-    nz_tensor *x = dense(NZ_FLOAT64, SHAPE(2, 2), NUMBERS(5, -2, 2, 7));
-    (void)state;
-    assert_reads_as(through("a.mtx", x), "dense float64 [2, 2]: 5 -2 2 7");
-    assert_reads_as(through("a.mtx", as_coo(x)), "coo float64 [2, 2]: 5 -2 2 7");
-}
-
-static void a_stored_zero_is_an_entry(void **state)
-{
-    nz_tensor *x = from_mtx(GENERAL "2 2 2\n1 1 0\n2 1 3\n"), *pattern;
-    (void)state;
-    assert_values(x, 0, 3);
-    SURVIVES(x, "a.mtx", "a.npz", "a.safetensors");
-    assert_ok(nz_scale(ctx, x, 0, 1, &pattern));
-    assert_reads_as(keep(pattern), "coo float64 [2, 2]: 1 0 1 0");
-}
-
-static void ordinary_variants_of_mtx_read_alike(void **state)
-{
-    static const char *const variants[] = {
-        BANNER "coordinate real general\r\n2 3 2\r\n1 3 1.5\r\n2 1 -20\r\n",
-        "\xef\xbb\xbf" GENERAL "2 3 2\n1 3 1.5\n2 1 -20\n",
-        "%%MatrixMarket\tmatrix\tcoordinate\treal\tgeneral\n2\t3\t2\n\t1\t3\t1.5\t\n2  1  -20 \n",
-        "%%MATRIXMARKET Matrix Coordinate REAL General\n2 3 2\n1 3 1.5\n2 1 -20\n",
-        "\n" GENERAL "% caf\xc3\xa9\n\n2 3 2\n%\n1 3 1.5 % first\n\n2 1 -20\n% end\n\n",
-        GENERAL "2 3 2\n2 1 -2E+1\n01 3 +.15e1",
-        GENERAL "2 3 3\n1 3 1\n2 1 -20.\n1 3 0.5\n",
-    };
-    (void)state;
-    for (int i = 0; i < COUNT_OF(variants); i++)
-        assert_reads_as(from_mtx(variants[i]), "coo float64 [2, 3]: 0 0 1.5 -20 0 0");
-}
-
-static void every_form_of_mtx_is_expanded(void **state)
-{
-    static const char *const cases[][2] = {
-        {"coordinate pattern symmetric\n2 2 2\n1 1\n2 1\n", "coo float64 [2, 2]: 1 1 1 0"},
-        {"coordinate integer skew-symmetric\n2 2 1\n2 1 3\n", "coo int64 [2, 2]: 0 -3 3 0"},
-        {"coordinate real hermitian\n2 2 1\n1 2 3\n", "coo float64 [2, 2]: 0 3 3 0"},
-        {"coordinate real general\n1 2 2\n1 1 1e999\n1 2 1e-999\n", "coo float64 [1, 2]: inf 0"},
-        {"array integer general\n2 3\n1\n2\n3\n4\n5\n6\n", "dense int64 [2, 3]: 1 3 5 2 4 6"},
-        {"array real symmetric\n2 2\n1\n2\n3\n", "dense float64 [2, 2]: 1 2 2 3"},
-        {"array real skew-symmetric\n3 3\n1\n2\n3\n", "dense float64 [3, 3]: 0 -1 -2 1 0 -3 2 3 0"},
-    };
-    (void)state;
-    for (int i = 0; i < COUNT_OF(cases); i++)
-        assert_reads_as(from_mtx(formatted("%s%s", BANNER, cases[i][0])), cases[i][1]);
-    nz_tensor *vast = from_mtx(GENERAL "1000000000000 1000000000000 1\n1000000000000 1 2\n");
-    assert_int_equal(*(const int64_t *)nz_tensor_indices(vast), 999999999999);
-}
-
-static void assert_unreadable(const char *path, nz_status status, const char *words)
-{
-    nz_tensor *x;
-    assert_fails(nz_tensor_read(ctx, path, &(nz_read_options){.columns = 4}, &x), status, words);
-    assert_contains(nz_last_error(), path);
-    assert_null(x);
-}
-
-static void bad_mtx_names_the_line_and_the_cause(void **state)
-{
-    static const char *const cases[][2] = {
-        {"2 2 1\n1 1 1\n", "line 1: a Matrix Market file"},
-        {BANNER "coordinate real\n2 2 0\n", "line 1: the banner is truncated"},
-        {BANNER "coordinate real upper\n", "line 1: 'upper' is not general"},
-        {GENERAL "2 -2 1\n", "line 2: the column count '-2'"},
-        {GENERAL "2 2 1\n0 1 1\n", "line 3: the row '0' is not an integer from 1 to 2"},
-        {GENERAL "2 2 1\n1 3 1\n", "line 3: the column '3' is not an integer from 1 to 2"},
-        {GENERAL "2 2 1\n1 1 1,5\n", "line 3: the value '1,5' is not a number"},
-        {GENERAL "2 2 1\n1 1\n", "line 3: the value is missing"},
-        {GENERAL "2 2 1\n1 1 1 2\n", "line 3: '2' is one field too many"},
-        {GENERAL "2 2 1\n1 1 1\n2 2 1\n", "line 4: there are more entries than the 1"},
-        {GENERAL "2 2 2\n1 1 1\n", "truncated: it ends after 1 of 2 entries"},
-        {GENERAL "% only a comment\n", "truncated: it ends before the line of sizes"},
-        {BANNER "coordinate integer general\n2 2 1\n1 1 1.5\n", "'1.5' is not an integer"},
-        {BANNER "coordinate real symmetric\n2 3 0\n", "must be square"},
-        {BANNER "coordinate real symmetric\n2 2 2\n1 2 1\n2 1 1\n", "both triangles"},
-    };
-    nz_tensor *x;
-    (void)state;
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        write_text("a.mtx", cases[i][0]);
-        assert_unreadable("a.mtx", NZ_INVALID, cases[i][1]);
-    }
-    write_text("a.mtx", BANNER "array integer general\n1 1\n128\n");
-    assert_fails(nz_tensor_read(ctx, "a.mtx", &(nz_read_options){.dtype = NZ_INT8}, &x), NZ_INVALID,
-                 "'128' is not an integer from -128 to 127");
-    write_text("a.mtx", BANNER "coordinate quaternion general\n1 1 1\n1 1 1 2\n");
-    assert_unreadable("a.mtx", NZ_UNSUPPORTED, "'quaternion'");
-    write_text("a.mtx", BANNER "coordinate complex general\n1 1 1\n1 1 1\n");
-    assert_unreadable("a.mtx", NZ_INVALID, "the imaginary part is missing");
-    assert_fails(nz_tensor_read(ctx, "a.mtx", &(nz_read_options){.dtype = NZ_FLOAT64}, &x),
-                 NZ_INVALID, "complex values cannot be read as float64");
-}
-
-static void complex_triangles_are_mirrored(void **state)
-{
-    static const struct {
-        const char *symmetry;
-        double upper[2];
-    } cases[] = {{"symmetric", {1, 2}}, {"skew-symmetric", {-1, -2}}, {"hermitian", {1, -2}}};
-    (void)state;
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        nz_tensor *x = from_mtx(
-            formatted("%scoordinate complex %s\n2 2 1\n2 1 1 2\n", BANNER, cases[i].symmetry));
-        const double *parts = nz_tensor_data(x);
-        assert_int_equal(nz_tensor_dtype(x), NZ_COMPLEX128);
-        assert_memory_equal(parts, ((double[]){1, 2}), 16);
-        assert_memory_equal(parts + 2, cases[i].upper, 16);
-    }
 }
 
 static void halves_and_complex_numbers_round_trip(void **state)
@@ -409,7 +233,7 @@ static void a_file_of_another_kind_is_refused(void **state)
         }
         assert_unreadable(formatted("no/%s", sample_paths[i]), NZ_IO_ERROR, "No such file");
     }
-    assert_unreadable("a.txt", NZ_UNSUPPORTED, "the extension is not one of .npy, .npz");
+    assert_unreadable("a.xlsx", NZ_UNSUPPORTED, "the extension is not one of .npy, .npz");
     write_text("a.bin", "");
     assert_fails(nz_tensor_read(ctx, "a.bin", NULL, &x), NZ_INVALID, "how many columns");
 }
@@ -516,27 +340,12 @@ static void real_files_have_their_published_counts(void **state)
     (void)state;
     for (int i = 0; i < COUNT_OF(files); i++) {
         nz_tensor *x;
-        assert_ok(
-            nz_tensor_read(ctx, data_path(files[i].name), &(nz_read_options){.columns = 5}, &x));
+        nz_read_options options = {.columns = strstr(files[i].name, ".bin") ? 5 : 0};
+        assert_ok(nz_tensor_read(ctx, data_path(files[i].name), &options, &x));
         assert_int_equal(nz_tensor_shape(keep(x))[0], files[i].rows);
         assert_int_equal(nz_tensor_shape(x)[1], files[i].columns);
         assert_int_equal(nz_tensor_nnz(x), files[i].entries);
     }
-}
-
-static nz_tensor *read_form(const char *name)
-{
-    return read_tensor(data_path(formatted("matrix-market-forms/%s.mtx", name)));
-}
-
-static void real_files_of_one_matrix_agree(void **state)
-{
-    (void)state;
-    assert_identical(read_form("nist_ex1_freeformat"), read_form("nist_ex1"));
-    assert_identical(read_form("array_symmetric"), read_form("array_symmetric_general"));
-    assert_identical(read_form("array_skew-symmetric"), read_form("array_skew-symmetric_general"));
-    nz_tensor *jumbled = read_form("west0067_jumbled");
-    assert_identical(jumbled, read_tensor(data_path("matrices/west0067.mtx")));
 }
 
 int main(void)
@@ -547,13 +356,6 @@ int main(void)
         SCRATCH_TEST(extreme_and_strided_values_round_trip),
         SCRATCH_TEST(a_file_can_hold_several_named_tensors),
         SCRATCH_TEST(a_safetensors_header_must_be_json),
-        SCRATCH_TEST(spaces_may_come_before_the_banner),
-        SCRATCH_TEST(a_diagonal_is_not_lost_to_skew_symmetry),
-        SCRATCH_TEST(a_stored_zero_is_an_entry),
-        SCRATCH_TEST(ordinary_variants_of_mtx_read_alike),
-        SCRATCH_TEST(every_form_of_mtx_is_expanded),
-        SCRATCH_TEST(bad_mtx_names_the_line_and_the_cause),
-        SCRATCH_TEST(complex_triangles_are_mirrored),
         TEST(halves_and_complex_numbers_round_trip),
         TEST(npy_is_read_in_any_order),
         SCRATCH_TEST(npz_is_read_as_scipy_writes_it),
@@ -564,7 +366,6 @@ int main(void)
         SCRATCH_TEST(a_failed_write_leaves_the_old_file),
         SCRATCH_TEST(a_replaced_file_keeps_its_link_and_permissions),
         SCRATCH_TEST(real_files_have_their_published_counts),
-        SCRATCH_TEST(real_files_of_one_matrix_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

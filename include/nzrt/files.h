@@ -4,11 +4,29 @@
 
 #include <nzrt/tensor.h>
 
-/* What a file cannot say itself. A zero field takes its default. */
+/* The number that a text file gives to its first row. */
+typedef enum nz_index_base {
+    NZ_BASE_DEFAULT = 0, /* 1 for .mtx and .tns, 0 for an edge list */
+    NZ_BASE_0,
+    NZ_BASE_1,
+    NZ_BASE_AUTO /* of a .tns file: 0 on each axis that holds a 0, and 1 on the others */
+} nz_index_base;
+
+/* What a file cannot say itself. A zero field takes its default. Binary files ignore `dtype`; any
+ * other option that does not apply to the file, or contradicts it, is NZ_INVALID. */
 typedef struct nz_read_options {
     nz_dtype dtype;   /* of values in a text file; default float64, or int64 for an integer file */
-    int64_t columns;  /* of a .bin point cloud, which has no default */
+    int64_t columns;  /* of a .bin point cloud, or of a .csv, .tsv or .txt that is a dense table */
     const char *name; /* the tensor to take from a .safetensors file that holds several */
+    int rank;         /* of `shape` */
+    int64_t shape[NZ_MAX_RANK]; /* before `transpose`; default: from the largest indices */
+    nz_index_base base;
+    bool transpose; /* of a matrix in any format */
+    bool symmetric; /* each entry of a text file off the diagonal stands for its mirror image too */
+
+    /* Called on the calling thread as a text file is read, with bytes of the file. */
+    void (*progress)(void *arg, int64_t done, int64_t total);
+    void *progress_arg;
 } nz_read_options;
 
 /* `options` may be NULL. */
