@@ -57,7 +57,13 @@ static void read_back(const nz_stream *stream, void *host, const void *data, siz
     memcpy(host, data, size);
 }
 
-static const nz_device_type cpu = {"cpu", nz_cpu_queue_new, read_back};
+static void upload(const nz_stream *stream, void *data, const void *host, size_t size)
+{
+    (void)stream;
+    memcpy(data, host, size);
+}
+
+static const nz_device_type cpu = {"cpu", nz_cpu_queue_new, read_back, upload};
 
 static int64_t limit_in(const char *root, const char *group, const char *name)
 {

@@ -12,6 +12,9 @@ typedef struct nz_device_type {
 
     /* Copies device memory to the host, once everything launched so far has finished. */
     void (*read_back)(const nz_stream *stream, void *host, const void *data, size_t size);
+
+    /* Copies the other way, and returns when the data is there. No launch may be using `data`. */
+    void (*upload)(const nz_stream *stream, void *data, const void *host, size_t size);
 } nz_device_type;
 
 typedef struct nz_device {
