@@ -22,6 +22,7 @@ typedef struct nz_value {
     const char *name;  /* may be NULL for a number or a result */
     nz_tensor *tensor; /* of a param */
     double number;
+    int pattern; /* if not 0, the number in a bound input's type: it has an earlier one's pattern */
 } nz_value;
 
 /* A value that a node reads: as an input, or as one number of an attribute. */

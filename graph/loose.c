@@ -91,6 +91,7 @@ nz_status nz_settle_dtypes(nz_context *ctx, const nz_graph *graph, nz_schedule *
                 .type.dtype = nz_dtype_holds(NZ_INT64, graph->values.items[value].number)
                                   ? NZ_INT64
                                   : NZ_FLOAT64,
+                .variable = s->values[value].variable,
                 .loose = true,
                 .literal = true};
     }

@@ -1,24 +1,15 @@
 /* IR to program text, which parses back to the same graph. */
+#include "graph/print.h"
+
 #include "core/error.h"
 #include "core/sizes.h"
 #include "core/text.h"
-#include "graph/graph.h"
 #include "graph/lexer.h"
 #include "graph/names.h"
 #include "ops/describe.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum { STEM_SIZE = 48 };
-
-typedef char variable[STEM_SIZE + 16];
-
-typedef struct printing {
-    const nz_graph *graph;
-    variable *variables; /* of each value */
-    bool *read;          /* whether a node or an output names it */
-} printing;
 
 static bool is_identifier(const char *name)
 {
@@ -38,17 +29,17 @@ static bool is_identifier(const char *name)
  * the value's index after a double underscore, they cannot clash again. */
 static nz_status choose_variable(nz_names *taken, const char *name, int index, char *out)
 {
-    char stem[STEM_SIZE] = "";
-    for (int i = 0; name && name[i] && i < STEM_SIZE - 1; i++)
+    char stem[NZ_STEM_SIZE] = "";
+    for (int i = 0; name && name[i] && i < NZ_STEM_SIZE - 1; i++)
         stem[i] = (char)(nz_is_name_character(name[i]) ? name[i] : '_');
     if (is_identifier(stem) && !strstr(stem, "__") && nz_names_get(taken, stem) < 0)
-        snprintf(out, sizeof(variable), "%s", stem);
+        snprintf(out, sizeof(nz_identifier), "%s", stem);
     else
-        snprintf(out, sizeof(variable), "%s__%d", is_identifier(stem) ? stem : "v", index);
+        snprintf(out, sizeof(nz_identifier), "%s__%d", is_identifier(stem) ? stem : "v", index);
     return nz_names_set(taken, out, index);
 }
 
-static void print_value(FILE *out, const printing *p, int value)
+static void print_value(FILE *out, const nz_printing *p, int value)
 {
     if (value != NZ_ABSENT && p->graph->values.items[value].kind == NZ_VALUE_NUMBER)
         nz_print_real(out, p->graph->values.items[value].number);
@@ -56,7 +47,7 @@ static void print_value(FILE *out, const printing *p, int value)
         fputs(value == NZ_ABSENT ? "None" : p->variables[value], out);
 }
 
-static void print_input(FILE *out, const printing *p, const nz_graph_port *input)
+static void print_input(FILE *out, const nz_printing *p, const nz_graph_port *input)
 {
     fprintf(out, "%s = input(", p->variables[input->value]);
     nz_print_quoted(out, input->port.name);
@@ -70,11 +61,11 @@ static void print_input(FILE *out, const printing *p, const nz_graph_port *input
 }
 
 /* `comma` goes before it, and is then set for the next. */
-static void print_attr(FILE *out, const printing *p, const nz_node *node, int index,
+static void print_attr(FILE *out, const nz_printing *p, const nz_code *code, const nz_node *node, int index,
                        const char **comma)
 {
     const nz_attr *attr = &node->attrs[index];
-    const nz_operand *operands = nz_operands_of(&p->graph->code, node);
+    const nz_operand *operands = nz_operands_of(code, node);
     const char *computed[NZ_MAX_RANK] = {0};
     bool any_computed = false, list = attr->kind == NZ_ATTR_INTS || attr->kind == NZ_ATTR_REALS;
     for (int i = node->slots; i < node->operands; i++)
@@ -100,7 +91,7 @@ static void print_attr(FILE *out, const printing *p, const nz_node *node, int in
     fputs(list ? "]" : "", out);
 }
 
-static void print_node(FILE *out, const printing *p, const nz_node *node)
+void nz_print_node(FILE *out, const nz_printing *p, const nz_code *code, const nz_node *node)
 {
     const nz_op *op = node->call.op;
     int last = nz_op_input_count(op) - 1;
@@ -112,16 +103,16 @@ static void print_node(FILE *out, const printing *p, const nz_node *node)
     fprintf(out, " = %s(", op->name);
     for (int i = 0; i < node->slots; i++) {
         fprintf(out, "%s%s", i ? ", " : "", i == last && op->inputs[last].list ? "[" : "");
-        print_value(out, p, nz_operands_of(&p->graph->code, node)[i].value);
+        print_value(out, p, nz_operands_of(code, node)[i].value);
     }
     fputs(nz_op_input(op, last)->list ? "]" : "", out);
     const char *comma = node->slots > 0 ? ", " : "";
     for (int i = 0; i < nz_op_attr_count(op); i++)
-        print_attr(out, p, node, i, &comma);
+        print_attr(out, p, code, node, i, &comma);
     fputs(")\n", out);
 }
 
-static void print_output(FILE *out, const printing *p, const nz_graph_port *output)
+static void print_output(FILE *out, const nz_printing *p, const nz_graph_port *output)
 {
     if (is_identifier(output->port.name)) {
         fprintf(out, "output(%s=%s)\n", output->port.name, p->variables[output->value]);
@@ -132,9 +123,14 @@ static void print_output(FILE *out, const printing *p, const nz_graph_port *outp
     fprintf(out, ": %s})\n", p->variables[output->value]);
 }
 
-static void print_graph(FILE *out, const void *subject)
+void nz_print_outputs(FILE *out, const nz_printing *p, const nz_graph *graph)
 {
-    const printing *p = subject;
+    for (int i = 0; i < graph->outputs.count; i++)
+        print_output(out, p, &graph->outputs.items[i]);
+}
+
+void nz_print_sources(FILE *out, const nz_printing *p)
+{
     const nz_graph *graph = p->graph;
     for (int i = 0; i < graph->inputs.count; i++)
         print_input(out, p, &graph->inputs.items[i]);
@@ -144,36 +140,54 @@ static void print_graph(FILE *out, const void *subject)
             nz_print_quoted(out, graph->values.items[i].name);
             fputs(")\n", out);
         }
-    for (int i = 0; i < graph->code.nodes.count; i++)
-        print_node(out, p, &graph->code.nodes.items[i]);
-    for (int i = 0; i < graph->outputs.count; i++)
-        print_output(out, p, &graph->outputs.items[i]);
 }
 
-static void mark_read(const nz_graph *graph, bool *read)
+static void print_graph(FILE *out, const void *subject)
 {
-    for (int i = 0; i < graph->code.operands.count; i++)
-        if (graph->code.operands.items[i].value != NZ_ABSENT)
-            read[graph->code.operands.items[i].value] = true;
+    const nz_printing *p = subject;
+    const nz_code *code = &p->graph->code;
+    nz_print_sources(out, p);
+    for (int i = 0; i < code->nodes.count; i++)
+        nz_print_node(out, p, code, &code->nodes.items[i]);
+    nz_print_outputs(out, p, p->graph);
+}
+
+void nz_mark_read(nz_printing *p, const nz_graph *graph, const nz_code *code)
+{
+    for (int i = 0; i < code->operands.count; i++)
+        if (code->operands.items[i].value != NZ_ABSENT)
+            p->read[code->operands.items[i].value] = true;
     for (int i = 0; i < graph->outputs.count; i++)
-        read[graph->outputs.items[i].value] = true;
+        p->read[graph->outputs.items[i].value] = true;
+}
+
+nz_status nz_printing_begin(const nz_graph *graph, nz_printing *out)
+{
+    nz_names taken = {0};
+    *out = (nz_printing){graph, calloc(graph->values.count, sizeof(nz_identifier)),
+                         calloc(graph->values.count, sizeof(bool))};
+    nz_status status = out->variables && out->read ? NZ_OK : NZ_NO_MEMORY();
+    for (int i = 0; i < graph->values.count && status == NZ_OK; i++)
+        status = choose_variable(&taken, graph->values.items[i].name, i, out->variables[i]);
+    nz_names_destroy(&taken);
+    return status;
+}
+
+void nz_printing_end(nz_printing *p)
+{
+    free(p->variables);
+    free(p->read);
 }
 
 nz_status nz_graph_text(const nz_graph *graph, char **out)
 {
-    nz_names taken = {0};
-    printing p = {graph, calloc(graph->values.count, sizeof(variable)),
-                  calloc(graph->values.count, sizeof(bool))};
-    nz_status status = p.variables && p.read ? NZ_OK : NZ_NO_MEMORY();
-    if (status == NZ_OK)
-        mark_read(graph, p.read);
+    nz_printing p;
     *out = NULL;
-    for (int i = 0; i < graph->values.count && status == NZ_OK; i++)
-        status = choose_variable(&taken, graph->values.items[i].name, i, p.variables[i]);
-    if (status == NZ_OK)
+    nz_status status = nz_printing_begin(graph, &p);
+    if (status == NZ_OK) {
+        nz_mark_read(&p, graph, &graph->code);
         status = nz_print_to_text(print_graph, &p, out);
-    nz_names_destroy(&taken);
-    free(p.variables);
-    free(p.read);
+    }
+    nz_printing_end(&p);
     return status;
 }

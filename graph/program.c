@@ -7,6 +7,7 @@ static void destroy(void *object)
     nz_program *program = object;
     nz_cache_destroy(&program->schedules);
     nz_graph_destroy(&program->graph);
+    free(program->bound.items);
     nz_release(program->ctx);
 }
 
@@ -52,27 +53,31 @@ const nz_port *nz_program_output(const nz_program *program, int index)
                : NULL;
 }
 
-nz_status nz_program_schedule(nz_program *program, const nz_type *inputs, nz_schedule **out)
+nz_status nz_program_schedule(nz_program *program, const nz_type *inputs, bool fold, nz_schedule **out)
 {
-    nz_plan_key key = {"schedule", inputs, program->graph.inputs.count * sizeof *inputs};
+    nz_passes passes = !program->fuse ? NZ_NO_PASSES : fold ? NZ_ALL_PASSES : NZ_ALL_BUT_FOLDING;
+    nz_plan_key key = {fold ? "schedule" : "unfolded schedule", inputs, program->graph.inputs.count * sizeof *inputs};
     *out = nz_cache_find(&program->schedules, key, NULL);
     if (*out)
         return NZ_OK;
-    nz_status status = nz_schedule_new(program->ctx, &program->graph, inputs, program->fuse, out);
+    nz_status status = nz_schedule_new(program->ctx, &program->graph, inputs, passes, out);
     if (status == NZ_OK)
         nz_cache_keep(&program->schedules, key, *out, NULL);
     return status;
 }
 
-/* A sparse input's declaration leaves open its index dtype and its dense axes. */
+bool nz_declared_type(const nz_port *port, nz_type *out)
+{
+    bool sparse = port->layout != NZ_DENSE;
+    *out = (nz_type){port->layout, port->dtype, sparse ? NZ_INT32 : NZ_ANY_DTYPE, port->rank, sparse ? port->rank : 0};
+    return port->layout != NZ_ANY_LAYOUT && port->dtype != NZ_ANY_DTYPE && port->rank >= 0;
+}
+
 static bool declared_types(const nz_graph *graph, nz_type *types)
 {
-    for (int i = 0; i < graph->inputs.count; i++) {
-        const nz_port *port = &graph->inputs.items[i].port;
-        if (port->layout != NZ_DENSE || port->dtype == NZ_ANY_DTYPE || port->rank < 0)
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (!nz_declared_type(&graph->inputs.items[i].port, &types[i]) || types[i].layout != NZ_DENSE)
             return false;
-        types[i] = (nz_type){.layout = NZ_DENSE, .dtype = port->dtype, .rank = port->rank};
-    }
     return true;
 }
 
@@ -86,10 +91,10 @@ nz_status nz_program_check(nz_program *program)
     if (!types)
         return NZ_NO_MEMORY();
     nz_status status =
-        declared_types(graph, types) ? nz_program_schedule(program, types, &schedule) : NZ_OK;
+        declared_types(graph, types) ? nz_program_schedule(program, types, true, &schedule) : NZ_OK;
     for (int i = 0; schedule && i < graph->outputs.count; i++) {
         nz_port *port = &graph->outputs.items[i].port;
-        nz_type type = schedule->values[graph->outputs.items[i].value].type;
+        nz_type type = schedule->values[schedule->graph.outputs.items[i].value].type;
         *port = (nz_port){port->name, type.layout, type.dtype, type.rank, {0}};
         for (int axis = 0; axis < port->rank; axis++)
             port->shape[axis] = -1;

@@ -9,6 +9,7 @@ struct nz_program {
     nz_context *ctx;
     nz_graph graph;
     bool fuse, in_place, check_fusion;
+    NZ_ARRAY(int) bound; /* for each pattern of a bound input, the first value that has it */
     nz_cache schedules;
 };
 
@@ -20,9 +21,23 @@ nz_program *nz_program_new(nz_context *ctx, const nz_load_options *options);
 nz_status nz_program_check(nz_program *program);
 
 /* A new reference to the schedule for inputs of these types. */
-nz_status nz_program_schedule(nz_program *program, const nz_type *inputs, nz_schedule **out);
+nz_status nz_program_schedule(nz_program *program, const nz_type *inputs, bool fold,
+                              nz_schedule **out);
+
+/* The type that a port declares, or false if it leaves the layout, dtype or rank open. It is only a
+ * guess for a sparse one, as the port gives neither the index dtype nor the dense axes. */
+bool nz_declared_type(const nz_port *port, nz_type *out);
 
 /* run.c */
+
+/* Checks x against a port, and gives a new reference to it in the port's layout. */
+nz_status nz_take_input(nz_context *ctx, const nz_port *port, const nz_tensor *x, nz_tensor **out);
+
+/* Sets the type of each input that is not NULL. Those with the very same pattern get one number. */
+void nz_type_inputs(const nz_program *program, nz_tensor *const *inputs, nz_type *types);
+
+/* The number of x's pattern if a bound input has that, or else 0. */
+int nz_bound_pattern(const nz_program *program, const nz_tensor *x);
 
 /* Refuses a NULL program or list, and the wrong number of inputs or outputs. */
 nz_status nz_check_run(const nz_program *program, nz_tensor *const *inputs, int input_count,

@@ -21,7 +21,7 @@ static nz_status check_input(const nz_port *port, const nz_tensor *x)
     return NZ_OK;
 }
 
-static nz_status bind_input(nz_context *ctx, const nz_port *port, const nz_tensor *x,
+nz_status nz_take_input(nz_context *ctx, const nz_port *port, const nz_tensor *x,
                             nz_tensor **out)
 {
     nz_status status = check_input(port, x);
@@ -31,6 +31,31 @@ static nz_status bind_input(nz_context *ctx, const nz_port *port, const nz_tenso
     if (status != NZ_OK)
         nz_error_prefix("input '%s'", port->name);
     return status;
+}
+
+int nz_bound_pattern(const nz_program *program, const nz_tensor *x)
+{
+    for (int i = 0; i < program->bound.count; i++)
+        if (program->graph.values.items[program->bound.items[i]].tensor->pattern == x->pattern)
+            return program->bound.items[i] + 1;
+    return 0;
+}
+
+void nz_type_inputs(const nz_program *program, nz_tensor *const *inputs, nz_type *types)
+{
+    for (int i = 0; i < program->graph.inputs.count; i++) {
+        const nz_tensor *x = inputs[i];
+        if (x)
+            types[i] = nz_type_of(x);
+        if (!x || x->layout == NZ_DENSE)
+            continue;
+        int first = 0;
+        while (!inputs[first] || inputs[first]->layout == NZ_DENSE || inputs[first]->pattern != x->pattern)
+            first++;
+        types[i].pattern = first < i ? types[first].pattern : nz_bound_pattern(program, x);
+        if (!types[i].pattern)
+            types[i].pattern = program->graph.inputs.items[i].value + 1;
+    }
 }
 
 static nz_status check_destination(const nz_port *port, const nz_tensor *x, nz_destination to)
@@ -96,31 +121,66 @@ nz_status nz_check_run(const nz_program *program, nz_tensor *const *inputs, int 
     return NZ_OK;
 }
 
+/* Takes over the references in `given`. */
+static nz_status run_folded(nz_context *ctx, nz_schedule *s, const nz_run_settings *settings,
+                            nz_tensor **given, nz_tensor **outputs)
+{
+    int count = s->graph.inputs.count, own = count - s->once->graph.outputs.count;
+    nz_tensor **inputs = calloc(count, sizeof(nz_tensor *));
+    if (!inputs)
+        return NZ_NO_MEMORY();
+    for (int i = 0; i < own; i++) {
+        inputs[i] = given[i];
+        given[i] = NULL;
+    }
+    nz_status status = nz_folded_values(ctx, s, settings, inputs + own);
+    if (status == NZ_OK)
+        status = nz_schedule_run(ctx, &s->graph, s, settings, inputs, outputs);
+    for (int i = 0; i < count; i++)
+        nz_release(inputs[i]);
+    free(inputs);
+    return status;
+}
+
+/* `fold` says whether to, and then whether anything was folded. */
+static nz_status attempt(nz_program *program, const nz_run_settings *settings, bool *fold,
+                         nz_tensor *const *inputs, nz_tensor **outputs)
+{
+    const nz_graph *graph = &program->graph;
+    int count = graph->inputs.count;
+    nz_tensor **taken = calloc(count + 1, sizeof(nz_tensor *));
+    nz_type *types = calloc(count + 1, sizeof *types);
+    nz_schedule *s = NULL;
+    nz_status status = taken && types ? nz_check_cancelled(settings) : NZ_NO_MEMORY();
+    for (int i = 0; i < count && status == NZ_OK; i++)
+        status = nz_take_input(program->ctx, &graph->inputs.items[i].port, inputs[i], &taken[i]);
+    if (status == NZ_OK) {
+        nz_type_inputs(program, taken, types);
+        status = nz_program_schedule(program, types, *fold, &s);
+    }
+    *fold = s && s->once;
+    if (s)
+        status = s->once ? run_folded(program->ctx, s, settings, taken, outputs)
+                         : nz_schedule_run(program->ctx, &s->graph, s, settings, taken, outputs);
+    for (int i = 0; taken && i < count; i++)
+        nz_release(taken[i]);
+    nz_release(s);
+    free(taken);
+    free(types);
+    return status;
+}
+
 nz_status nz_run_checked(nz_program *program, nz_tensor *const *inputs, nz_tensor **outputs,
                          nz_run_options options, const atomic_bool *cancelled)
 {
-    const nz_graph *graph = &program->graph;
     nz_run_settings settings = {options, program->in_place, cancelled, program->check_fusion};
-    int count = graph->inputs.count;
-    nz_tensor **bound = calloc(count + 1, sizeof(nz_tensor *));
-    nz_type *types = calloc(count + 1, sizeof *types);
-    nz_schedule *schedule = NULL;
-    nz_status status = bound && types ? nz_check_cancelled(&settings) : NZ_NO_MEMORY();
-    for (int i = 0; i < count && status == NZ_OK; i++) {
-        status = bind_input(program->ctx, &graph->inputs.items[i].port, inputs[i], &bound[i]);
-        types[i] = nz_type_of(bound[i]);
-    }
-    if (status == NZ_OK)
-        status = nz_program_schedule(program, types, &schedule);
-    if (status == NZ_OK)
-        status = nz_schedule_run(program->ctx, graph, schedule, &settings, bound, outputs);
+    bool fold = true;
+    nz_status status = attempt(program, &settings, &fold, inputs, outputs);
+    /* Folded values are all alive at once. Made one at a time, they may fit. */
+    if (status == NZ_OUT_OF_MEMORY && fold)
+        status = attempt(program, &settings, &(bool){false}, inputs, outputs);
     if (status == NZ_OK && options.destinations)
         status = deliver_all(program, outputs, options.destinations);
-    for (int i = 0; bound && i < count; i++)
-        nz_release(bound[i]);
-    nz_release(schedule);
-    free(bound);
-    free(types);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include "core/sizes.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static void destroy(void *object)
@@ -11,23 +12,78 @@ static void destroy(void *object)
     nz_schedule *s = object;
     for (int i = 0; i < s->value_count; i++)
         nz_release(s->values[i].constant);
+    nz_cache_destroy(&s->folded);
+    nz_release(s->once);
     free(s->values);
+    free(s->made_up);
     free(s->code.nodes.items);
     free(s->code.operands.items);
+    free(s->graph.inputs.items);
+    free(s->graph.outputs.items);
 }
 
-static nz_status copy_graph(nz_schedule *s, const nz_graph *graph)
+nz_status nz_code_copy(const nz_code *from, nz_code *to)
 {
     nz_status status = NZ_OK;
+    for (int i = 0; i < from->nodes.count && status == NZ_OK; i++)
+        status = NZ_APPEND(to->nodes, from->nodes.items[i]);
+    for (int i = 0; i < from->operands.count && status == NZ_OK; i++)
+        status = NZ_APPEND(to->operands, from->operands.items[i]);
+    return status;
+}
+
+static nz_status start_schedule(const nz_device *device, const nz_graph *graph, const nz_code *code,
+                                nz_schedule **out)
+{
+    nz_schedule *s = *out = nz_object_new(sizeof *s, destroy);
+    if (!s)
+        return NZ_OUT_OF_MEMORY;
+    nz_cache_init(&s->folded);
+    s->device = device;
+    s->graph = (nz_graph){.code = graph->code, .values = graph->values};
     s->values = calloc(graph->values.count, sizeof *s->values);
     if (!s->values)
         return NZ_NO_MEMORY();
     s->value_count = graph->values.count;
-    for (int i = 0; i < graph->code.nodes.count && status == NZ_OK; i++)
-        status = NZ_APPEND(s->code.nodes, graph->code.nodes.items[i]);
-    for (int i = 0; i < graph->code.operands.count && status == NZ_OK; i++)
-        status = NZ_APPEND(s->code.operands, graph->code.operands.items[i]);
+    nz_status status = nz_code_copy(code, &s->code);
+    for (int i = 0; i < graph->inputs.count && status == NZ_OK; i++)
+        status = NZ_APPEND(s->graph.inputs, graph->inputs.items[i]);
+    for (int i = 0; i < graph->outputs.count && status == NZ_OK; i++)
+        status = NZ_APPEND(s->graph.outputs, graph->outputs.items[i]);
     return status;
+}
+
+nz_status nz_schedule_copy(const nz_schedule *s, nz_schedule **out)
+{
+    nz_status status = start_schedule(s->device, &s->graph, &s->code, out);
+    if (status != NZ_OK)
+        return status;
+    (*out)->most_slots = s->most_slots;
+    for (int i = 0; i < s->value_count; i++) {
+        (*out)->values[i] = s->values[i];
+        nz_retain(s->values[i].constant);
+    }
+    return NZ_OK;
+}
+
+/* A value with no name goes by that of its output, or else by the one that program text gives it.
+ */
+static nz_status name_variables(nz_schedule *s)
+{
+    const nz_graph *graph = &s->graph;
+    s->made_up = calloc(s->value_count, sizeof *s->made_up);
+    if (!s->made_up)
+        return NZ_NO_MEMORY();
+    for (int i = 0; i < s->value_count; i++) {
+        snprintf(s->made_up[i], sizeof *s->made_up, "v__%d", i);
+        s->values[i].variable = graph->values.items[i].name ? graph->values.items[i].name : s->made_up[i];
+    }
+    for (int i = graph->outputs.count - 1; i >= 0; i--) {
+        const nz_graph_port *output = &graph->outputs.items[i];
+        if (!graph->values.items[output->value].name)
+            s->values[output->value].variable = output->port.name;
+    }
+    return NZ_OK;
 }
 
 /* A new pattern is numbered after the first value that has it. */
@@ -73,6 +129,7 @@ nz_status nz_schedule_resolve(nz_schedule *s, nz_node *node)
     nz_status status =
         nz_resolve(s->device, node->call.op, types, node->slots, node->attrs, &node->call);
     free(types);
+    node->call.variable = s->values[node->result].variable;
     for (int i = 0; status == NZ_OK && i <= node->call.op->extra_results; i++)
         set_type(s, node->result + i, node->call.results[i]);
     s->most_slots = (int)nz_max(s->most_slots, node->slots);
@@ -84,9 +141,12 @@ static nz_status infer_types(nz_context *ctx, const nz_graph *graph, nz_schedule
 {
     for (int i = 0; i < graph->inputs.count; i++)
         set_type(s, graph->inputs.items[i].value, inputs[i]);
-    for (int i = 0; i < graph->values.count; i++)
+    for (int i = 0; i < graph->values.count; i++) {
         if (graph->values.items[i].tensor)
             nz_set_constant(s, i, graph->values.items[i].tensor);
+        if (graph->values.items[i].pattern)
+            s->values[i].type.pattern = graph->values.items[i].pattern;
+    }
     for (int i = 0; i < s->code.nodes.count; i++) {
         nz_node *node = &s->code.nodes.items[i];
         nz_status status = nz_settle_dtypes(ctx, graph, s, node);
@@ -107,16 +167,16 @@ static void note_reader(nz_value_facts *value, int node)
         value->last_use = node;
 }
 
-/* Goes from the outputs back, and removes the nodes that they do not depend on. */
-static void find_last_uses(const nz_graph *graph, nz_schedule *s)
+void nz_find_last_uses(nz_schedule *s)
 {
+    const nz_graph *graph = &s->graph;
     for (int i = 0; i < s->value_count; i++)
         s->values[i].readers = 0;
     for (int i = 0; i < graph->outputs.count; i++)
         note_reader(&s->values[graph->outputs.items[i].value], INT_MAX);
     for (int n = s->code.nodes.count - 1; n >= 0; n--) {
         nz_node *node = &s->code.nodes.items[n];
-        bool needed = false;
+        bool needed = node->call.op && node->call.op->has_effect;
         for (int i = 0; node->call.op && i <= node->call.op->extra_results; i++) {
             nz_value_facts *result = &s->values[node->result + i];
             needed |= result->readers > 0;
@@ -131,22 +191,33 @@ static void find_last_uses(const nz_graph *graph, nz_schedule *s)
     }
 }
 
-nz_status nz_schedule_new(nz_context *ctx, const nz_graph *graph, const nz_type *inputs, bool fuse,
-                          nz_schedule **out)
+static nz_status finish(nz_schedule *s, bool fuse)
 {
-    nz_schedule *s = nz_object_new(sizeof *s, destroy);
-    nz_status status = s ? copy_graph(s, graph) : NZ_OUT_OF_MEMORY;
-    if (status == NZ_OK) {
-        s->device = ctx->stream.device;
-        status = infer_types(ctx, graph, s, inputs);
-    }
-    if (status == NZ_OK && fuse) {
-        find_last_uses(graph, s);
-        status = nz_fuse(s);
-    }
+    nz_find_last_uses(s);
+    nz_status status = fuse ? nz_fuse(s) : NZ_OK;
+    if (status == NZ_OK && fuse)
+        nz_find_last_uses(s);
+    return status;
+}
+
+nz_status nz_schedule_new(nz_context *ctx, const nz_graph *graph, const nz_type *inputs,
+                          nz_passes passes, nz_schedule **out)
+{
+    nz_schedule *s;
+    nz_status status = start_schedule(ctx->stream.device, graph, &graph->code, &s);
     if (status == NZ_OK)
-        find_last_uses(graph, s);
-    else
+        status = name_variables(s);
+    if (status == NZ_OK)
+        status = infer_types(ctx, graph, s, inputs);
+    if (status == NZ_OK && passes != NZ_NO_PASSES)
+        status = nz_merge_repeats(s);
+    if (status == NZ_OK && passes == NZ_ALL_PASSES)
+        status = nz_fold_constants(s);
+    if (status == NZ_OK && s->once)
+        status = finish(s->once, true);
+    if (status == NZ_OK)
+        status = finish(s, passes != NZ_NO_PASSES);
+    if (status != NZ_OK)
         nz_release(s);
     *out = status == NZ_OK ? s : NULL;
     return status;

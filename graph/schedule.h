@@ -1,5 +1,6 @@
-/* A schedule is a graph made ready for inputs of given types: each op resolved, dead ones dropped,
- * neighbours fused, and each value's last use known. It is immutable, so runs share it. */
+/* A schedule is a graph made ready for inputs of given types: each op resolved, repeated and dead
+ * ones dropped, constants set apart, neighbours fused, and each value's last use known. It is
+ * immutable, so runs share it. */
 #ifndef NZ_GRAPH_SCHEDULE_H
 #define NZ_GRAPH_SCHEDULE_H
 
@@ -8,6 +9,7 @@
 
 typedef struct nz_value_facts {
     nz_type type;
+    const char *variable; /* what reports call it */
     nz_node *open_dtype; /* its maker, while the dtype waits for a first reader to settle it */
     nz_tensor *constant; /* of a param or a number */
     bool loose, literal; /* see loose.c */
@@ -21,10 +23,27 @@ typedef struct nz_schedule {
     nz_code code;            /* a node whose op is NULL has been removed */
     int value_count, most_slots;
     nz_value_facts *values; /* as the graph numbers them */
+    char (*made_up)[16];    /* names for those that have none */
+
+    /* The program's graph, with lists of ports of its own: an output is the value that stands for
+     * it after merging, and the outputs of `once` follow the inputs. */
+    nz_graph graph;
+    struct nz_schedule *once; /* makes the folded values. NULL if there are none */
+    nz_cache folded;
 } nz_schedule;
 
-nz_status nz_schedule_new(nz_context *ctx, const nz_graph *graph, const nz_type *inputs, bool fuse,
-                          nz_schedule **out);
+/* Dead nodes are dropped with any of these. */
+typedef enum nz_passes { NZ_NO_PASSES, NZ_ALL_BUT_FOLDING, NZ_ALL_PASSES } nz_passes;
+
+nz_status nz_schedule_new(nz_context *ctx, const nz_graph *graph, const nz_type *inputs,
+                          nz_passes passes, nz_schedule **out);
+
+/* Copies a schedule that is not yet folded or fused. Release `out` even after a failure. */
+nz_status nz_schedule_copy(const nz_schedule *schedule, nz_schedule **out);
+nz_status nz_code_copy(const nz_code *from, nz_code *to);
+
+/* Sets `readers` and `last_use`, and removes the nodes that no output or effect depends on. */
+void nz_find_last_uses(nz_schedule *schedule);
 
 /* Resolves a node from the types of its operands, and sets those of its results. */
 nz_status nz_schedule_resolve(nz_schedule *schedule, nz_node *node);
@@ -38,6 +57,12 @@ void nz_note_looseness(nz_schedule *schedule, nz_node *node);
 
 /* The type of a node's input, with the dtype that dispatch is to cast it to. */
 nz_type nz_type_as_read(const nz_schedule *schedule, const nz_node *node, int slot);
+
+/* merge.c: common subexpressions. */
+nz_status nz_merge_repeats(nz_schedule *schedule);
+
+/* fold.c: sets `once`. */
+nz_status nz_fold_constants(nz_schedule *schedule);
 
 /* fuse.c. It needs `readers` and `last_use`, and leaves them stale. */
 nz_status nz_fuse(nz_schedule *schedule);
@@ -60,5 +85,9 @@ static inline nz_status nz_check_cancelled(const nz_run_settings *settings)
  * collected after its last use. It returns when the outputs are finished. */
 nz_status nz_schedule_run(nz_context *ctx, const nz_graph *graph, const nz_schedule *schedule,
                           const nz_run_settings *settings, nz_tensor **inputs, nz_tensor **outputs);
+
+/* fold.c: new references to the outputs of `once`, which runs unless they have been kept. */
+nz_status nz_folded_values(nz_context *ctx, nz_schedule *schedule, const nz_run_settings *settings,
+                           nz_tensor **out);
 
 #endif

@@ -1,0 +1,141 @@
+/* Binding an input gives a copy of the program in which that input is a weight. */
+#include "graph/program.h"
+
+#include "ops/job.h"
+
+#include <nzrt/describe.h>
+#include <stdlib.h>
+#include <string.h>
+
+static nz_status own_text(nz_graph *graph, const char **text)
+{
+    return !*text || (*text = nz_graph_string(graph, *text, strlen(*text))) ? NZ_OK
+                                                                            : NZ_OUT_OF_MEMORY;
+}
+
+static nz_status copy_code(nz_graph *to, const nz_graph *from)
+{
+    nz_status status = nz_code_copy(&from->code, &to->code);
+    for (int n = 0; n < to->code.nodes.count; n++) {
+        nz_node *node = &to->code.nodes.items[n];
+        for (int i = 0; i < nz_op_attr_count(node->call.op) && status == NZ_OK; i++)
+            if (node->attrs[i].kind == NZ_ATTR_TEXT)
+                status = own_text(to, &node->attrs[i].text);
+    }
+    return status;
+}
+
+/* The copy holds nothing of the original but its weights, so that can be released. */
+static nz_status copy_without_input(nz_graph *to, const nz_graph *from, int input)
+{
+    nz_status status = copy_code(to, from);
+    for (int i = 0; i < from->values.count && status == NZ_OK; i++) {
+        nz_value value = from->values.items[i];
+        int index;
+        if ((status = own_text(to, &value.name)) == NZ_OK)
+            status = nz_graph_add_value(to, value, &index);
+    }
+    for (int i = 0; i < from->inputs.count && status == NZ_OK; i++) {
+        nz_graph_port port = from->inputs.items[i];
+        if (i != input && (status = own_text(to, &port.port.name)) == NZ_OK)
+            status = NZ_APPEND(to->inputs, port);
+    }
+    for (int i = 0; i < from->outputs.count && status == NZ_OK; i++) {
+        nz_graph_port port = from->outputs.items[i];
+        if ((status = own_text(to, &port.port.name)) == NZ_OK)
+            status = NZ_APPEND(to->outputs, port);
+    }
+    return status;
+}
+
+/* Replaces *x by a copy if its values are the caller's, who may change them. */
+static nz_status own_values(nz_context *ctx, nz_tensor **x)
+{
+    nz_collector *collector;
+    if ((*x)->buffer->owned)
+        return NZ_OK;
+    nz_status status = nz_collector_open(ctx, &collector);
+    if (status != NZ_OK)
+        return status;
+    nz_job job = {collector, &collector->stream};
+    nz_tensor *wrapped = *x;
+    int64_t count = nz_stored_count(wrapped), step = 1;
+    *x = nz_retain(nz_job_like(&job, wrapped, wrapped->dtype));
+    NZ_LAUNCH(&job, copy, nz_data(*x), nz_data(wrapped), nz_walk_of(1, &count, &step, &step),
+              nz_dtype_size(wrapped->dtype));
+    nz_job_finish(&job);
+    nz_collector_close(collector);
+    nz_release(wrapped);
+    return job.status;
+}
+
+static bool has_param(const nz_graph *graph, const char *name)
+{
+    for (int i = 0; i < graph->values.count; i++)
+        if (graph->values.items[i].kind == NZ_VALUE_PARAM &&
+            strcmp(graph->values.items[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* Weights are saved by name, so one that is taken gets underscores after it. */
+static nz_status make_param(nz_graph *graph, nz_value *value)
+{
+    while (has_param(graph, value->name)) {
+        char *longer;
+        if (asprintf(&longer, "%s_", value->name) < 0)
+            return NZ_NO_MEMORY();
+        value->name = nz_graph_string(graph, longer, strlen(longer));
+        free(longer);
+        if (!value->name)
+            return NZ_OUT_OF_MEMORY;
+    }
+    value->kind = NZ_VALUE_PARAM;
+    return NZ_OK;
+}
+
+static nz_status fill(nz_program *bound, const nz_program *program, int input, const nz_tensor *x)
+{
+    const nz_graph_port *port = &program->graph.inputs.items[input];
+    nz_status status = copy_without_input(&bound->graph, &program->graph, input);
+    for (int i = 0; i < program->bound.count && status == NZ_OK; i++)
+        status = NZ_APPEND(bound->bound, program->bound.items[i]);
+    if (status != NZ_OK)
+        return status;
+    nz_value *value = &bound->graph.values.items[port->value];
+    status = nz_take_input(bound->ctx, &port->port, x, &value->tensor);
+    if (status == NZ_OK)
+        status = own_values(bound->ctx, &value->tensor);
+    if (status == NZ_OK)
+        status = make_param(&bound->graph, value);
+    if (status == NZ_OK && value->tensor->layout != NZ_DENSE) {
+        value->pattern = nz_bound_pattern(bound, value->tensor);
+        if (!value->pattern)
+            status = NZ_APPEND(bound->bound, port->value);
+    }
+    return status != NZ_OK ? status : nz_program_check(bound);
+}
+
+nz_status nz_program_bind(const nz_program *program, const char *name, const nz_tensor *x,
+                          nz_program **out)
+{
+    *out = NULL;
+    if (!program || !name)
+        return NZ_FAIL(NZ_INVALID, "the program or the input's name is NULL");
+    nz_suggestion suggestion = {name};
+    int input = 0;
+    for (const nz_port *port; (port = nz_program_input(program, input)); input++) {
+        if (strcmp(port->name, name) == 0)
+            break;
+        nz_suggest(&suggestion, port->name);
+    }
+    if (input == program->graph.inputs.count)
+        return NZ_FAIL(NZ_INVALID, "the program has no input '%s'%s", name, suggestion.text);
+    nz_program *bound = nz_program_new(program->ctx, &(nz_load_options){.no_fuse = !program->fuse, .no_in_place = !program->in_place, .check_fusion = program->check_fusion});
+    nz_status status = bound ? fill(bound, program, input, x) : NZ_OUT_OF_MEMORY;
+    if (status == NZ_OK)
+        *out = bound;
+    else
+        nz_release(bound);
+    return status;
+}
