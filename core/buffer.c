@@ -4,7 +4,7 @@ static void destroy(void *object)
 {
     nz_buffer *buffer = object;
     nz_cache_destroy(&buffer->plans);
-    if (buffer->owned)
+    if (buffer->owned && !buffer->mapped)
         nz_pool_give(&buffer->device->pool,
                      (nz_block){buffer->data, buffer->size, buffer->capacity});
     if (buffer->release)

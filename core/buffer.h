@@ -11,10 +11,11 @@ typedef struct nz_buffer {
     nz_object object;
     nz_device *device;
     void *data;
-    int64_t size, capacity; /* in bytes, if owned */
+    int64_t size, capacity; /* in bytes, if from the pool */
 
     /* An owned buffer is written once, so what is derived from it can be cached. */
     bool owned;
+    bool mapped; /* owned, but a read-only part of a file, of which the pool knows nothing */
     nz_cache plans;
 
     void (*release)(void *arg); /* tells a caller that its memory is free */

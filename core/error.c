@@ -1,5 +1,7 @@
 #include "core/error.h"
 
+#include "core/text.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -18,8 +20,8 @@ const char *nz_version(void)
 /* Messages quote names from files, which must not reach a terminal as control codes. */
 static void blank_control_codes(void)
 {
-    for (char *c = message; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == '\x7f')
+    for (char *c = message; *c; c += nz_printable_length(c))
+        if (nz_printable_length(c) == 0)
             *c = '?';
 }
 

@@ -46,14 +46,34 @@ nz_status nz_print_to_text(nz_printer print, const void *subject, char **out)
     return NZ_OK;
 }
 
+int nz_printable_length(const char *text)
+{
+    static const int least_codes[] = {[2] = 0xa0, 0x800, 0x10000};
+    const unsigned char *c = (const unsigned char *)text;
+    if (*c < 0xc0 || *c > 0xf4)
+        return *c >= ' ' && *c < 0x7f;
+    int length = *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : 4, code = *c & 0x7f >> length;
+    for (int i = 1; i < length; i++) {
+        if ((c[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (c[i] & 0x3f);
+    }
+    bool surrogate = code >= 0xd800 && code < 0xe000;
+    return code < least_codes[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
 void nz_print_quoted(FILE *out, const char *text)
 {
     fputc('"', out);
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        if (*c < ' ' || *c == 0x7f)
-            fprintf(out, "\\u%04x", *c);
+    for (int length; *text; text += length ? length : 1) {
+        int byte = (unsigned char)*text;
+        length = nz_printable_length(text);
+        if (length > 0)
+            fprintf(out, "%s%.*s", byte == '"' || byte == '\\' ? "\\" : "", length, text);
+        else if (byte == 0xc2 && (text[1] & 0xe0) == 0x80)
+            fprintf(out, "\\u%04x", (unsigned char)*++text);
         else
-            fprintf(out, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
+            fprintf(out, "\\u%04x", byte < 0x80 ? byte : NZ_STRAY_BYTE + byte);
     }
     fputc('"', out);
 }

@@ -10,6 +10,12 @@ typedef void (*nz_printer)(FILE *out, const void *subject);
 /* Gives what `print` writes, in memory that the caller frees. */
 nz_status nz_print_to_text(nz_printer print, const void *subject, char **out);
 
+/* The bytes of the UTF-8 character at `text`. 0 for a control code, or a byte that starts none. */
+int nz_printable_length(const char *text);
+
+/* A byte that is not UTF-8 is escaped as this code plus the byte, as in Python's file names. */
+enum { NZ_STRAY_BYTE = 0xdc00 };
+
 /* Prints text in double quotes, escaped so that Python, JSON and a terminal all take it as text. */
 void nz_print_quoted(FILE *out, const char *text);
 

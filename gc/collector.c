@@ -134,7 +134,7 @@ void nz_collector_make_room(nz_collector *collector, int64_t bytes)
 
 bool nz_collector_can_reuse(nz_collector *collector, const nz_tensor *x)
 {
-    if (keeps_garbage(collector) || !x->buffer->owned ||
+    if (keeps_garbage(collector) || !x->buffer->owned || x->buffer->mapped ||
         x->buffer->device != collector->stream.device || nz_reference_count(x) > 1)
         return false;
     pthread_mutex_lock(&collector->lock);

@@ -121,8 +121,15 @@ static nz_status call_op(nz_parser *p, const char *name, const nz_term *argument
         status = arguments[i].keyword    ? gather_attr(p, &g, &arguments[i])
                  : !g.op->inputs[0].name ? gather_positional_attr(p, &g, arguments, count, i)
                                          : gather_input(p, &g, &arguments[i]);
-    nz_op_use use = {g.op,          g.inputs.items,   g.inputs.count,   g.attrs.items,
-                     g.attrs.count, g.computed.items, g.computed.count, p->blamed.line};
+    nz_op_use use = {g.op,
+                     g.inputs.items,
+                     g.inputs.count,
+                     g.attrs.items,
+                     g.attrs.count,
+                     g.computed.items,
+                     g.computed.count,
+                     p->blamed.line,
+                     p->blamed.column};
     *out = (nz_term){.kind = NZ_TERM_TENSORS, .count = 1 + g.op->extra_results};
     if (status == NZ_OK)
         status = nz_graph_add_op(p->graph, &use, &out->first);
@@ -178,7 +185,7 @@ static nz_status read_param(nz_parser *p, const char *name, nz_tensor **out)
 {
     nz_status status = nz_weights_open(p->weights);
     if (status == NZ_OK && !p->archive.header)
-        status = nz_safetensors_open(p->weights->contents, &p->archive);
+        status = nz_safetensors_open(p->weights->contents, p->weights->mapping, &p->archive);
     if (status == NZ_OK)
         status = nz_safetensors_get(p->ctx, &p->archive, name, out);
     if (status != NZ_OK)

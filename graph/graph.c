@@ -5,6 +5,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+nz_status nz_check_op_count(int64_t count)
+{
+    if (count > NZ_MAX_PROGRAM_OPS)
+        return NZ_FAIL(NZ_INVALID, "the program is past the limit of %d ops", NZ_MAX_PROGRAM_OPS);
+    return NZ_OK;
+}
+
+nz_status nz_check_name_length(const char *name)
+{
+    if (strlen(name) > NZ_MAX_NAME_BYTES)
+        return NZ_FAIL(NZ_INVALID, "the name or string '%.40s...' is past the limit of %d bytes",
+                       name, NZ_MAX_NAME_BYTES);
+    return NZ_OK;
+}
+
 void nz_graph_destroy(nz_graph *graph)
 {
     for (int i = 0; i < graph->values.count; i++)
@@ -101,9 +116,15 @@ nz_status nz_graph_add_op(nz_graph *graph, const nz_op_use *use, int *out)
     nz_node node = {.call.op = use->op,
                     .first_operand = graph->code.operands.count,
                     .result = graph->values.count,
-                    .line = use->line};
+                    .line = use->line,
+                    .column = use->column};
     nz_status status = nz_op_count_slots(use->op, use->input_count, &node.slots);
     node.operands = node.slots + use->computed_count;
+    if (status == NZ_OK)
+        status = nz_check_op_count(graph->code.nodes.count + 1);
+    if (status == NZ_OK && node.operands > NZ_MAX_PROGRAM_TERMS - node.first_operand)
+        status = NZ_FAIL(NZ_INVALID, "the program is past the limit of %d operands",
+                         NZ_MAX_PROGRAM_TERMS);
     if (status == NZ_OK)
         status = nz_bind_attrs(use->op, use->attrs, use->attr_count, node.attrs);
     if (status == NZ_OK)
@@ -120,7 +141,7 @@ void nz_blame_node(const nz_graph *graph, const nz_node *node)
 {
     const char *name = graph->values.items[node->result].name;
     if (node->line > 0)
-        nz_error_prefix("line %d", node->line);
+        nz_error_prefix("line %d, column %d", node->line, node->column);
     else if (name)
         nz_error_prefix("making '%s'", name);
 }

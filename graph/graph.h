@@ -10,6 +10,19 @@
 
 enum { NZ_ABSENT = -1 };
 
+/* docs/limits.md states these. */
+enum {
+    NZ_MAX_PROGRAM_OPS = 250 * 1000,
+    NZ_MAX_PROGRAM_TERMS = 2 * 1000 * 1000, /* in its text; and the operands of all its ops */
+    NZ_MAX_NAME_BYTES = 1023
+};
+
+/* Front ends that can count a file's ops before reading them refuse it early with this. */
+nz_status nz_check_op_count(int64_t count);
+
+/* For names and strings, which each use copies or compares. */
+nz_status nz_check_name_length(const char *name);
+
 typedef enum nz_value_kind {
     NZ_VALUE_INPUT,
     NZ_VALUE_PARAM,
@@ -36,7 +49,7 @@ typedef struct nz_node {
     int first_operand;   /* the inputs come first, then the computed numbers */
     int slots, operands; /* how many are inputs, and how many there are */
     int result;          /* further results follow this one */
-    int line;            /* in program text, or 0 */
+    int line, column;    /* in program text, or 0 */
     nz_attr attrs[NZ_MAX_ATTRS];
 } nz_node;
 
@@ -78,13 +91,13 @@ typedef struct nz_op_use {
     int attr_count;
     const nz_operand *computed; /* `attr` counts in the descriptor; attrs has a placeholder */
     int computed_count;
-    int line;
+    int line, column;
 } nz_op_use;
 
 /* `out` gets the first result. */
 nz_status nz_graph_add_op(nz_graph *graph, const nz_op_use *use, int *out);
 
-/* Adds to the message where the node is, by its line or the name of its result. */
+/* Adds to the message where the node is, by its place in the text or the name of its result. */
 void nz_blame_node(const nz_graph *graph, const nz_node *node);
 
 static inline nz_operand *nz_operands_of(const nz_code *code, const nz_node *node)

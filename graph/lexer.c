@@ -1,6 +1,7 @@
 #include "graph/lexer.h"
 
 #include "core/error.h"
+#include "core/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,9 @@ static bool is_digit(char c)
 
 static bool is_one_of(char c, const char *set)
 {
-    return c != '\0' && strchr(set, c);
+    while (*set && *set != c)
+        set++;
+    return *set;
 }
 
 bool nz_is_name_character(char c)
@@ -65,6 +68,7 @@ static void pass_string(nz_lexer *lexer)
         char c = *lexer->at++;
         if (c == quote)
             return;
+        lexer->line_start += (c & 0xc0) == 0x80;
         lexer->at += c == '\\' && peek(lexer, 0) != '\0' && peek(lexer, 0) != '\n';
     }
 }
@@ -130,39 +134,56 @@ nz_lexer nz_lexer_start(nz_bytes text)
 
 bool nz_token_is(const nz_token *token, const char *text)
 {
-    return (size_t)token->text.size == strlen(text) &&
+    return token->text.size > 0 && *token->text.data == *text &&
+           (size_t)token->text.size == strlen(text) &&
            memcmp(token->text.data, text, token->text.size) == 0;
 }
 
-/* The character of the escape after a backslash, or 0 if it is not one of ours. */
-static char unescape(nz_bytes *rest)
+/* The code of the escape after a backslash, or 0 if it is not one of ours. */
+static int unescape(nz_bytes *rest)
 {
+    static const char letters[] = "nrt\\'\"", codes[] = "\n\r\t\\'\"";
     const char *letter = nz_bytes_take(rest, 1), *digits;
-    char hex[5] = "", *end;
-    if (!letter || *letter != 'u')
-        return (char)(!letter                       ? 0
-                      : *letter == 'n'              ? '\n'
-                      : *letter == 't'              ? '\t'
-                      : is_one_of(*letter, "\\'\"") ? *letter
-                                                    : 0);
-    if (!(digits = nz_bytes_take(rest, 4)))
+    char hex[5] = "";
+    if (letter && is_one_of(*letter, letters))
+        return codes[strchr(letters, *letter) - letters];
+    if (!letter || *letter != 'u' || !(digits = nz_bytes_take(rest, 4)) ||
+        strspn(memcpy(hex, digits, 4), "0123456789abcdefABCDEF") != 4)
         return 0;
-    long code = strtol(memcpy(hex, digits, 4), &end, 16);
-    return (char)(*end == '\0' && code > 0 && code < 0x80 ? code : 0);
+    return (int)strtol(hex, NULL, 16);
+}
+
+/* Returns the end of what it wrote, or NULL for a code that stands for nothing. */
+static char *put_utf8(char *out, int code)
+{
+    if (code < 0x80 || (code >= NZ_STRAY_BYTE + 0x80 && code <= NZ_STRAY_BYTE + 0xff)) {
+        *out = (char)code;
+        return code ? out + 1 : NULL;
+    }
+    if (code >= 0xd800 && code < 0xe000)
+        return NULL;
+    if (code >= 0x800)
+        *out++ = (char)(0xe0 | code >> 12);
+    *out++ = (char)((code >= 0x800 ? 0x80 : 0xc0) | (code >> 6 & 0x3f));
+    *out++ = (char)(0x80 | (code & 0x3f));
+    return out;
 }
 
 nz_status nz_token_string(const nz_token *token, char *out)
 {
     nz_bytes rest = token->text;
     char quote = *nz_bytes_take(&rest, 1);
-    for (const char *c; (c = nz_bytes_take(&rest, 1)); out++) {
-        *out = (char)(*c == quote ? '\0' : *c == '\\' ? unescape(&rest) : *c);
-        if (*c == quote)
+    for (const char *c; (c = nz_bytes_take(&rest, 1));) {
+        if (*c == quote) {
+            *out = '\0';
             return NZ_OK;
-        if (*out == '\0')
-            return NZ_FAIL(
-                NZ_INVALID,
-                "the escapes in a string are \\\\, \\', \\\", \\n, \\t and \\u0001 to \\u007f");
+        }
+        if (*c != '\\')
+            *out++ = *c;
+        else if (!(out = put_utf8(out, unescape(&rest))))
+            return NZ_FAIL(NZ_INVALID,
+                           "the escapes in a string are \\\\, \\', \\\", \\n, \\r, \\t, "
+                           "and \\u with the four hex digits of a character");
     }
     return NZ_FAIL(NZ_INVALID, "the string has no closing quote");
 }

@@ -22,7 +22,9 @@ typedef struct nz_token {
 /* Copy one to look ahead. */
 typedef struct nz_lexer {
     nz_token token; /* the current one */
-    const char *at, *end, *line_start;
+    const char *at, *end;
+    const char
+        *line_start; /* moved on by the later bytes of each character, which are no columns */
     int line, open_brackets;
 } nz_lexer;
 

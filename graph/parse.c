@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_DEPTH = 200 };
+enum { MAX_DEPTH = 200, MAX_TEXT_BYTES = 64 * 1000 * 1000 };
 enum { COMPARISON = 1, SUM, PRODUCT, SIGN, POWER };
 
 static const struct infix {
@@ -57,7 +57,7 @@ static nz_status take_name(nz_parser *p, const char **out)
 {
     nz_token token = take(p);
     *out = nz_graph_string(p->graph, token.text.data, token.text.size);
-    return *out ? NZ_OK : NZ_OUT_OF_MEMORY;
+    return *out ? nz_check_name_length(*out) : NZ_OUT_OF_MEMORY;
 }
 
 static nz_status parse_string(nz_parser *p, const char **out)
@@ -65,8 +65,10 @@ static nz_status parse_string(nz_parser *p, const char **out)
     if (p->lexer.token.kind != NZ_TOKEN_STRING)
         return refuse_token(p, "a string");
     /* The text is unquoted over its own copy, which is never shorter. */
-    nz_status status = take_name(p, out);
-    return status != NZ_OK ? status : nz_token_string(&p->blamed, (char *)*out);
+    nz_token token = take(p);
+    *out = nz_graph_string(p->graph, token.text.data, token.text.size);
+    nz_status status = *out ? nz_token_string(&token, (char *)*out) : NZ_OUT_OF_MEMORY;
+    return status != NZ_OK ? status : nz_check_name_length(*out);
 }
 
 static nz_status parse_number(nz_parser *p, nz_term *out)
@@ -150,8 +152,9 @@ static nz_status parse_argument(nz_parser *p, nz_terms *items)
     const char *keyword = NULL;
     nz_lexer_advance(&ahead);
     if (p->lexer.token.kind == NZ_TOKEN_NAME && nz_token_is(&ahead.token, "=")) {
-        if (take_name(p, &keyword) != NZ_OK)
-            return NZ_OUT_OF_MEMORY;
+        nz_status status = take_name(p, &keyword);
+        if (status != NZ_OK)
+            return status;
         take(p);
     }
     return parse_keyed(p, keyword, items);
@@ -161,12 +164,13 @@ static nz_status parse_name_or_call(nz_parser *p, nz_term *out)
 {
     nz_token start = p->lexer.token;
     const char *name;
-    if (take_name(p, &name) != NZ_OK)
-        return NZ_OUT_OF_MEMORY;
+    nz_status status = take_name(p, &name);
+    if (status != NZ_OK)
+        return status;
     if (!accept(p, "("))
         return look_up(p, name, out);
     nz_terms arguments = {0};
-    nz_status status = parse_items(p, parse_argument, ")", &arguments);
+    status = parse_items(p, parse_argument, ")", &arguments);
     if (status == NZ_OK) {
         p->blamed = start;
         status = nz_apply_call(p, name, &arguments, out);
@@ -233,12 +237,20 @@ static nz_status parse_expression(nz_parser *p, int least_binding, nz_term *out)
 {
     if (p->depth == MAX_DEPTH)
         return NZ_FAIL(NZ_INVALID, "expressions nest past the limit of %d", MAX_DEPTH);
+    if (p->terms_read++ == NZ_MAX_PROGRAM_TERMS)
+        return NZ_FAIL(NZ_INVALID, "the program is past the limit of %d terms",
+                       NZ_MAX_PROGRAM_TERMS);
     p->depth++;
     nz_status status = parse_operand(p, out);
     for (const struct infix *infix; status == NZ_OK && (infix = next_infix(p, least_binding));) {
         nz_token symbol = take(p);
         nz_term right = {0};
         status = parse_expression(p, infix->binding == POWER ? SIGN : infix->binding + 1, &right);
+        /* Python would read a < b < c as a < b and b < c. */
+        if (status == NZ_OK && infix->binding == COMPARISON && next_infix(p, COMPARISON)) {
+            take(p);
+            status = NZ_FAIL(NZ_INVALID, "comparisons cannot be chained; use logical_and");
+        }
         if (status == NZ_OK) {
             p->blamed = symbol;
             status = nz_apply_operator(p, infix->op, *out, right, out);
@@ -266,9 +278,11 @@ static nz_status parse_assignment(nz_parser *p, int targets)
     nz_term term = {0};
     if (targets > NZ_MAX_RESULTS)
         return NZ_FAIL(NZ_INVALID, "no op has more than %d results", NZ_MAX_RESULTS);
-    for (int i = 0; i < targets; i++, take(p))
-        if (take_name(p, &names[i]) != NZ_OK)
-            return NZ_OUT_OF_MEMORY;
+    for (int i = 0; i < targets; i++, take(p)) {
+        nz_status status = take_name(p, &names[i]);
+        if (status != NZ_OK)
+            return status;
+    }
     nz_status status = parse_expression(p, COMPARISON, &term);
     int results = term.kind == NZ_TERM_TENSORS ? term.count : 1;
     if (status == NZ_OK && results < targets)
@@ -308,6 +322,8 @@ static nz_status parse_statement(nz_parser *p)
 
 nz_status nz_parse(nz_context *ctx, nz_bytes text, nz_weights *weights, nz_graph *graph)
 {
+    if (text.size > MAX_TEXT_BYTES)
+        return NZ_FAIL(NZ_INVALID, "the text is past the limit of %d bytes", MAX_TEXT_BYTES);
     if (memchr(text.data, '\0', text.size))
         return NZ_FAIL(NZ_INVALID, "program text must be ASCII or UTF-8, but this has zero bytes");
     nz_parser p = {.ctx = ctx, .graph = graph, .lexer = nz_lexer_start(text), .weights = weights};

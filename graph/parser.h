@@ -37,7 +37,7 @@ typedef struct nz_parser {
     nz_graph *graph;
     nz_lexer lexer;
     nz_token blamed; /* where a failure is reported */
-    int depth;
+    int depth, terms_read;
     nz_terms terms;     /* the items of lists, and what names stand for */
     nz_names variables; /* into `terms` */
     nz_names params;    /* into the graph's values */

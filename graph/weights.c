@@ -8,13 +8,15 @@ nz_status nz_weights_open(nz_weights *weights)
         return NZ_OK;
     if (!weights->path)
         return NZ_FAIL(NZ_INVALID, "none were given; name their file, as with --params");
-    return nz_file_map(weights->path, false, &weights->contents);
+    nz_status status = nz_mapping_open(weights->path, &weights->mapping);
+    if (status == NZ_OK)
+        weights->contents = weights->mapping->contents;
+    return status;
 }
 
 void nz_weights_close(nz_weights *weights)
 {
-    if (weights->path)
-        nz_file_unmap(weights->contents);
+    nz_release(weights->mapping);
 }
 
 void nz_blame_weights(const nz_weights *weights)

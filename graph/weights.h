@@ -2,11 +2,12 @@
 #ifndef NZ_GRAPH_WEIGHTS_H
 #define NZ_GRAPH_WEIGHTS_H
 
-#include "io/file.h"
+#include "io/mapping.h"
 
 typedef struct nz_weights {
     const char *path; /* NULL if the contents were given, or nothing was */
     nz_bytes contents;
+    nz_mapping *mapping; /* of the file. Contents that were given have none, and are copied */
 } nz_weights;
 
 /* Makes `contents` valid. */

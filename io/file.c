@@ -11,10 +11,26 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 nz_status nz_fail_to(const char *verb)
 {
     return errno == ENOMEM ? NZ_NO_MEMORY()
                            : NZ_FAIL(NZ_IO_ERROR, "cannot %s: %s", verb, strerror(errno));
+}
+
+/* Under AddressSanitizer, a read from the rest of a file's last page is an error. */
+static void guard_tail(nz_bytes file, bool guarded)
+{
+#ifdef __SANITIZE_ADDRESS__
+    (guarded ? __asan_poison_memory_region : __asan_unpoison_memory_region)(
+        file.data + file.size, -file.size & (sysconf(_SC_PAGESIZE) - 1));
+#else
+    (void)file;
+    (void)guarded;
+#endif
 }
 
 static nz_status map_descriptor(int descriptor, bool may_be_empty, nz_bytes *out)
@@ -30,6 +46,7 @@ static nz_status map_descriptor(int descriptor, bool may_be_empty, nz_bytes *out
     if (data == MAP_FAILED)
         return nz_fail_to("read");
     *out = (nz_bytes){data, facts.st_size};
+    guard_tail(*out, true);
     return NZ_OK;
 }
 
@@ -46,6 +63,7 @@ nz_status nz_file_map(const char *path, bool may_be_empty, nz_bytes *out)
 
 void nz_file_unmap(nz_bytes bytes)
 {
+    guard_tail(bytes, false);
     if (bytes.size > 0)
         munmap((void *)bytes.data, bytes.size);
 }

@@ -108,7 +108,9 @@ static nz_status prepare_entry(nz_context *ctx, const nz_file_entry *given, nz_f
     if (!given->path || !given->tensor)
         return NZ_FAIL(NZ_INVALID, "the path or the tensor to write is NULL");
     nz_status status = nz_to_layout(ctx, given->tensor, given->tensor->layout, &plain);
-    *out = (nz_file_entry){given->path, given->name ? given->name : "tensor", plain};
+    *out = *given;
+    out->name = given->name ? given->name : "tensor";
+    out->tensor = plain;
     return status;
 }
 

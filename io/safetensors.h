@@ -4,14 +4,17 @@
 #define NZ_IO_SAFETENSORS_H
 
 #include "io/formats.h"
+#include "io/mapping.h"
 
 typedef struct nz_safetensors {
     struct json_t *header;
     nz_bytes data;
+    const nz_mapping *mapping;
 } nz_safetensors;
 
-/* `file` must outlast the result, which is closed whatever the status. */
-nz_status nz_safetensors_open(nz_bytes file, nz_safetensors *out);
+/* `file` must outlast the result, which is closed whatever the status. `mapping` is the file's,
+ * or NULL if its tensors must be copied. */
+nz_status nz_safetensors_open(nz_bytes file, const nz_mapping *mapping, nz_safetensors *out);
 void nz_safetensors_close(nz_safetensors *archive);
 
 nz_status nz_safetensors_get(nz_context *ctx, const nz_safetensors *archive, const char *name,

@@ -4,6 +4,7 @@
 #include "io/json.h"
 #include "ops/op.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { HEADER_LIMIT = 100 * 1000 * 1000 };
@@ -34,41 +35,79 @@ static int read_sizes(const json_t *list, int64_t sizes[NZ_MAX_RANK])
     return count;
 }
 
+typedef struct span {
+    int64_t begin, end;
+    const char *name;
+} span;
+
+static int compare_spans(const void *left, const void *right)
+{
+    const span *a = left, *b = right;
+    return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
+                                : (a->end > b->end) - (a->end < b->end);
+}
+
+/* The format has each byte of the data in exactly one tensor. */
+static nz_status check_spans(span *spans, int64_t count, int64_t size)
+{
+    int64_t covered = 0;
+    qsort(spans, count, sizeof *spans, compare_spans);
+    for (const span *s = spans; s < spans + count; covered = s++->end) {
+        if (s->end > size)
+            return NZ_FAIL(NZ_INVALID,
+                           "the file is truncated: tensor '%s' ends at byte %" PRId64
+                           " of %" PRId64,
+                           s->name, s->end, size);
+        if (s->begin != covered)
+            return NZ_FAIL(NZ_INVALID, "tensor '%s' %s the one before it", s->name,
+                           s->begin < covered ? "overlaps" : "leaves a gap after");
+    }
+    if (covered < size)
+        return NZ_FAIL(NZ_INVALID, "%" PRId64 " bytes follow the last tensor", size - covered);
+    return NZ_OK;
+}
+
 static nz_status check_extents(const nz_safetensors *archive)
 {
     const char *name;
     json_t *entry;
+    int64_t count = 0, extent[NZ_MAX_RANK] = {0};
+    span *spans = calloc(json_object_size(archive->header) + 1, sizeof *spans);
+    nz_status status = spans ? NZ_OK : NZ_NO_MEMORY();
     json_object_foreach (archive->header, name, entry) {
-        int64_t extent[NZ_MAX_RANK];
-        if (strcmp(name, "__metadata__") == 0)
+        if (status != NZ_OK || strcmp(name, "__metadata__") == 0)
             continue;
-        if (read_sizes(json_object_get(entry, "data_offsets"), extent) != 2 ||
-            extent[0] > extent[1])
-            return NZ_FAIL(NZ_INVALID, "tensor '%s' has no valid data_offsets", name);
-        if (extent[1] > archive->data.size)
-            return NZ_FAIL(NZ_INVALID,
-                           "the file is truncated: tensor '%s' ends at byte %" PRId64
-                           " of %" PRId64,
-                           name, extent[1], archive->data.size);
+        if (strlen(name) >= NZ_SAFETENSORS_NAME_SIZE)
+            status = NZ_FAIL(NZ_INVALID, "the name '%.40s...' is past the limit of %d bytes", name,
+                             NZ_SAFETENSORS_NAME_SIZE - 1);
+        else if (read_sizes(json_object_get(entry, "data_offsets"), extent) != 2 ||
+                 extent[0] > extent[1])
+            status = NZ_FAIL(NZ_INVALID, "tensor '%s' has no valid data_offsets", name);
+        spans[count++] = (span){extent[0], extent[1], name};
     }
-    return NZ_OK;
+    if (status == NZ_OK)
+        status = check_spans(spans, count, archive->data.size);
+    free(spans);
+    return status;
 }
 
-nz_status nz_safetensors_open(nz_bytes file, nz_safetensors *out)
+nz_status nz_safetensors_open(nz_bytes file, const nz_mapping *mapping, nz_safetensors *out)
 {
     int64_t length = -1;
     const char *field = nz_bytes_take(&file, sizeof length);
-    *out = (nz_safetensors){0};
+    *out = (nz_safetensors){.mapping = mapping};
     if (field)
         memcpy(&length, field, sizeof length);
-    const char *text = length <= HEADER_LIMIT ? nz_bytes_take(&file, length) : NULL;
+    const char *text = nz_bytes_take(&file, length);
     if (!text)
         return NZ_FAIL(NZ_INVALID,
                        "not a safetensors file, or one that is truncated in its header");
+    if (length > HEADER_LIMIT)
+        return NZ_FAIL(NZ_INVALID, "the header is past the limit of %d bytes", HEADER_LIMIT);
     out->data = file;
     nz_status status = nz_json_parse((nz_bytes){text, length}, &out->header);
     if (status == NZ_INVALID)
-        nz_error_prefix("the safetensors header is not a JSON object");
+        nz_error_prefix("the safetensors header");
     if (status != NZ_OK)
         return status;
     if (!json_is_object(out->header))
@@ -114,12 +153,16 @@ static nz_status get_dense(nz_context *ctx, const nz_safetensors *archive, const
             NZ_UNSUPPORTED,
             "tensor '%s' has dtype '%s', which is not BOOL, an integer, F16, BF16, F32, F64 or C64",
             name, code);
+    if (json_array_size(json_object_get(entry, "shape")) > NZ_MAX_RANK)
+        return NZ_FAIL(NZ_UNSUPPORTED, "tensor '%s' is past the limit of %d axes", name,
+                       NZ_MAX_RANK);
     int rank = read_sizes(json_object_get(entry, "shape"), shape);
     if (rank < 0 ||
         nz_times(nz_product(rank, shape), nz_dtype_size(dtype)) != extent[1] - extent[0])
         return NZ_FAIL(NZ_INVALID, "the shape of tensor '%s' does not match its %" PRId64 " bytes",
                        name, extent[1] - extent[0]);
-    return nz_dense_copy(ctx, dtype, rank, shape, archive->data.data + extent[0], out);
+    return nz_dense_from_file(ctx, archive->mapping, dtype, rank, shape,
+                              archive->data.data + extent[0], out);
 }
 
 static const char *with_suffix(char key[NZ_SAFETENSORS_NAME_SIZE], const char *name,
@@ -165,46 +208,92 @@ static nz_status get_sparse(nz_context *ctx, const nz_safetensors *archive, cons
     return status;
 }
 
+/* NULL unless `name` is that of a sparse tensor. */
+static const json_t *sparse_layout(const nz_safetensors *archive, const char *name)
+{
+    return json_object_get(archive->header, name) ? NULL : note_on(archive, name, "layout");
+}
+
 nz_status nz_safetensors_get(nz_context *ctx, const nz_safetensors *archive, const char *name,
                              nz_tensor **out)
 {
-    const json_t *layout =
-        json_object_get(archive->header, name) ? NULL : note_on(archive, name, "layout");
+    const json_t *layout = sparse_layout(archive, name);
     return layout ? get_sparse(ctx, archive, name, nz_layout_from_name(nz_json_text(layout)), out)
                   : get_dense(ctx, archive, name, out);
 }
 
-/* The name of the only tensor, dense or sparse. False if there are more or none. */
-static bool find_only_name(const nz_safetensors *archive, char only[NZ_SAFETENSORS_NAME_SIZE])
+typedef void (*visitor)(const char *name, void *arg);
+
+/* A sparse tensor is named once, at the place of its indices. */
+static void visit_names(const nz_safetensors *archive, visitor visit, void *arg)
 {
-    int count = 0;
     const char *name;
     json_t *entry;
     json_object_foreach (archive->header, name, entry) {
-        if (strcmp(name, "__metadata__") != 0 && count++ == 0)
-            snprintf(only, NZ_SAFETENSORS_NAME_SIZE, "%s", name);
+        char stem[NZ_SAFETENSORS_NAME_SIZE];
+        const char *dot = strrchr(name, '.');
+        bool indices = dot && strcmp(dot, ".indices") == 0;
+        bool part = indices || (dot && strcmp(dot, ".values") == 0);
+        snprintf(stem, sizeof stem, "%.*s", part ? (int)(dot - name) : 0, name);
+        if (part && sparse_layout(archive, stem)) {
+            if (indices)
+                visit(stem, arg);
+        } else if (strcmp(name, "__metadata__") != 0) {
+            visit(name, arg);
+        }
     }
-    char *dot = count == 2 ? strrchr(only, '.') : NULL;
-    if (!dot)
-        return count == 1;
-    *dot = '\0';
-    return note_on(archive, only, "layout") != NULL;
+}
+
+/* Close the result, and release `mapping`, whatever the status. */
+static nz_status open_path(const char *path, nz_mapping **mapping, nz_safetensors *out)
+{
+    *out = (nz_safetensors){0};
+    nz_status status = nz_mapping_open(path, mapping);
+    return status != NZ_OK ? status : nz_safetensors_open((*mapping)->contents, *mapping, out);
+}
+
+nz_status nz_tensor_names(const char *path, visitor visit, void *arg)
+{
+    nz_mapping *mapping;
+    nz_safetensors archive;
+    if (!path || !visit)
+        return NZ_FAIL(NZ_INVALID, "the path or the visitor is NULL");
+    nz_status status = open_path(path, &mapping, &archive);
+    if (status == NZ_OK)
+        visit_names(&archive, visit, arg);
+    else
+        nz_error_prefix("%s", path);
+    nz_safetensors_close(&archive);
+    nz_release(mapping);
+    return status;
+}
+
+typedef struct census {
+    int count;
+    char last[NZ_SAFETENSORS_NAME_SIZE];
+} census;
+
+static void count_name(const char *name, void *arg)
+{
+    census *c = arg;
+    c->count++;
+    snprintf(c->last, sizeof c->last, "%s", name);
 }
 
 nz_status nz_read_safetensors(nz_context *ctx, const char *path, const nz_read_options *options,
                               nz_tensor **out)
 {
-    nz_bytes file;
-    nz_safetensors archive = {0};
-    char only[NZ_SAFETENSORS_NAME_SIZE];
-    nz_status status = nz_file_map(path, false, &file);
+    nz_mapping *mapping;
+    nz_safetensors archive;
+    census names = {0};
+    nz_status status = open_path(path, &mapping, &archive);
+    if (status == NZ_OK && !options->name) {
+        visit_names(&archive, count_name, &names);
+        status = names.count == 1 ? NZ_OK : refuse_name(&archive, NULL);
+    }
     if (status == NZ_OK)
-        status = nz_safetensors_open(file, &archive);
-    if (status == NZ_OK && !options->name && !find_only_name(&archive, only))
-        status = refuse_name(&archive, NULL);
-    if (status == NZ_OK)
-        status = nz_safetensors_get(ctx, &archive, options->name ? options->name : only, out);
+        status = nz_safetensors_get(ctx, &archive, options->name ? options->name : names.last, out);
     nz_safetensors_close(&archive);
-    nz_file_unmap(file);
+    nz_release(mapping);
     return status;
 }

@@ -90,10 +90,10 @@ static void a_program_is_checked_before_anything_runs(void **state)
     (void)state;
     assert_fails(
         load("x = input('x', layout='dense', dtype='int32', shape=[2])\ntanh(x + x)", &program),
-        NZ_INVALID, "line 2: tanh: input 'x' is int32");
+        NZ_INVALID, "line 2, column 1: tanh: input 'x' is int32");
     assert_ok(load("tanh(x + x)", &program));
     assert_fails(nz_program_observe(program, &x, 1, &out, 1, count_step, &steps), NZ_INVALID,
-                 "line 1: tanh: input 'x' is int32");
+                 "line 1, column 1: tanh: input 'x' is int32");
     assert_int_equal(steps, 0);
     x = ones(NZ_FLOAT32);
     assert_ok(nz_program_observe(program, &x, 1, &out, 1, count_step, &steps));

@@ -140,7 +140,8 @@ static void bad_text_names_the_place_and_the_cause(void **state)
         {"output(y=x); output(y=x)", "column 14: there is already an output 'y'"},
         {"output(y=1)", "output 'y' must be one tensor"},
         {"param('w')", "weights: none were given"},
-        {"x = input('x', layout='dense', dtype='int32', shape=[2])\nexp(x)", "line 2: exp"},
+        {"x = input('x', layout='dense', dtype='int32', shape=[2])\nexp(x)",
+         "line 2, column 1: exp"},
         {"eye(1, 2, 'bool', 'int32', 5)", "eye takes at most 4 arguments"},
         {"arange(3, dtype='uint8') + 256", "256 cannot stand for a tensor of dtype uint8"},
         {"arange(3) * sqrt(2)", "input 'x' is int64 but 'y' is float64"},
@@ -198,7 +199,7 @@ static void a_failed_run_names_the_line_and_the_cause(void **state)
     nz_tensor *x = small_matrix(), *y;
     (void)state;
     assert_fails(try_run("y = relu(x)\n\nreshape(y, shape=[3])", x), NZ_INVALID,
-                 "line 3: reshape: shape [2, 2] cannot become [3]");
+                 "line 3, column 1: reshape: shape [2, 2] cannot become [3]");
     assert_fails(try_run("x + cast(x, value_dtype='float64')", x), NZ_INVALID,
                  "float32 but 'y' is float64; use cast");
     assert_fails(try_run("to_sparse_coo(x) + 1", x), NZ_INVALID, "use to_dense");

@@ -180,7 +180,7 @@ static void a_run_outlives_what_was_released_and_keeps_its_message(void **state)
     nz_program_release(program);
     nz_context_release(own);
     assert_fails(nz_run_wait(bad, &y, 1), NZ_INVALID,
-                 "line 1: reshape: shape [3] cannot become [2]");
+                 "line 1, column 1: reshape: shape [3] cannot become [2]");
     assert_ok(nz_run_wait(good, &y, 1));
     nz_run_release(bad);
     nz_run_release(good);

@@ -105,7 +105,7 @@ static void malformed_files_name_their_fault(void **state)
         {"", "the JSON is truncated"},
         {"{\"program\" 1}", "this is not JSON"},
         {formatted("%s]", program_of("")), "this is not JSON"},
-        {memset(formatted("%*s", 100000, ""), '[', 100000), "maximum parsing depth"},
+        {memset(formatted("%*s", 100000, ""), '[', 100000), "nests past the limit of 1000"},
         {"[1]", "this JSON is not a Paddle program"},
         {"{\"base_code\":{\"magic\":\"pir\"}}", "the list \"regions\" is missing"},
         {program_of(""), "the program has no output"},

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+enum { MAX_FILE_BYTES = 256 * 1000 * 1000 };
+
 nz_number nz_whole_number(int64_t integer)
 {
     return (nz_number){integer, (double)integer, NZ_ABSENT};
@@ -33,6 +35,13 @@ const char *nz_model_string(nz_model *model, const char *text)
     size_t size = strlen(text) + 1;
     char *copy = nz_model_zeros(model, size, 1);
     return copy ? memcpy(copy, text, size) : "";
+}
+
+const char *nz_model_name(nz_model *model, const char *name)
+{
+    if (model->status == NZ_OK)
+        model->status = nz_check_name_length(name);
+    return nz_model_string(model, name);
 }
 
 void nz_model_declare(nz_model *model, nz_variable variable)
@@ -71,7 +80,10 @@ static void sort_ports(nz_model_ports *ports)
 nz_status nz_model_open(nz_program_format format, nz_bytes file, nz_model *out)
 {
     *out = (nz_model){.format = format};
-    (format == NZ_PROGRAM_PADDLE_JSON ? nz_read_json : nz_read_pdmodel)(file, out);
+    if (file.size > MAX_FILE_BYTES)
+        nz_model_refuse(out, "the file is past the limit of %d bytes", MAX_FILE_BYTES);
+    else
+        (format == NZ_PROGRAM_PADDLE_JSON ? nz_read_json : nz_read_pdmodel)(file, out);
     sort_ports(&out->feeds);
     sort_ports(&out->fetches);
     return out->status;

@@ -80,10 +80,11 @@ const nz_paddle_attr *nz_paddle_attr_of(const nz_paddle_op *op, const char *name
 /* NZ_ANY_DTYPE for a code that nzrt has no dtype for. */
 nz_dtype nz_dtype_of_code(int64_t code);
 
-/* For the readers. Each does nothing once the model has failed, and the first two then give NULL
- * and "". What they give lasts as long as the model. */
+/* For the readers. Each does nothing once the model has failed, and the first three then give
+ * NULL or "". What they give lasts as long as the model. */
 void *nz_model_zeros(nz_model *model, size_t count, size_t size);
 const char *nz_model_string(nz_model *model, const char *text);
+const char *nz_model_name(nz_model *model, const char *name); /* a string of limited length */
 void nz_model_declare(nz_model *model, nz_variable variable);
 void nz_model_refuse(nz_model *model, const char *format, ...) NZ_PRINTF(2);
 #define NZ_MODEL_APPEND(model, array, ...)                                                         \

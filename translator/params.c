@@ -9,6 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Far more than a dtype and the sizes of any rank take. */
+enum { MAX_DESCRIPTION_BYTES = 4096 };
+
 /* Takes a little-endian unsigned field. Gives -1 if the file has ended. */
 static int64_t take_field(nz_bytes *file, int size)
 {
@@ -28,7 +31,7 @@ static Nzpd__Tensor *take_description(nz_bytes *file)
     if (version != 0 || levels != 0 || take_field(file, 4) != 0)
         return NULL;
     int64_t size = take_field(file, 4);
-    const char *bytes = nz_bytes_take(file, size);
+    const char *bytes = size <= MAX_DESCRIPTION_BYTES ? nz_bytes_take(file, size) : NULL;
     return bytes ? nzpd__tensor__unpack(NULL, size, (const uint8_t *)bytes) : NULL;
 }
 
@@ -47,8 +50,8 @@ static nz_status check_description(const Nzpd__Tensor *stored, const nz_port *de
         dtype ? nz_dtype_name(dtype) : "another dtype", nz_format_shape(rank, stored->sizes).text);
 }
 
-static nz_status take_record(nz_context *ctx, nz_bytes *file, const nz_port *declared,
-                             nz_tensor **out)
+static nz_status take_record(nz_context *ctx, const nz_mapping *mapping, nz_bytes *file,
+                             const nz_port *declared, nz_tensor **out)
 {
     errno = 0;
     Nzpd__Tensor *stored = take_description(file);
@@ -68,18 +71,19 @@ static nz_status take_record(nz_context *ctx, nz_bytes *file, const nz_port *dec
     const char *elements = nz_bytes_take(file, size);
     if (!elements)
         return NZ_FAIL(NZ_INVALID, "the file is truncated within '%s'", declared->name);
-    return nz_dense_copy(ctx, declared->dtype, declared->rank, declared->shape, elements, out);
+    return nz_dense_from_file(ctx, mapping, declared->dtype, declared->rank, declared->shape,
+                              elements, out);
 }
 
-static nz_status add_param(nz_context *ctx, const nz_model *model, const char *name, nz_bytes *file,
-                           nz_graph *graph)
+static nz_status add_param(nz_context *ctx, const nz_model *model, const char *name,
+                           const nz_mapping *mapping, nz_bytes *file, nz_graph *graph)
 {
     nz_value value = {.kind = NZ_VALUE_PARAM, .name = nz_graph_string(graph, name, strlen(name))};
     nz_port declared;
     int index;
     nz_status status = value.name ? nz_model_tensor(model, name, &declared) : NZ_OUT_OF_MEMORY;
     if (status == NZ_OK)
-        status = take_record(ctx, file, &declared, &value.tensor);
+        status = take_record(ctx, mapping, file, &declared, &value.tensor);
     if (status == NZ_OK)
         status = nz_graph_add_value(graph, value, &index);
     nz_release(value.tensor);
@@ -105,7 +109,7 @@ nz_status nz_read_params(nz_context *ctx, const nz_model *model, nz_weights *wei
     }
     nz_bytes file = weights->contents;
     for (int i = 0; i < names.count && status == NZ_OK; i++)
-        status = add_param(ctx, model, names.items[i], &file, graph);
+        status = add_param(ctx, model, names.items[i], weights->mapping, &file, graph);
     if (status == NZ_OK && file.size > 0)
         status = NZ_FAIL(NZ_INVALID,
                          "these weights do not match the model: %" PRId64

@@ -144,7 +144,7 @@ static nz_slot read_output(reader *r, json_t *value, const char *name, bool weig
     nz_slot slot = {.variables = nz_model_zeros(r->model, 1, sizeof(char *))};
     if (!slot.variables || strcmp(label, "%0") == 0)
         return slot;
-    slot.variables[slot.count++] = name ? nz_model_string(r->model, name) : label;
+    slot.variables[slot.count++] = name ? nz_model_name(r->model, name) : label;
     nz_model_declare(
         r->model, (nz_variable){port_of(slot.variables[0], json_object_get(value, "TT")), weight});
     define(r, label, slot);
@@ -189,12 +189,13 @@ static void add_port(reader *r, const nz_paddle_op *op, json_t *source)
         nz_model_refuse(r->model, "a feed or fetch must have a name and one tensor");
         return;
     }
+    const char *own = nz_model_name(r->model, name->text);
     if (!fetch)
-        read_output(r, json_array_get(json_object_get(source, "O"), 0), name->text, weight);
+        read_output(r, json_array_get(json_object_get(source, "O"), 0), own, weight);
     if (!weight)
         NZ_MODEL_APPEND(
             r->model, *ports,
-            (nz_model_port){name->text, fetch ? op->inputs->variables[0] : name->text,
+            (nz_model_port){own, fetch ? op->inputs->variables[0] : own,
                             column && column->count > 0 ? column->numbers->integer : ports->count});
 }
 
@@ -277,11 +278,24 @@ static void read_program(reader *r, json_t *root)
     }
 }
 
+/* Each op has one such key. Counting them is far quicker than parsing. */
+static int64_t count_ops(nz_bytes file)
+{
+    static const char key[] = "\"O\":";
+    int64_t count = 0;
+    for (const char *at; (at = memmem(file.data, file.size, key, strlen(key))); count++)
+        nz_bytes_take(&file, at - file.data + 1);
+    return count;
+}
+
 void nz_read_json(nz_bytes file, nz_model *model)
 {
     reader r = {.model = model};
-    json_t *root;
-    model->status = nz_json_parse(file, &root);
+    json_t *root = NULL;
+    nz_skip_byte_order_mark(&file);
+    model->status = nz_check_op_count(count_ops(file));
+    if (model->status == NZ_OK)
+        model->status = nz_json_parse(file, &root);
     if (model->status == NZ_OK)
         read_program(&r, root);
     json_decref(root);

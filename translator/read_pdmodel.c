@@ -1,9 +1,12 @@
 /* Reads a .pdmodel file, which is one protobuf message. */
 #include "translator/model.h"
 
-#include <errno.h>
 #include <paddle.pb-c.h>
+#include <stdalign.h>
+#include <stdlib.h>
 #include <string.h>
+
+enum { MAX_UNPACKED_BYTES = 512 * 1000 * 1000, LEAST_BLOCK_BYTES = 16 << 10 };
 
 enum {
     KIND_DENSE = 7,
@@ -43,7 +46,7 @@ static void read_variable(nz_model *model, const Nzpd__Variable *variable)
 {
     int kind = variable->type ? variable->type->kind : KIND_RAW;
     const Nzpd__Tensor *tensor = tensor_of(variable->type, kind);
-    nz_port port = {.name = nz_model_string(model, variable->name), .rank = -1};
+    nz_port port = {.name = nz_model_name(model, variable->name), .rank = -1};
     if (tensor) {
         port.layout = kind == KIND_COO ? NZ_COO : kind == KIND_CSR ? NZ_CSR : NZ_DENSE;
         port.dtype = nz_dtype_of_code(tensor->dtype);
@@ -148,7 +151,7 @@ static nz_slot read_slot(nz_model *model, const char *name, char *const *variabl
 {
     nz_slot slot = {nz_model_string(model, name), nz_model_zeros(model, count, sizeof(char *)), 0};
     for (; slot.variables && (size_t)slot.count < count; slot.count++)
-        slot.variables[slot.count] = nz_model_string(model, variables[slot.count]);
+        slot.variables[slot.count] = nz_model_name(model, variables[slot.count]);
     return slot;
 }
 
@@ -203,20 +206,70 @@ static void read_op(nz_model *model, const Nzpd__Op *source, int position)
         NZ_MODEL_APPEND(model, model->ops, op);
 }
 
-void nz_read_pdmodel(nz_bytes file, nz_model *model)
+/* Two bytes of a file can unpack to hundreds, so the limit is on memory, which protobuf-c asks for
+ * in many small pieces. They are cut from blocks, which are freed together. */
+typedef struct arena {
+    NZ_ARRAY(char *) blocks;
+    size_t taken, room; /* bytes in all blocks, and left at the start of the last */
+    nz_status status;
+} arena;
+
+static void *take_piece(void *arg, size_t size)
 {
-    errno = 0;
-    Nzpd__Program *program = nzpd__program__unpack(NULL, file.size, (const uint8_t *)file.data);
-    if (!program && errno == ENOMEM)
-        model->status = NZ_NO_MEMORY();
-    else if (!program || program->n_blocks == 0)
-        nz_model_refuse(model, "not a Paddle .pdmodel program, or a truncated one");
-    for (size_t b = 0; program && b < program->n_blocks; b++) {
+    arena *a = arg;
+    size = (size / alignof(max_align_t) + 1) * alignof(max_align_t);
+    if (size > a->room) {
+        size_t grown = size + a->taken / 8 + LEAST_BLOCK_BYTES;
+        if (a->taken + size > MAX_UNPACKED_BYTES) {
+            a->status = NZ_FAIL(NZ_INVALID, "the program unpacks past the limit of %d bytes",
+                                MAX_UNPACKED_BYTES);
+            return NULL;
+        }
+        char *block = malloc(grown);
+        if (!block || NZ_APPEND(a->blocks, block) != NZ_OK) {
+            free(block);
+            a->status = NZ_NO_MEMORY();
+            return NULL;
+        }
+        a->taken += a->room = grown;
+    }
+    a->room -= size;
+    return a->blocks.items[a->blocks.count - 1] + a->room;
+}
+
+static void keep_piece(void *arg, void *piece)
+{
+    (void)arg;
+    (void)piece;
+}
+
+static void read_blocks(nz_model *model, const Nzpd__Program *program)
+{
+    int64_t ops = 0;
+    for (size_t b = 0; b < program->n_blocks; b++)
+        ops += (int64_t)program->blocks[b]->n_ops;
+    model->status = nz_check_op_count(ops);
+    for (size_t b = 0; b < program->n_blocks && model->status == NZ_OK; b++) {
         const Nzpd__Block *block = program->blocks[b];
         for (size_t i = 0; b == 0 && i < block->n_variables; i++)
             read_variable(model, block->variables[i]);
         for (size_t i = 0; i < block->n_ops; i++)
             read_op(model, block->ops[i], b == 0 ? (int)i : -1);
     }
-    nzpd__program__free_unpacked(program, NULL);
+}
+
+void nz_read_pdmodel(nz_bytes file, nz_model *model)
+{
+    arena pieces = {0};
+    const Nzpd__Program *program =
+        nzpd__program__unpack(&(ProtobufCAllocator){take_piece, keep_piece, &pieces}, file.size,
+                              (const uint8_t *)file.data);
+    model->status = pieces.status;
+    if (!program || program->n_blocks == 0)
+        nz_model_refuse(model, "not a Paddle .pdmodel program, or a truncated one");
+    else if (model->status == NZ_OK)
+        read_blocks(model, program);
+    for (int i = 0; i < pieces.blocks.count; i++)
+        free(pieces.blocks.items[i]);
+    free(pieces.blocks.items);
 }

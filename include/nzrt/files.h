@@ -29,9 +29,14 @@ typedef struct nz_read_options {
     void *progress_arg;
 } nz_read_options;
 
-/* `options` may be NULL. */
+/* `options` may be NULL. A large tensor stays mapped from a .safetensors file, which may then be
+ * removed or renamed over, but not rewritten in place. */
 NZ_API nz_status nz_tensor_read(nz_context *ctx, const char *path, const nz_read_options *options,
                                 nz_tensor **out);
+
+/* Calls `visit` with the name of each tensor in a .safetensors file, in the header's order. */
+NZ_API nz_status nz_tensor_names(const char *path, void (*visit)(const char *name, void *arg),
+                                 void *arg);
 
 /* The file appears whole or not at all: after a failure, one that was there is unchanged. */
 NZ_API nz_status nz_tensor_write(nz_context *ctx, const char *path, const nz_tensor *x);
@@ -40,6 +45,7 @@ typedef struct nz_file_entry {
     const char *path;
     const char *name; /* inside a .safetensors file */
     const nz_tensor *tensor;
+    bool compress; /* the members of an .npz file */
 } nz_file_entry;
 
 /* Writes several tensors; no file is replaced until all are written. Entries may share a

@@ -23,7 +23,9 @@ typedef struct nz_load_options {
     bool check_fusion; /* after each fused group, run its ops one by one and compare the results */
 } nz_load_options;
 
-/* `options` may be NULL. Nothing that is passed in is needed after the call. */
+/* `options` may be NULL. Nothing that is passed in is needed after the call, but large weights stay
+ * mapped from their file: it may be removed or renamed over, but not rewritten in place. Weights
+ * that are given as `params` are copied. */
 NZ_API nz_status nz_program_load(nz_context *ctx, const char *path, const nz_load_options *options,
                                  nz_program **out);
 NZ_API nz_status nz_program_load_memory(nz_context *ctx, nz_program_format format, const void *data,
