@@ -187,12 +187,30 @@ class OpCall:
         return [value_of(result) for result in self.results]
 
 
+class LoadOptions(c.Structure):
+    _fields_ = (
+        ("params_path", c.c_char_p),
+        ("params", c.c_void_p),
+        ("params_size", c.c_size_t),
+        ("no_fuse", c.c_bool),
+        ("no_in_place", c.c_bool),
+        ("check_fusion", c.c_bool),
+    )
+
+
 class Program:
     """A program with one output."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, fuse: bool = True) -> None:
         self.handle = c.c_void_p()
-        check(lib.nz_program_load(context, bytes(path), None, c.byref(self.handle)))
+        options = c.byref(LoadOptions(no_fuse=not fuse))
+        check(lib.nz_program_load(context, bytes(path), options, c.byref(self.handle)))
+
+    def bind(self, name: str, x: Tensor) -> None:
+        bound = c.c_void_p()
+        check(lib.nz_program_bind(self.handle, name.encode(), x.handle, c.byref(bound)))
+        lib.nz_program_release(self.handle)
+        self.handle = bound
 
     def __del__(self) -> None:
         lib.nz_program_release(self.handle)
