@@ -1,0 +1,217 @@
+/* Random programs give the same results fused and unfused, and the same bits however they run.
+ * NZ_FUSION_SEED=N draws other programs, and NZ_FUSION_ROUNDS=N that many times more. */
+#include "tests/fusible_forms.h"
+#include "tests/fusible_programs.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const nz_context_options settings[] = {
+    {.threads = 1, .gc = NZ_GC_OFF},
+    {.threads = 2, .gc = NZ_GC_IMMEDIATE},
+    {.threads = 3, .gc = NZ_GC_EVENT},
+    {.threads = 1, .gc = NZ_GC_NO_EVENT},
+    /* Another ISA need not give the same bits. */
+    {.threads = 1, .isa = "baseline"},
+};
+
+enum { SAME_BITS = 4, MAX_FORMS = 128, MAX_OPS = 256, NAME_SIZE = 32 };
+
+static nz_context *contexts[COUNT_OF(settings)];
+
+typedef struct tally {
+    int programs, fused_programs;
+    int ops, steps;
+    int uses[MAX_FORMS];
+    char fused_ops[MAX_OPS * NAME_SIZE]; /* each between two + signs */
+} tally;
+
+static void note_step(const nz_step *step, void *arg)
+{
+    tally *t = arg;
+    t->steps++;
+    t->ops++;
+    for (const char *op = step->op; strchr(step->op, '+'); t->ops++) {
+        char name[NAME_SIZE];
+        int length = (int)strcspn(op, "+");
+        snprintf(name, sizeof name, "+%.*s+", length, op);
+        size_t used = strlen(t->fused_ops);
+        if (!strstr(t->fused_ops, name))
+            snprintf(t->fused_ops + used, sizeof t->fused_ops - used, "%s", name);
+        if (!op[length])
+            break;
+        op += length + 1;
+    }
+}
+
+static void print_program(const fusible_program *p)
+{
+    for (int i = 0; i < p->count; i++) {
+        const nz_tensor *x = p->values[i].tensor;
+        print_message("# v%d%s: %s %s, %lld stored, shape", i, p->values[i].form < 0 ? " (input)" : "",
+                      nz_layout_name(nz_tensor_layout(x)), nz_dtype_name(nz_tensor_dtype(x)),
+                      (long long)stored_count(x));
+        for (int axis = 0; axis < nz_tensor_rank(x); axis++)
+            print_message(" %lld", (long long)nz_tensor_shape(x)[axis]);
+        print_message("\n");
+    }
+    puts(p->text);
+}
+
+static void fail_with(const fusible_program *p, const char *what, const char *how)
+{
+    print_program(p);
+    fail_msg("%s: %s", what, how);
+}
+
+typedef struct results {
+    nz_tensor *outputs[MAX_STATEMENTS];
+    int count;
+} results;
+
+static void run_checked(const fusible_program *p, nz_program *program, tally *t, results *out)
+{
+    nz_tensor *inputs[MAX_VALUES];
+    int count = nz_program_input_count(program);
+    for (int i = 0; i < count; i++)
+        inputs[i] = value_of_port(p, nz_program_input(program, i))->tensor;
+    out->count = nz_program_output_count(program);
+    if (nz_program_observe(program, inputs, count, out->outputs, out->count, t ? note_step : NULL,
+                           t) != NZ_OK)
+        fail_with(p, "the run failed", nz_last_error());
+    for (int i = 0; i < out->count; i++)
+        keep(out->outputs[i]);
+}
+
+static void check_bounds(const fusible_program *p, const nz_program *program, const results *got)
+{
+    for (int i = 0; i < got->count; i++) {
+        const nz_port *port = nz_program_output(program, i);
+        const char *fault = fault_in(got->outputs[i], value_of_port(p, port));
+        if (fault)
+            fail_with(p, port->name, fault);
+    }
+}
+
+static void check_bits(const fusible_program *p, const results *got, const results *wanted)
+{
+    for (int i = 0; i < got->count; i++) {
+        const nz_tensor *x = got->outputs[i], *y = wanted->outputs[i];
+        size_t size = stored_count(x) * nz_dtype_size(nz_tensor_dtype(x));
+        if (stored_count(x) != stored_count(y) ||
+            (size > 0 && memcmp(nz_tensor_data(x), nz_tensor_data(y), size) != 0))
+            fail_with(p, "an output", "its bits depend on the threads or the collector");
+    }
+}
+
+static nz_program *load_in(nz_context *context, const fusible_program *p, nz_load_options options)
+{
+    nz_program *program;
+    assert_ok(nz_program_load_memory(context, NZ_PROGRAM_TEXT, p->text, strlen(p->text), &options,
+                                     &program));
+    return program;
+}
+
+/* The second run reads what the first has folded. */
+static void check_with_bound_inputs(const fusible_program *p)
+{
+    nz_program *program = load_in(ctx, p, (nz_load_options){0}), *bound;
+    for (int i = nz_program_input_count(program) - 1; i >= 0; i--) {
+        const nz_port *port = nz_program_input(program, i);
+        if (random_below(3) == 0)
+            continue;
+        assert_ok(nz_program_bind(program, port->name, value_of_port(p, port)->tensor, &bound));
+        nz_program_release(program);
+        program = bound;
+    }
+    results first, second;
+    run_checked(p, program, NULL, &first);
+    run_checked(p, program, NULL, &second);
+    check_bounds(p, program, &first);
+    check_bits(p, &second, &first);
+    nz_program_release(program);
+}
+
+static void check_program(const fusible_program *p, tally *t)
+{
+    results first, again;
+    int saved = t->ops - t->steps;
+    for (int c = 0; c < COUNT_OF(contexts); c++) {
+        nz_program *program = load_in(contexts[c], p, (nz_load_options){0});
+        run_checked(p, program, c == 0 ? t : NULL, c == 0 ? &first : &again);
+        if (c == 0)
+            check_bounds(p, program, &first);
+        else if (c < SAME_BITS)
+            check_bits(p, &again, &first);
+        else
+            check_bounds(p, program, &again);
+        nz_program_release(program);
+    }
+    check_with_bound_inputs(p);
+    t->programs++;
+    t->fused_programs += t->ops - t->steps > saved;
+    for (int i = 0; i < p->count; i++)
+        if (p->values[i].form >= 0)
+            t->uses[p->values[i].form]++;
+}
+
+static int from_environment(const char *name, int otherwise)
+{
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : otherwise;
+}
+
+static void check_programs(int count, int64_t elements, tally *t)
+{
+    static fusible_program p;
+    srand48(from_environment("NZ_FUSION_SEED", 0));
+    use_context((nz_context_options){.threads = 1});
+    for (int c = 0; c < COUNT_OF(contexts); c++)
+        assert_ok(nz_context_create(&settings[c], &contexts[c]));
+    for (int round = 0; round < count * from_environment("NZ_FUSION_ROUNDS", 1); round++) {
+        draw_fusible((program_kind){elements, round % 4 == 3}, &p);
+        check_program(&p, t);
+        release_kept();
+    }
+    for (int c = 0; c < COUNT_OF(contexts); c++)
+        nz_context_release(contexts[c]);
+    print_message("%d of %d programs were fused, and %d ops took %d steps\n", t->fused_programs,
+                  t->programs, t->ops, t->steps);
+}
+
+static void small_programs(void **state)
+{
+    (void)state;
+    static tally t;
+    check_programs(400, 0, &t);
+    assert_in_range(fusible_form_count, 1, MAX_FORMS);
+    for (int i = 0; i < fusible_form_count; i++)
+        if (t.uses[i] == 0)
+            print_message("no program has %s\n", fusible_forms[i].text);
+    print_message("%s\n", t.fused_ops);
+}
+
+static void programs_of_several_tiles(void **state)
+{
+    (void)state;
+    static tally t;
+    check_programs(40, 5000, &t);
+}
+
+static void programs_for_several_threads(void **state)
+{
+    (void)state;
+    static tally t;
+    check_programs(6, 100000, &t);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(small_programs),
+        TEST(programs_of_several_tiles),
+        TEST(programs_for_several_threads),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
