@@ -14,6 +14,12 @@ NZ_INLINE nz_vector_bits nz_lane_numbers(void)
     return all.vector;
 }
 
+/* What a comparison gives that lane i passes if bit i is set. */
+NZ_INLINE nz_vector_bits nz_lanes_of_bits(uint32_t bits)
+{
+    return (((1 + (nz_vector_bits){0}) << nz_lane_numbers()) & (nz_lane_bits)(bits & 0xffff)) != 0;
+}
+
 /* The first `lanes` lanes of v, and `rest` in any others. */
 NZ_INLINE nz_vector nz_first_or(nz_vector v, int lanes, nz_real rest)
 {

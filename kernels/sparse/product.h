@@ -5,6 +5,7 @@
 
 #include "core/sizes.h"
 #include "dense/dense.h"
+#include "kernels/dense/tail.h"
 #include "sparse/coords.h"
 
 /* clang-format off */
@@ -18,6 +19,8 @@
     X(PORTABLE, list_bitsets) \
     X(SIMD, spgemm_count) \
     X(NUMBER, spgemm_fill) \
+    X(REAL, spgemm_prune) \
+    X(REAL, spgemm_collect) \
     X(PORTABLE, number_runs)
 /* clang-format on */
 
@@ -168,6 +171,7 @@ typedef struct nz_spgemm_args {
     int64_t workers, pieces; /* each worker has this many pieces of the rows */
     int64_t worker_bytes;
     void *workspace; /* worker_bytes for each */
+    void *tiles;     /* NULL, or for reals nz_spgemm_tile_bytes() for each */
 } nz_spgemm_args;
 
 typedef nz_spgemm_args nz_spgemm_count_args;
@@ -189,6 +193,60 @@ static inline int64_t nz_spgemm_worker_bytes(int64_t width, int64_t item_size)
     int64_t columns = NZ_SORT_PADDING * (nz_divide_up(width, NZ_SORT_PADDING) + 1);
     return columns * (item_size + nz_min(item_size, 8) + 8) + 4 * (int64_t)NZ_PENDING_COLUMNS;
 }
+
+/* A tile needs a vector for each row and column of `right`, which must stay in L2, and rows there
+ * that are long enough to repay spreading the entries of `left` over lanes. */
+static inline bool nz_spgemm_suits_tiles(const nz_spgemm_args *a)
+{
+    enum { MOST_VECTORS = 8192, LEAST_LENGTH = 8 };
+    return a->width + a->right.rows <= MOST_VECTORS &&
+           a->right.nnz >= LEAST_LENGTH * a->right.count * a->right.rows;
+}
+
+static inline int64_t nz_spgemm_tile_bytes(const nz_spgemm_args *a)
+{
+    int64_t places = NZ_ALIGNMENT * (nz_divide_up(a->width + a->right.rows, NZ_ALIGNMENT) + 1);
+    return places * (NZ_ALIGNMENT + 8);
+}
+
+/* Where pruned rows wait, in the order in which they were finished, until their places are known. */
+typedef struct nz_shelves {
+    int32_t *columns; /* [workers, capacity], and so are the values */
+    void *values;
+    int64_t capacity; /* NZ_LEAST_SHELF or more */
+} nz_shelves;
+
+/* Takes the values of a product through a tail, and shelves the entries that are then not zero. It
+ * gives `offsets` the length of each row. A worker stops when its shelf is full, and the kernel
+ * must be launched again, with new shelves, until nothing is unfinished. */
+typedef struct nz_spgemm_prune_args {
+    nz_spgemm_args product;
+    nz_tail tail;
+    nz_shelves shelves;
+    void *progress; /* nz_prune_progress_bytes(), kept from launch to launch */
+    bool resumes;
+    int64_t *unfinished;
+} nz_spgemm_prune_args;
+
+enum { NZ_PRUNED_AT_ONCE = 1024, NZ_LEAST_SHELF = 2 * NZ_PRUNED_AT_ONCE, NZ_PROGRESS_BYTES = 256 };
+
+/* The entries that a worker may hold: a block that lacks one, a whole row, and padding. */
+static inline int64_t nz_prune_block_room(const nz_spgemm_args *a)
+{
+    int64_t longest = nz_min(a->width, a->right.nnz);
+    return NZ_PRUNED_AT_ONCE + NZ_ALIGNMENT * (nz_divide_up(longest, NZ_ALIGNMENT) + 1);
+}
+
+static inline int64_t nz_prune_progress_bytes(const nz_spgemm_args *a, int64_t item_size)
+{
+    return a->workers * (NZ_ALIGNMENT + NZ_PROGRESS_BYTES + nz_prune_block_room(a) * (item_size + 4));
+}
+
+/* Moves shelved entries to their places, once the offsets are summed. */
+typedef struct nz_spgemm_collect_args {
+    nz_spgemm_args product;
+    nz_shelves shelves;
+} nz_spgemm_collect_args;
 
 /* Sets a bit for each entry, in a bitset for each row. */
 typedef struct nz_list_bitsets_args {

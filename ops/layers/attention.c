@@ -1,5 +1,8 @@
+#include "ops/layers/attention.h"
+
 #include "ops/rearrange.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { QUERY, KEY, VALUE, MASK, PADDING, ALLOWED };
@@ -75,6 +78,19 @@ static nz_key_tiles find_tiles(nz_job *job, const nz_pattern *mask, const nz_att
     return tiles_in(plan, a->nnz);
 }
 
+void nz_launch_attention(nz_job *job, nz_attend_args a, const nz_pattern *mask, bool transposed)
+{
+    nz_rows rows = nz_rows_of(job, mask, transposed, false);
+    if (!rows.pattern)
+        return;
+    a.offsets = rows.pattern->offsets->data;
+    a.columns = rows.pattern->indices->data;
+    a.order = rows.order;
+    if (!a.added && a.depth > 0 && nz_max(a.depth, a.width) <= NZ_TILE_WIDEST && a.keys <= a.nnz)
+        a.tiles = find_tiles(job, rows.pattern, &a);
+    nz_job_launch(job, NZ_TYPED_KERNEL(job, attend), &a, sizeof a);
+}
+
 static const nz_tensor *attend(nz_job *job)
 {
     const nz_tensor *query = job->in[QUERY], *mask = job->in[MASK];
@@ -92,6 +108,7 @@ static const nz_tensor *attend(nz_job *job)
                         .padding = nz_data(job->in[PADDING]),
                         .allowed = nz_data(job->in[ALLOWED]),
                         .batch_heads = rank == 4 ? query->shape[1] : 1};
+    a.scale = 1 / sqrt((double)nz_max(a.depth, 1));
     nz_tensor *out = prepare(job, &a);
     if (out && nz_job_wants(job, SOFTMAX))
         job->results[SOFTMAX] = new_softmax(job, &a);
@@ -99,15 +116,7 @@ static const nz_tensor *attend(nz_job *job)
     a.softmax = nz_data(job->results[SOFTMAX]);
     if (!out || (nz_tensor_nnz(out) == 0 && (!a.softmax || nz_times(a.nnz, a.heads) == 0)))
         return out;
-    nz_rows rows = nz_rows_of(job, mask->pattern, false, false);
-    if (!rows.pattern)
-        return NULL;
-    a.offsets = rows.pattern->offsets->data;
-    a.columns = rows.pattern->indices->data;
-    a.order = rows.order;
-    if (a.depth > 0 && nz_max(a.depth, a.width) <= NZ_TILE_WIDEST && a.keys <= a.nnz)
-        a.tiles = find_tiles(job, rows.pattern, &a);
-    nz_job_launch(job, NZ_TYPED_KERNEL(job, attend), &a, sizeof a);
+    nz_launch_attention(job, a, mask->pattern, false);
     return out;
 }
 

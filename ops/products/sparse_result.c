@@ -36,8 +36,40 @@ static void share_out(const nz_job *job, nz_spgemm_args *a)
     a->pieces = a->workers > 1 ? nz_min(terms / a->workers / PIECE_TERMS, MOST_PIECES) : 1;
 }
 
+/* Each set of shelves adds half to the room so far, so no product takes this many. */
+enum { MOST_SHELVES = 128 };
+
+/* Returns how many sets of shelves it filled. */
+static int prune(nz_job *job, const nz_spgemm_args *a, const nz_tail *tail, nz_shelves *shelves)
+{
+    int64_t size = nz_dtype_size(job->dtype), room = 0;
+    int64_t least = (a->left.nnz + a->right.nnz) / a->workers + NZ_LEAST_SHELF;
+    void *progress = nz_job_scratch(job, nz_prune_progress_bytes(a, size), 1);
+    int64_t *unfinished = nz_job_scratch(job, 1, sizeof *unfinished);
+    int count = 0;
+    do {
+        int64_t capacity = nz_max(least, room / 2), places = nz_times(capacity, a->workers);
+        shelves[count] = (nz_shelves){nz_job_scratch(job, places, sizeof(int32_t)),
+                                      nz_job_scratch(job, places, size), capacity};
+        NZ_LAUNCH_TYPED(job, spgemm_prune, *a, *tail, shelves[count], progress, count > 0, unfinished);
+        room += capacity;
+        count++;
+    } while (nz_job_count(job, unfinished) > 0);
+    return count;
+}
+
+static void plan(nz_job *job, nz_spgemm_args *a)
+{
+    a->bitsets = bitsets_if_they_pay(job, a);
+    share_out(job, a);
+    a->worker_bytes = nz_spgemm_worker_bytes(a->width, nz_dtype_size(job->dtype));
+    a->workspace = nz_job_scratch(job, a->workers, a->worker_bytes);
+    if (nz_dtype_in(job->dtype, NZ_FLOAT_DTYPES) && nz_spgemm_suits_tiles(a))
+        a->tiles = nz_job_scratch(job, a->workers, nz_spgemm_tile_bytes(a));
+}
+
 /* `shape` has the batches and the rows of `left`, and then the columns of `right`. */
-static nz_tensor *multiply(nz_job *job, nz_matrices left, nz_matrices right, nz_layout layout,
+static nz_tensor *multiply(nz_job *job, nz_matrices left, nz_matrices right, const nz_tail *pruning, nz_layout layout,
                            nz_dtype index_dtype, int rank, const int64_t *shape)
 {
     if (!left.offsets || !right.offsets)
@@ -48,11 +80,11 @@ static nz_tensor *multiply(nz_job *job, nz_matrices left, nz_matrices right, nz_
         return NULL;
     nz_spgemm_args a = {offsets->data, .left = left, .right = right, .batches = rows / left.rows,
                         .width = shape[rank - 1]};
-    a.bitsets = bitsets_if_they_pay(job, &a);
-    share_out(job, &a);
-    a.worker_bytes = nz_spgemm_worker_bytes(a.width, item_size);
-    a.workspace = nz_job_scratch(job, a.workers, a.worker_bytes);
-    nz_job_launch(job, job->stream->device->kernels->spgemm_count, &a, sizeof a);
+    plan(job, &a);
+    nz_shelves shelves[MOST_SHELVES];
+    int sets = pruning ? prune(job, &a, pruning, shelves) : 0;
+    if (!pruning)
+        nz_job_launch(job, job->stream->device->kernels->spgemm_count, &a, sizeof a);
     NZ_LAUNCH(job, prefix_sum, a.offsets, rows);
     int64_t nnz = nz_job_count(job, a.offsets + rows);
     nz_pattern *pattern = nz_job_pattern(job, layout, index_dtype, rank, shape, nnz);
@@ -62,7 +94,10 @@ static nz_tensor *multiply(nz_job *job, nz_matrices left, nz_matrices right, nz_
     nz_coords coords = nz_pattern_coords(pattern);
     a.columns = coords.axes[--coords.rank];
     a.values = values->data;
-    nz_job_launch(job, NZ_TYPED_KERNEL(job, spgemm_fill), &a, sizeof a);
+    for (int i = 0; i < sets; i++)
+        NZ_LAUNCH_TYPED(job, spgemm_collect, a, shelves[i]);
+    if (!pruning)
+        nz_job_launch(job, NZ_TYPED_KERNEL(job, spgemm_fill), &a, sizeof a);
     if (layout == NZ_COO) {
         NZ_LAUNCH(job, expand_rows, coords, a.offsets);
     } else {
@@ -148,7 +183,7 @@ static nz_tensor *multiply_renumbered(nz_job *job, const nz_matmul_sizes *p)
         return NULL;
     numbering y_inner = {.numbers = x_inner.numbers + x.count, .count = x_inner.count};
     nz_matrices left = renumbered(job, f->x, rows, x_inner);
-    nz_tensor *compact = multiply(job, left, renumbered(job, f->y, y_inner, columns), NZ_COO,
+    nz_tensor *compact = multiply(job, left, renumbered(job, f->y, y_inner, columns), f->pruning, NZ_COO,
                                   NZ_INT64, 2, (int64_t[]){rows.count, columns.count});
     if (!compact)
         return NULL;
@@ -197,6 +232,6 @@ nz_tensor *nz_sparse_times_sparse(nz_job *job, const nz_matmul_sizes *p)
     if (needs_renumbering(p))
         return multiply_renumbered(job, p);
     nz_matrices left = nz_matrices_of(job, f->x, f->transpose_x);
-    return multiply(job, left, nz_matrices_of(job, f->y, f->transpose_y), type->layout,
+    return multiply(job, left, nz_matrices_of(job, f->y, f->transpose_y), f->pruning, type->layout,
                     type->index_dtype, p->rank, p->shape);
 }

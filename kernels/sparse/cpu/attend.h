@@ -3,6 +3,7 @@
 #define NZ_KERNELS_SPARSE_CPU_ATTEND_H
 
 #include "kernels/cpu/lanes.h"
+#include "kernels/sparse/cpu/dots.h"
 #include "kernels/sparse/sampled.h"
 
 #include <float.h>
@@ -10,13 +11,16 @@
 /* Where a running maximum starts. It is finite, so that a score of -inf gets no weight. */
 #define NZ_LEAST_SCORE NZ_BY_PRECISION(-FLT_MAX, -DBL_MAX)
 
-/* One head's part of each operand. */
+/* One head's part of each operand. With added scores it is that of up to NZ_LANES heads, which then
+ * go through the rows side by side. */
 typedef struct nz_head {
     const nz_attend_args *args;
     const int64_t *offsets;
     const nz_real *query, *key, *value, *padding;
     nz_real *out, *softmax; /* each is NULL if it is not to be written */
     nz_real scale;          /* of the scores */
+    int count, places;      /* the heads, and the least power of two that holds them */
+    int64_t stride;         /* of the rows of `value` and `out` */
 } nz_head;
 
 void NZ_FOR_TYPE(attend_rows)(const nz_head *head, nz_range rows);
@@ -24,5 +28,27 @@ void NZ_FOR_TYPE(attend_rows)(const nz_head *head, nz_range rows);
 /* Writes the output alone. If it returns false, the rows must be done again by attend_rows. */
 bool NZ_FOR_TYPE(attend_tile)(const nz_head *head, nz_range rows, const nz_tile_key *keys,
                               int64_t count);
+
+enum { NZ_BLOCK_ROWS = 64, NZ_BLOCK_SCORES = NZ_DOTS * NZ_LANES / 2 };
+
+/* Whole rows, or a piece of a long one. Its arrays of reals have `places` for each entry or row. */
+typedef struct nz_score_block {
+    nz_dot_list list; /* the queries and keys of the entries that are not excluded */
+    nz_real scores[NZ_BLOCK_SCORES + NZ_DOT_SPARE], weights[NZ_BLOCK_SCORES + NZ_DOT_SPARE];
+    nz_real factors[(NZ_BLOCK_ROWS + 1) * NZ_LANES]; /* of each row's weights */
+    nz_real carry[NZ_LANES];                         /* the weight of the output so far... */
+    bool continues;                                  /* ...in a later piece of a long row */
+    int64_t first_row, rows;
+    int64_t starts[NZ_BLOCK_ROWS + 1]; /* of each row in the list */
+    int64_t keys_ahead, values_ahead;
+} nz_score_block;
+
+/* Writes the block's rows of the output, from its weights. */
+void NZ_FOR_TYPE(mix_values)(const nz_head *head, const nz_score_block *block);
+
+NZ_INLINE int64_t nz_real_bytes(int64_t count)
+{
+    return count * (int64_t)sizeof(nz_real);
+}
 
 #endif

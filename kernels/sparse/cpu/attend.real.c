@@ -1,8 +1,6 @@
 /* Shares attention among threads, by entries and rows. One thread does all of a row or tile. */
 #include "kernels/sparse/cpu/attend.h"
 
-#include <math.h>
-
 NZ_SAMPLED_KERNELS(NZ_DECLARE_KERNEL)
 
 enum { ROW_COST = 4 }; /* in entries */
@@ -13,13 +11,13 @@ static nz_head head_of(const nz_attend_args *a, int64_t index)
     nz_real *softmax = a->softmax;
     return (nz_head){a,
                      a->offsets + (a->shared ? 0 : index * a->queries),
-                     (const nz_real *)a->query + index * a->queries * a->depth,
-                     (const nz_real *)a->key + index * a->keys * a->depth,
-                     (const nz_real *)a->value + index * a->keys * a->width,
+                     (const nz_real *)a->query + (a->one_query ? 0 : index) * a->queries * a->depth,
+                     (const nz_real *)a->key + (a->one_key ? 0 : index) * a->keys * a->depth,
+                     (const nz_real *)a->value + (a->one_value ? 0 : index) * a->keys * a->width,
                      padding ? padding + index / a->batch_heads * a->keys : NULL,
                      (nz_real *)a->out + index * a->queries * a->width,
                      softmax && a->shared ? softmax + index : softmax,
-                     (nz_real)(1 / sqrt((double)nz_max(a->depth, 1)))};
+                     (nz_real)a->scale, .count = 1, .places = 1, .stride = a->width};
 }
 
 /* Rows count through all heads. */
@@ -57,6 +55,21 @@ static void attend_tiles(const nz_head *head, const int32_t *counts, nz_range ro
     }
 }
 
+static void attend_side_by_side(nz_head head, nz_range rows)
+{
+    const nz_attend_args *a = head.args;
+    head.stride = a->depth * a->width;
+    for (int64_t left = a->depth; left > 0; left -= head.count) {
+        head.count = (int)nz_min(left, NZ_LANES);
+        head.places = 1 << nz_index_bits(head.count);
+        NZ_FOR_TYPE(attend_rows)(&head, rows);
+        head.query += head.count;
+        head.key += head.count;
+        head.value += head.count * a->width;
+        head.out += head.count * a->width;
+    }
+}
+
 static void attend_range(const void *args, nz_range work)
 {
     const nz_attend_args *a = args;
@@ -65,7 +78,9 @@ static void attend_range(const void *args, nz_range work)
         nz_head head = head_of(a, index);
         nz_range rows = {row - first, nz_min(end - first, a->queries)};
         int64_t tiles_before = a->shared ? 0 : index * nz_divide_up(a->queries, NZ_TILE_QUERIES);
-        if (a->tiles.counts)
+        if (a->added)
+            attend_side_by_side(head, rows);
+        else if (a->tiles.counts)
             attend_tiles(&head, a->tiles.counts + tiles_before, rows);
         else
             NZ_FOR_TYPE(attend_rows)(&head, rows);
@@ -76,7 +91,7 @@ static void attend_range(const void *args, nz_range work)
 void NZ_FOR_TYPE(attend)(const nz_stream *stream, const void *args)
 {
     const nz_attend_args *a = args;
-    int64_t bytes = (a->depth + a->width) * (int64_t)sizeof(nz_real) / 4 + 16;
+    int64_t bytes = nz_real_bytes(a->depth + a->width * (a->added ? a->depth : 1)) / 4 + 16;
     nz_parallel_for(stream, work_before(a, a->heads * a->queries), nz_grain_of_bytes(bytes),
                     attend_range, a);
 }

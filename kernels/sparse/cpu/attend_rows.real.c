@@ -1,32 +1,18 @@
 /* Attention for rows whose keys have little in common.
  *
  * A block of whole rows goes through three steps while it is in L1: the scores of all its entries,
- * each row's softmax, and each row's mix of values, which is summed in registers. A row that is
- * longer than a block goes in pieces, with a running maximum and sum (Milakov and Gimelshein,
- * "Online normalizer calculation for softmax"). An excluded key or value is never read. */
+ * each row's softmax, and each row's mix of values. A row that is longer than a block goes in
+ * pieces, with a running maximum and sum (Milakov and Gimelshein, "Online normalizer calculation
+ * for softmax"). An excluded key or value is never read.
+ *
+ * Lane i of a vector of scores is for head i % places, so one softmax serves one head or several. */
 #include "kernels/cpu/exp.h"
+#include "kernels/dense/cpu/tail.h"
 #include "kernels/sparse/cpu/attend.h"
-#include "kernels/sparse/cpu/dots.h"
 
 #include <math.h>
 
-enum { BLOCK_ROWS = 64, PANEL_VECTORS = 8 };
-
-typedef struct block {
-    nz_dot_list list; /* the queries and keys of the entries that are not excluded */
-    nz_real scores[NZ_DOTS + NZ_DOT_SPARE], weights[NZ_DOTS + NZ_DOT_SPARE];
-    int64_t first_row, rows;
-    int64_t starts[BLOCK_ROWS + 1]; /* of each row in the list */
-    nz_real factors[BLOCK_ROWS];    /* of each row's weights */
-    bool continues;                 /* it is a later piece of a long row... */
-    nz_real carry;                  /* ...whose output so far counts with this weight */
-    int64_t keys_ahead, values_ahead;
-} block;
-
-NZ_INLINE int64_t bytes_of(int64_t count)
-{
-    return count * (int64_t)sizeof(nz_real);
-}
+typedef nz_score_block block;
 
 static bool has_exclusions(const nz_head *h)
 {
@@ -40,8 +26,13 @@ NZ_INLINE bool is_kept(const nz_head *h, int64_t row, int64_t key)
            (!allowed || allowed[row * h->args->keys + key] != 0);
 }
 
-/* Lists and scores the block's entries, which are those of its rows that are within `entries`. */
-static void score_block(const nz_head *h, block *b, nz_range entries)
+static int64_t most_entries(const nz_head *h)
+{
+    return nz_min(NZ_DOTS, NZ_BLOCK_SCORES / h->places);
+}
+
+/* The block's entries are those of its rows that are within `entries`. */
+static void list_entries(const nz_head *h, block *b, nz_range entries)
 {
     const int32_t *columns = h->args->columns;
     bool excluding = has_exclusions(h);
@@ -60,9 +51,32 @@ static void score_block(const nz_head *h, block *b, nz_range entries)
         b->starts[r + 1] = count;
     }
     b->list.count = count;
-    NZ_FOR_TYPE(dot_rows)(b->scores, &b->list, h->query, h->key, h->args->depth, b->keys_ahead);
-    nz_prefetch_rights(&b->list, 0, b->values_ahead, h->value, bytes_of(h->args->width));
-    nz_store(b->scores + count, nz_splat(0));
+}
+
+static void add_terms(const nz_head *h, block *b)
+{
+    const nz_real *query = h->query, *key = h->key;
+    const int64_t *lefts = b->list.lefts, *rights = b->list.rights;
+    int64_t count = b->list.count, depth = h->args->depth, places = h->places;
+    int heads = h->count;
+    for (int64_t i = 0; depth == 1 && i < count; i++)
+        b->scores[i] = query[lefts[i]] + key[rights[i]];
+    for (int64_t i = 0; depth > 1 && i < count; i++)
+        nz_store(b->scores + i * places, nz_load_up_to(query + lefts[i] * depth, heads) +
+                                             nz_load_up_to(key + rights[i] * depth, heads));
+}
+
+static void score_block(const nz_head *h, block *b, nz_range entries)
+{
+    const nz_attend_args *a = h->args;
+    list_entries(h, b, entries);
+    if (a->added)
+        add_terms(h, b);
+    else
+        NZ_FOR_TYPE(dot_rows)(b->scores, &b->list, h->query, h->key, a->depth, b->keys_ahead);
+    nz_prefetch_rights(&b->list, 0, b->values_ahead, h->value, nz_real_bytes(h->stride));
+    nz_store(b->scores + b->list.count * h->places, nz_splat(0));
+    nz_run_tail(&a->tail, b->scores, b->list.count * h->places);
 }
 
 NZ_INLINE nz_vector scores_at(const block *b, int64_t at, int64_t end)
@@ -70,76 +84,46 @@ NZ_INLINE nz_vector scores_at(const block *b, int64_t at, int64_t end)
     return nz_first_or(nz_load(b->scores + at), (int)(end - at), -INFINITY);
 }
 
-NZ_INLINE nz_real greatest_score(const block *b, int64_t r, nz_real so_far)
+/* Gives each lane the greatest, or the sum, of the lanes of its head. */
+NZ_INLINE nz_vector join_lanes(nz_vector v, int places, bool greatest)
 {
-    nz_vector greatest = nz_splat(so_far);
-    for (int64_t at = b->starts[r], end = b->starts[r + 1]; at < end; at += NZ_LANES)
+#pragma GCC unroll 4
+    for (int bytes = NZ_VECTOR_BYTES / 2; bytes >= NZ_REAL_BITS / 8; bytes /= 2)
+        if (bytes >= nz_real_bytes(places))
+            v = greatest ? nz_larger(v, nz_swap_groups(v, bytes)) : v + nz_swap_groups(v, bytes);
+    return v;
+}
+
+NZ_INLINE nz_vector greatest_score(const block *b, int64_t r, int places, nz_vector greatest)
+{
+    for (int64_t at = b->starts[r] * places, end = b->starts[r + 1] * places; at < end;
+         at += NZ_LANES)
         greatest = nz_larger(scores_at(b, at, end), greatest);
-    return nz_max_lanes(greatest);
+    return join_lanes(greatest, places, true);
 }
 
 /* Returns the sum of the row's weights. It spoils those of later rows. */
-NZ_INLINE nz_real weigh_row(block *b, int64_t r, nz_real greatest, nz_real scale)
+NZ_INLINE nz_vector weigh_row(block *b, int64_t r, int places, nz_vector greatest, nz_real scale)
 {
     nz_vector sums = {0};
-    for (int64_t at = b->starts[r], end = b->starts[r + 1]; at < end; at += NZ_LANES) {
+    for (int64_t at = b->starts[r] * places, end = b->starts[r + 1] * places; at < end;
+         at += NZ_LANES) {
         nz_vector weights = nz_vector_exp((scores_at(b, at, end) - greatest) * scale);
         nz_store(b->weights + at, weights);
         sums += weights;
     }
-    return nz_sum_lanes(sums);
+    return join_lanes(sums, places, false);
 }
 
-NZ_INLINE void add_value(nz_vector *sums, nz_real weight, const nz_real *value, int vectors,
-                         int lanes)
+NZ_INLINE void weigh_block(block *b, int places, nz_real scale)
 {
-#pragma GCC unroll 8
-    for (int v = 0; v < vectors; v++)
-        sums[v] = nz_fma(nz_splat(weight), nz_load_up_to(value + v * NZ_LANES, lanes), sums[v]);
-}
-
-/* The panel starts at column `first`, and has `lanes` in each vector. The first panel fetches the
- * values of all. */
-NZ_INLINE void mix_panel(const nz_head *h, const block *b, int64_t first, int vectors, int lanes)
-{
-    int64_t width = h->args->width, ahead = first == 0 ? b->values_ahead : 0;
-    const nz_real *values = h->value + first;
-    nz_real *out = h->out + b->first_row * width + first;
-    for (int64_t r = 0, at = 0; r < b->rows; r++, out += width) {
-        nz_vector sums[PANEL_VECTORS];
-#pragma GCC unroll 8
-        for (int v = 0; v < vectors; v++)
-            sums[v] = nz_splat(0);
-        int64_t end = b->starts[r + 1];
-        for (; ahead > 0 && at < end; at++) {
-            nz_prefetch_rights(&b->list, at + ahead, 1, values, bytes_of(width));
-            add_value(sums, b->weights[at], values + b->list.rights[at] * width, vectors, lanes);
-        }
-        for (; at < end; at++)
-            add_value(sums, b->weights[at], values + b->list.rights[at] * width, vectors, lanes);
-#pragma GCC unroll 8
-        for (int v = 0; v < vectors; v++) {
-            if (b->continues)
-                sums[v] += nz_load_up_to(out + v * NZ_LANES, lanes) * b->carry;
-            nz_store_up_to(out + v * NZ_LANES, sums[v] * b->factors[r], lanes);
-        }
+    for (int64_t r = 0; r < b->rows; r++) {
+        nz_vector greatest = greatest_score(b, r, places, nz_splat(NZ_LEAST_SCORE));
+        nz_vector sums = weigh_row(b, r, places, greatest, scale);
+        nz_store(b->factors + r * places, b->starts[r + 1] > b->starts[r] ? sums : nz_splat(1));
     }
-}
-
-static void mix_values(const nz_head *h, const block *b)
-{
-    int64_t width = h->args->width, first = 0;
-    for (; first + PANEL_VECTORS * NZ_LANES <= width; first += PANEL_VECTORS * NZ_LANES)
-        mix_panel(h, b, first, PANEL_VECTORS, NZ_LANES);
-    int64_t left = width - first;
-    if (left & 4 * NZ_LANES)
-        mix_panel(h, b, first, 4, NZ_LANES);
-    if (left & 2 * NZ_LANES)
-        mix_panel(h, b, first + (left & 4 * NZ_LANES), 2, NZ_LANES);
-    if (left & NZ_LANES)
-        mix_panel(h, b, first + (left & 6 * NZ_LANES), 1, NZ_LANES);
-    if (left % NZ_LANES > 0)
-        mix_panel(h, b, first + (left & 7 * NZ_LANES), 1, (int)(left % NZ_LANES));
+    for (int64_t at = 0; at < b->rows * places; at += NZ_LANES)
+        nz_store(b->factors + at, 1 / nz_load(b->factors + at));
 }
 
 static void store_softmax(const nz_head *h, const block *b, nz_range entries)
@@ -160,13 +144,13 @@ static void attend_block(const nz_head *h, block *b)
 {
     nz_range entries = {h->offsets[b->first_row], h->offsets[b->first_row + b->rows]};
     score_block(h, b, entries);
-    for (int64_t r = 0; r < b->rows; r++) {
-        nz_real sum = weigh_row(b, r, greatest_score(b, r, NZ_LEAST_SCORE), h->scale);
-        b->factors[r] = b->starts[r + 1] > b->starts[r] ? 1 / sum : 0;
-    }
+    if (h->places == 1)
+        weigh_block(b, 1, h->scale);
+    else
+        weigh_block(b, h->places, h->scale);
     b->continues = false;
     if (h->out)
-        mix_values(h, b);
+        NZ_FOR_TYPE(mix_values)(h, b);
     if (h->softmax)
         store_softmax(h, b, entries);
 }
@@ -174,23 +158,25 @@ static void attend_block(const nz_head *h, block *b)
 static void attend_long_row(const nz_head *h, block *b)
 {
     int64_t begin = h->offsets[b->first_row], end = h->offsets[b->first_row + 1], kept = 0;
-    nz_real greatest = NZ_LEAST_SCORE, sum = 0;
-    for (int64_t at = begin; at < end; at += NZ_DOTS) {
-        score_block(h, b, (nz_range){at, nz_min(at + NZ_DOTS, end)});
-        nz_real before = greatest;
-        greatest = greatest_score(b, 0, before);
+    int64_t step = most_entries(h);
+    nz_vector greatest = nz_splat(NZ_LEAST_SCORE), sums = {0};
+    for (int64_t at = begin; at < end; at += step) {
+        score_block(h, b, (nz_range){at, nz_min(at + step, end)});
+        nz_vector before = greatest;
+        greatest = greatest_score(b, 0, h->places, before);
+        nz_vector carry = nz_vector_exp((before - greatest) * h->scale);
+        sums = sums * carry + weigh_row(b, 0, h->places, greatest, h->scale);
         kept += b->list.count;
         b->continues = at > begin;
-        b->carry = nz_vector_exp(nz_splat((before - greatest) * h->scale))[0];
-        sum = sum * b->carry + weigh_row(b, 0, greatest, h->scale);
-        b->factors[0] = at + NZ_DOTS >= end && kept > 0 ? 1 / sum : 1;
+        nz_store(b->carry, carry);
+        nz_store(b->factors, at + step >= end && kept > 0 ? 1 / sums : nz_splat(1));
         if (h->out)
-            mix_values(h, b);
+            NZ_FOR_TYPE(mix_values)(h, b);
     }
-    for (int64_t at = begin; h->softmax && at < end; at += NZ_DOTS) {
-        nz_range piece = {at, nz_min(at + NZ_DOTS, end)};
+    for (int64_t at = begin; h->softmax && at < end; at += step) {
+        nz_range piece = {at, nz_min(at + step, end)};
         score_block(h, b, piece);
-        weigh_row(b, 0, greatest, h->scale);
+        weigh_row(b, 0, 1, greatest, h->scale);
         store_softmax(h, b, piece);
     }
 }
@@ -198,17 +184,18 @@ static void attend_long_row(const nz_head *h, block *b)
 void NZ_FOR_TYPE(attend_rows)(const nz_head *h, nz_range rows)
 {
     block b;
-    int64_t all_bytes = bytes_of(h->args->keys * (h->args->depth + h->args->width));
-    b.keys_ahead = nz_rows_ahead(all_bytes, bytes_of(h->args->depth));
-    b.values_ahead = nz_rows_ahead(all_bytes, bytes_of(h->args->width));
+    int64_t all_bytes = nz_real_bytes(h->args->keys * (h->args->depth + h->stride));
+    int64_t room = most_entries(h);
+    b.keys_ahead = nz_rows_ahead(all_bytes, nz_real_bytes(h->args->depth));
+    b.values_ahead = nz_rows_ahead(all_bytes, nz_real_bytes(h->stride));
     b.list.ordered = true;
     for (b.first_row = rows.begin; b.first_row < rows.end; b.first_row += b.rows) {
         const int64_t *offsets = h->offsets + b.first_row;
-        int64_t most = nz_min(rows.end - b.first_row, BLOCK_ROWS);
+        int64_t most = nz_min(rows.end - b.first_row, NZ_BLOCK_ROWS);
         b.rows = 1;
-        while (b.rows < most && offsets[b.rows + 1] - offsets[0] <= NZ_DOTS)
+        while (b.rows < most && offsets[b.rows + 1] - offsets[0] <= room)
             b.rows++;
-        if (offsets[1] - offsets[0] > NZ_DOTS)
+        if (offsets[1] - offsets[0] > room)
             attend_long_row(h, &b);
         else
             attend_block(h, &b);

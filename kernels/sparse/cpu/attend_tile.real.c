@@ -6,6 +6,7 @@
  * it lacks the score -inf. That key's value is still multiplied by 0, so a tile whose output is not
  * finite must be done again by rows. */
 #include "kernels/cpu/exp.h"
+#include "kernels/dense/cpu/tail.h"
 #include "kernels/sparse/cpu/attend.h"
 
 #include <math.h>
@@ -33,9 +34,7 @@ typedef struct tile {
 
 NZ_INLINE nz_vector_bits lanes_of(uint32_t queries, int part)
 {
-    nz_vector_bits bit = (1 + (nz_vector_bits){0})
-                         << (nz_lane_numbers() + (nz_lane_bits)(part * NZ_LANES));
-    return (bit & (nz_lane_bits)(queries & 0xffff)) != 0;
+    return nz_lanes_of_bits(queries >> part * NZ_LANES);
 }
 
 /* Missing rows and columns read as zeros. */
@@ -128,10 +127,9 @@ static void score_keys(const nz_head *h, tile *t)
         for (int j = 0; j < KEYS_AT_ONCE; j++)
 #pragma GCC unroll 8
             for (int part = 0; part < PARTS; part++)
-                t->scores[first + j].parts[part] =
-                    nz_blend(lanes_of(t->keys[first + j].queries, part), sums[j].parts[part],
-                             nz_splat(-INFINITY));
+                t->scores[first + j].parts[part] = sums[j].parts[part];
     }
+    nz_run_tail(&h->args->tail, (nz_real *)t->scores, (int64_t)t->count * NZ_TILE_QUERIES);
 }
 
 /* Turns the scores into weights. */
@@ -139,8 +137,11 @@ static void weigh_keys(tile *t, nz_real scale)
 {
     for (int part = 0; part < PARTS; part++) {
         nz_vector before = t->greatest.parts[part], greatest = before, sum = {0};
-        for (int j = 0; j < t->count; j++)
-            greatest = nz_larger(t->scores[j].parts[part], greatest);
+        for (int j = 0; j < t->count; j++) {
+            nz_vector *score = &t->scores[j].parts[part];
+            *score = nz_blend(lanes_of(t->keys[j].queries, part), *score, nz_splat(-INFINITY));
+            greatest = nz_larger(*score, greatest);
+        }
         for (int j = 0; j < t->count; j++) {
             t->scores[j].parts[part] = nz_vector_exp((t->scores[j].parts[part] - greatest) * scale);
             sum += t->scores[j].parts[part];

@@ -3,7 +3,10 @@
  * Both go row by row (Gustavson's method), with a place for every column on each worker. The first
  * counts a row's columns, so that the result is the only memory that grows with it. The second sums
  * the terms. If the rows of the right operand are dense enough to have bitsets, a row's columns are
- * the union of those. Otherwise each is listed when it is first met, and the list is sorted. */
+ * the union of those. Otherwise each is listed when it is first met, and the list is sorted.
+ *
+ * A product that is to be pruned takes one pass (spgemm_prune.real.c). Either may take rows several
+ * at a time (spgemm_tile.real.c). */
 #ifndef NZ_KERNELS_SPARSE_CPU_SPGEMM_H
 #define NZ_KERNELS_SPARSE_CPU_SPGEMM_H
 
@@ -57,6 +60,19 @@ static inline bool nz_take_span(const nz_team *team, nz_worker *w)
 static inline char *nz_workspace_of(const nz_spgemm_args *a, int64_t worker)
 {
     return (char *)a->workspace + worker * a->worker_bytes;
+}
+
+/* Tiles need pieces with many rows that are not empty. */
+static inline int64_t nz_pieces_for_tiles(const nz_spgemm_args *a)
+{
+    enum { PIECE_ROWS = 96 };
+    const int64_t *offsets = a->left.offsets;
+    if (!a->tiles)
+        return a->pieces;
+    int64_t rows = 0, each = nz_divide_up(a->workers * PIECE_ROWS, a->batches / a->left.count);
+    for (int64_t i = 0; i < a->left.count * a->left.rows && rows < a->pieces * each; i++)
+        rows += offsets[i] < offsets[i + 1];
+    return nz_max(rows / each, 1);
 }
 
 enum { NZ_BLOCK_WORDS = 8 };

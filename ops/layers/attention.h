@@ -1,0 +1,11 @@
+/* The attention kernel, for fused_attention and for the groups that fusion makes of separate ops. */
+#ifndef NZ_OPS_LAYERS_ATTENTION_H
+#define NZ_OPS_LAYERS_ATTENTION_H
+
+#include "ops/job.h"
+
+/* Gives `a` the rows of the mask, or of its transpose, and launches it. Its output is not empty
+ * unless its softmax is wanted. */
+void nz_launch_attention(nz_job *job, nz_attend_args a, const nz_pattern *mask, bool transposed);
+
+#endif
