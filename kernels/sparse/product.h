@@ -206,7 +206,7 @@ static inline bool nz_spgemm_suits_tiles(const nz_spgemm_args *a)
 static inline int64_t nz_spgemm_tile_bytes(const nz_spgemm_args *a)
 {
     int64_t places = NZ_ALIGNMENT * (nz_divide_up(a->width + a->right.rows, NZ_ALIGNMENT) + 1);
-    return places * (NZ_ALIGNMENT + 8);
+    return places * (NZ_ALIGNMENT + 12);
 }
 
 /* Where pruned rows wait, in the order in which they were finished, until their places are known. */

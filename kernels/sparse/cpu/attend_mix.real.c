@@ -43,7 +43,7 @@ NZ_INLINE void mix_panel(const nz_head *h, const nz_score_block *b, panel p)
     const nz_real *values = h->value + p.first;
     nz_real *out = h->out + b->first_row * stride + p.first;
 #pragma GCC unroll 8
-    for (int v = 0; v < p.vectors && !p.one_head; v++)
+    for (int v = 0; v < p.vectors; v++)
         p.heads[v] = heads_from(p.first + v * NZ_LANES, h->args->width);
     for (int64_t r = 0, at = 0; r < b->rows; r++, out += stride) {
         nz_vector sums[PANEL_VECTORS];

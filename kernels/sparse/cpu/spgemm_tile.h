@@ -18,11 +18,18 @@ typedef struct nz_row_tile {
     bool ready;
 } nz_row_tile;
 
+/* Where a column's sums are. Without the gaps, columns that are a power of two apart would fight
+ * over one set of the cache. */
+static inline int64_t nz_place_of_sums(int64_t column)
+{
+    return column + (column >> 4);
+}
+
 static inline nz_row_tile nz_row_tile_of(const nz_spgemm_args *a, int64_t worker)
 {
     nz_row_tile t = {(nz_vector *)((char *)a->tiles + worker * nz_spgemm_tile_bytes(a)),
                      .width = nz_divide_up(a->width, NZ_LANES) * NZ_LANES};
-    t.left = t.sums + t.width;
+    t.left = t.sums + nz_place_of_sums(t.width);
     t.spare = (nz_real *)(t.left + a->right.rows);
     t.used = (int32_t *)(t.spare + t.width);
     t.lanes = (uint16_t *)(t.used + a->right.rows);

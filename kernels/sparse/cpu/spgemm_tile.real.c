@@ -15,7 +15,7 @@ enum { VECTOR_TERM_COST = 2, ENTRY_COST = 3, PLACE_COST = 3 };
 static void clear_sums(nz_row_tile *t)
 {
     for (int64_t column = 0; column < t->width; column++)
-        t->sums[column] = UNMET;
+        t->sums[nz_place_of_sums(column)] = UNMET;
 }
 
 static bool pays(const nz_spgemm_args *a, int64_t entries, int64_t used)
@@ -70,7 +70,7 @@ static void add_tile_terms(const nz_spgemm_args *a, const nz_row_tile *t, int64_
         nz_vector x = nz_blend(present, t->left[k], nz_splat(0));
 #pragma GCC unroll 4
         for (int64_t j = offsets[k], end = offsets[k + 1]; j < end; j++)
-            sums[columns[j]] += nz_blend(present, x * right[j] + 0, UNMET);
+            sums[nz_place_of_sums(columns[j])] += nz_blend(present, x * right[j] + 0, UNMET);
     }
 }
 
@@ -79,8 +79,8 @@ static void add_tile_terms(const nz_spgemm_args *a, const nz_row_tile *t, int64_
 static bool turn_sums(nz_row_tile *t)
 {
     nz_vector_bits numbers = ~(nz_vector_bits){0};
-    for (nz_vector *sums = t->sums; sums < t->sums + t->width; sums += NZ_LANES) {
-        nz_vector square[NZ_LANES];
+    for (int64_t first = 0; first < t->width; first += NZ_LANES) {
+        nz_vector *sums = t->sums + nz_place_of_sums(first), square[NZ_LANES];
 #pragma GCC unroll 16
         for (int i = 0; i < NZ_LANES; i++) {
             square[i] = sums[i];
@@ -121,9 +121,10 @@ int64_t NZ_FOR_TYPE(take_tile_row)(nz_row_tile *t, int32_t *columns, nz_real *va
     nz_vector *sums = t->sums + t->next++;
     int64_t count = 0;
     for (int64_t first = 0, width = t->width; first < width; first += NZ_LANES) {
+        nz_vector *part = sums + nz_place_of_sums(first);
         count += nz_keep_lanes(columns + count, values + count, nz_counting_keys() + (uint32_t)first,
-                               sums[first], (nz_vector_bits)sums[first] != (nz_vector_bits)UNMET);
-        sums[first] = UNMET;
+                               *part, (nz_vector_bits)*part != (nz_vector_bits)UNMET);
+        *part = UNMET;
     }
     return count;
 }
