@@ -31,7 +31,7 @@ NZ_INLINE void nz_repeat_left(nz_dot_list *list, int64_t begin, int64_t end, int
  * if they are small enough to be near already. Tuned on bench/ops.py. */
 static inline int64_t nz_rows_ahead(int64_t all_bytes, int64_t row_bytes)
 {
-    enum { NEAR_BYTES = 24 << 20, AHEAD_BYTES = 8192, MOST_ROWS = 48 };
+    enum { NEAR_BYTES = 16 << 20, AHEAD_BYTES = 8192, MOST_ROWS = 48 };
     return all_bytes > NEAR_BYTES && row_bytes > 0 ? nz_min(AHEAD_BYTES / row_bytes, MOST_ROWS) : 0;
 }
 
