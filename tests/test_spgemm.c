@@ -1,6 +1,7 @@
 /* Sparse times sparse, on each way that it finds a row's columns, and on huge axes. */
 #include "tests/reference.h"
 
+#include <math.h>
 #include <stdio.h>
 
 static const storage csr = {NZ_CSR, NZ_INT32, false}, wide_coo = {NZ_COO, NZ_INT64, true};
@@ -78,6 +79,36 @@ ON_EVERY_KERNEL(rows_dense_enough_for_bitsets)
     }
     check_product(random_sparse(csr, dtype, 1500, 0, SHAPE(3, 200, 10)),
                   random_sparse(csr, dtype, 600, 0, SHAPE(3, 10, 600)));
+}
+
+/* Rows that have most of their columns, with empty and thin ones between them. */
+static nz_tensor *activations(storage form, nz_dtype dtype, int64_t rows, int64_t inner)
+{
+    entry_list list = {zeroed(rows * inner, sizeof(entry))};
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t k = 0; k < inner && row % 7 != 3; k++)
+            if (random_below(20) < (row / 20 == 1 ? 1 : 19))
+                list.items[list.count++] = (entry){{row, k}};
+    return random_values_at(form, dtype, list, 0, 2, (int64_t[]){rows, inner});
+}
+
+/* A row that lacks a column must get neither an entry nor a NaN from it, and a product of zero,
+ * whatever its sign, is still an entry. */
+ON_EVERY_KERNEL(rows_that_share_their_columns)
+{
+    static const double odd[] = {0.0, -0.0, INFINITY, NAN};
+    nz_tensor *y = random_sparse(csr, dtype, 330, 0, SHAPE(14, 75));
+    check_product(activations(csr, dtype, 90, 14), y);
+    check_product(activations(wide_coo, dtype, 19, 14),
+                  random_sparse(wide_coo, dtype, 500, 0, SHAPE(2, 14, 33)));
+    check_product(activations((storage){NZ_CSR, NZ_INT32, true}, dtype, 19, 14), y);
+    for (int i = 0; i < COUNT_OF(odd); i++) {
+        double *values = doubles_of(y);
+        for (int64_t at = 0; at < nz_tensor_nnz(y); at += i < 2 ? 2 : 50)
+            values[at] = odd[i];
+        check_product(activations(csr, dtype, 19, 14),
+                      RESULT(nz_with_values, y, vector_of(dtype, nz_tensor_nnz(y), values)));
+    }
 }
 
 /* Most rows have the columns of the one before, plus one. Those at the edges, and the odd one that
@@ -172,6 +203,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(rows_of_many_lengths),
         TEST(rows_dense_enough_for_bitsets),
+        TEST(rows_that_share_their_columns),
         TEST(a_grid),
         TEST(huge_axes_take_no_memory),
         TEST(a_csr_result_with_two_batch_axes_is_coo),

@@ -11,6 +11,7 @@
 
 /* In terms that are added one by one. Tuned on bench/pruned_network.py. */
 enum { VECTOR_TERM_COST = 2, ENTRY_COST = 3, PLACE_COST = 3 };
+enum { LONGEST_PAUSE = 63 };
 
 static void clear_sums(nz_row_tile *t)
 {
@@ -103,10 +104,11 @@ bool NZ_FOR_TYPE(multiply_tile)(const nz_spgemm_args *a, nz_row_tile *t, int64_t
         lanes += offsets[end] < offsets[end + 1];
     rows->end = end;
     int64_t entries = offsets[end] - offsets[rows->begin];
-    if (lanes == 0 || !pays(a, entries, entries / lanes) || !spread_rows(a, t, offsets, *rows))
+    if (lanes == 0 || !pays(a, entries, entries / lanes) || t->paused-- > 0)
         return false;
-    int64_t used = list_used(t, a->right.rows);
-    if (!pays(a, entries, used))
+    int64_t used = spread_rows(a, t, offsets, *rows) ? list_used(t, a->right.rows) : entries;
+    t->paused = t->pause = pays(a, entries, used) ? 0 : nz_min(2 * t->pause + 1, LONGEST_PAUSE);
+    if (t->pause > 0)
         return false;
     if (!t->ready)
         clear_sums(t);
