@@ -129,7 +129,10 @@ nz_status nz_program_bind(const nz_program *program, const char *name, const nz_
     }
     if (input == program->graph.inputs.count)
         return NZ_FAIL(NZ_INVALID, "the program has no input '%s'", name);
-    nz_program *bound = nz_program_new(program->ctx, &(nz_load_options){.no_fuse = !program->fuse, .no_in_place = !program->in_place, .check_fusion = program->check_fusion});
+    nz_program *bound =
+        nz_program_new(program->ctx, &(nz_load_options){.no_fuse = !program->fuse,
+                                                        .no_in_place = !program->in_place,
+                                                        .check_fusion = program->check_fusion});
     nz_status status = bound ? fill(bound, program, input, x) : NZ_OUT_OF_MEMORY;
     if (status == NZ_OK)
         *out = bound;

@@ -182,8 +182,8 @@ nz_status nz_program_explain(nz_program *program, nz_tensor *const *inputs, int 
         status = nz_program_schedule(program, types, true, &schedule);
     }
     if (status == NZ_OK)
-        status = list(&program->graph, schedule, format == NZ_LISTING_DOT ? print_dot : print_text,
-                      out);
+        status =
+            list(&program->graph, schedule, format == NZ_LISTING_DOT ? print_dot : print_text, out);
     for (int i = 0; taken && i < count; i++)
         nz_release(taken[i]);
     nz_release(schedule);

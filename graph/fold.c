@@ -96,16 +96,19 @@ static nz_status connect(nz_schedule *s, const origin *origins)
     return status;
 }
 
+/* A bulky node goes to both, and is then dropped from one that has no use for it. */
 static nz_status split(nz_schedule *s, const origin *origins)
 {
-    nz_status status = nz_schedule_copy(s, &s->once);
+    nz_status status = nz_schedule_without_nodes(s, &s->once);
+    for (int n = 0; n < s->code.nodes.count && status == NZ_OK; n++) {
+        nz_node *node = &s->code.nodes.items[n];
+        if (origins[node->result] != INPUTS)
+            status = NZ_APPEND(s->once->code.nodes, *node);
+        if (is_kept(origins[node->result]))
+            node->call.op = NULL;
+    }
     if (status != NZ_OK)
         return status;
-    for (int n = 0; n < s->code.nodes.count; n++) {
-        origin from = origins[s->code.nodes.items[n].result];
-        if (from != BULKY)
-            (from == INPUTS ? s->once : s)->code.nodes.items[n].call.op = NULL;
-    }
     nz_find_last_uses(s);
     return connect(s, origins);
 }

@@ -12,9 +12,9 @@ typedef struct expression {
     const nz_node *node;
 } expression;
 
-#define COMPARE(a, b) memcmp(&(a), &(b), sizeof(a))
-
 /* Numbers are compared by their bits, so 0 and -0 differ, and NaN is itself. */
+#define COMPARE(a, b) memcmp((const char *)&(a), (const char *)&(b), sizeof(a))
+
 static int compare_attrs(const nz_attr *a, const nz_attr *b)
 {
     if (a->kind == NZ_ATTR_TEXT)
@@ -45,8 +45,8 @@ static int compare(const void *left, const void *right)
     order = order ? order : a->operands - b->operands;
     order = order ? order : s->values[a->result].loose - s->values[b->result].loose;
     for (int i = 0; !order && i < a->operands; i++)
-        order = compare_operands(s, &nz_operands_of(&s->code, a)[i],
-                                 &nz_operands_of(&s->code, b)[i]);
+        order =
+            compare_operands(s, &nz_operands_of(&s->code, a)[i], &nz_operands_of(&s->code, b)[i]);
     for (int i = 0; !order && i < nz_op_attr_count(a->call.op); i++)
         order = compare_attrs(&a->attrs[i], &b->attrs[i]);
     return order;

@@ -61,8 +61,8 @@ static void print_input(FILE *out, const nz_printing *p, const nz_graph_port *in
 }
 
 /* `comma` goes before it, and is then set for the next. */
-static void print_attr(FILE *out, const nz_printing *p, const nz_code *code, const nz_node *node, int index,
-                       const char **comma)
+static void print_attr(FILE *out, const nz_printing *p, const nz_code *code, const nz_node *node,
+                       int index, const char **comma)
 {
     const nz_attr *attr = &node->attrs[index];
     const nz_operand *operands = nz_operands_of(code, node);

@@ -20,7 +20,8 @@ typedef struct nz_printing {
 nz_status nz_printing_begin(const nz_graph *graph, nz_printing *out);
 void nz_printing_end(nz_printing *p);
 
-/* Notes what `code` and the outputs of `graph` read. Results after the last of those get no name. */
+/* Notes what `code` and the outputs of `graph` read. Results after the last of those get no name.
+ */
 void nz_mark_read(nz_printing *p, const nz_graph *graph, const nz_code *code);
 
 /* Whole lines: the inputs and params, a node of `code`, and the outputs of `graph`. */

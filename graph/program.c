@@ -53,10 +53,12 @@ const nz_port *nz_program_output(const nz_program *program, int index)
                : NULL;
 }
 
-nz_status nz_program_schedule(nz_program *program, const nz_type *inputs, bool fold, nz_schedule **out)
+nz_status nz_program_schedule(nz_program *program, const nz_type *inputs, bool fold,
+                              nz_schedule **out)
 {
     nz_passes passes = !program->fuse ? NZ_NO_PASSES : fold ? NZ_ALL_PASSES : NZ_ALL_BUT_FOLDING;
-    nz_plan_key key = {fold ? "schedule" : "unfolded schedule", inputs, program->graph.inputs.count * sizeof *inputs};
+    nz_plan_key key = {fold ? "schedule" : "unfolded schedule", inputs,
+                       program->graph.inputs.count * sizeof *inputs};
     *out = nz_cache_find(&program->schedules, key, NULL);
     if (*out)
         return NZ_OK;
@@ -69,14 +71,16 @@ nz_status nz_program_schedule(nz_program *program, const nz_type *inputs, bool f
 bool nz_declared_type(const nz_port *port, nz_type *out)
 {
     bool sparse = port->layout != NZ_DENSE;
-    *out = (nz_type){port->layout, port->dtype, sparse ? NZ_INT32 : NZ_ANY_DTYPE, port->rank, sparse ? port->rank : 0};
+    *out = (nz_type){port->layout, port->dtype, sparse ? NZ_INT32 : NZ_ANY_DTYPE, port->rank,
+                     sparse ? port->rank : 0};
     return port->layout != NZ_ANY_LAYOUT && port->dtype != NZ_ANY_DTYPE && port->rank >= 0;
 }
 
 static bool declared_types(const nz_graph *graph, nz_type *types)
 {
     for (int i = 0; i < graph->inputs.count; i++)
-        if (!nz_declared_type(&graph->inputs.items[i].port, &types[i]) || types[i].layout != NZ_DENSE)
+        if (!nz_declared_type(&graph->inputs.items[i].port, &types[i]) ||
+            types[i].layout != NZ_DENSE)
             return false;
     return true;
 }

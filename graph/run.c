@@ -21,8 +21,7 @@ static nz_status check_input(const nz_port *port, const nz_tensor *x)
     return NZ_OK;
 }
 
-nz_status nz_take_input(nz_context *ctx, const nz_port *port, const nz_tensor *x,
-                            nz_tensor **out)
+nz_status nz_take_input(nz_context *ctx, const nz_port *port, const nz_tensor *x, nz_tensor **out)
 {
     nz_status status = check_input(port, x);
     if (status == NZ_OK) {
@@ -54,7 +53,8 @@ void nz_type_inputs(const nz_program *program, nz_tensor *const *inputs, nz_type
         if (!x || x->layout == NZ_DENSE)
             continue;
         int first = 0;
-        while (!inputs[first] || inputs[first]->layout == NZ_DENSE || inputs[first]->pattern != x->pattern)
+        while (!inputs[first] || inputs[first]->layout == NZ_DENSE ||
+               inputs[first]->pattern != x->pattern)
             first++;
         types[i].pattern = first < i ? types[first].pattern : nz_bound_pattern(program, x);
         if (!types[i].pattern)

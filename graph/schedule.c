@@ -53,9 +53,10 @@ static nz_status start_schedule(const nz_device *device, const nz_graph *graph, 
     return status;
 }
 
-nz_status nz_schedule_copy(const nz_schedule *s, nz_schedule **out)
+nz_status nz_schedule_without_nodes(const nz_schedule *s, nz_schedule **out)
 {
-    nz_status status = start_schedule(s->device, &s->graph, &s->code, out);
+    nz_status status =
+        start_schedule(s->device, &s->graph, &(nz_code){.operands = s->code.operands}, out);
     if (status != NZ_OK)
         return status;
     (*out)->most_slots = s->most_slots;
@@ -76,7 +77,8 @@ static nz_status name_variables(nz_schedule *s)
         return NZ_NO_MEMORY();
     for (int i = 0; i < s->value_count; i++) {
         snprintf(s->made_up[i], sizeof *s->made_up, "v__%d", i);
-        s->values[i].variable = graph->values.items[i].name ? graph->values.items[i].name : s->made_up[i];
+        s->values[i].variable =
+            graph->values.items[i].name ? graph->values.items[i].name : s->made_up[i];
     }
     for (int i = graph->outputs.count - 1; i >= 0; i--) {
         const nz_graph_port *output = &graph->outputs.items[i];

@@ -10,11 +10,11 @@
 typedef struct nz_value_facts {
     nz_type type;
     const char *variable; /* what reports call it */
-    nz_node *open_dtype; /* its maker, while the dtype waits for a first reader to settle it */
-    nz_tensor *constant; /* of a param or a number */
-    bool loose, literal; /* see loose.c */
-    int readers;         /* operands and outputs that name it */
-    int last_use;        /* the last node that makes or reads it; past them all for an output */
+    nz_node *open_dtype;  /* its maker, while the dtype waits for a first reader to settle it */
+    nz_tensor *constant;  /* of a param or a number */
+    bool loose, literal;  /* see loose.c */
+    int readers;          /* operands and outputs that name it */
+    int last_use;         /* the last node that makes or reads it; past them all for an output */
 } nz_value_facts;
 
 typedef struct nz_schedule {
@@ -38,8 +38,8 @@ typedef enum nz_passes { NZ_NO_PASSES, NZ_ALL_BUT_FOLDING, NZ_ALL_PASSES } nz_pa
 nz_status nz_schedule_new(nz_context *ctx, const nz_graph *graph, const nz_type *inputs,
                           nz_passes passes, nz_schedule **out);
 
-/* Copies a schedule that is not yet folded or fused. Release `out` even after a failure. */
-nz_status nz_schedule_copy(const nz_schedule *schedule, nz_schedule **out);
+/* Copies the values, ports and operands of a schedule. Release `out` even after a failure. */
+nz_status nz_schedule_without_nodes(const nz_schedule *schedule, nz_schedule **out);
 nz_status nz_code_copy(const nz_code *from, nz_code *to);
 
 /* Sets `readers` and `last_use`, and removes the nodes that no output or effect depends on. */

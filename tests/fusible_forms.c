@@ -5,8 +5,7 @@
 #define TERMS "(ex + g * abs(x))"
 #define SOFTMAX "r * (expm1(2 * etop) + 2 * g * (1 + top))"
 #define LAYER TERMS " @ abs(y) + u * abs(z)"
-#define CONVOLVED                                                                                  \
-    "(etop + g * top) * sum(abs(y), axis=[0, 1, 2]) + 0 * r"
+#define CONVOLVED "(etop + g * top) * sum(abs(y), axis=[0, 1, 2]) + 0 * r"
 
 const form fusible_forms[] = {
     /* Stored values alone */

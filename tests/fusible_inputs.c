@@ -57,8 +57,9 @@ nz_tensor *draw_sparse(program_kind kind, nz_dtype dtype, extent shape, int dens
     cells.rank -= dense_rank;
     bool csr = dense_rank == 0 && (shape.rank == 2 || shape.rank == 3);
     int64_t draws = volume_of(cells) * random_below(12) / 8;
-    return draw_values_for(kind, random_sparse(storages[random_below(csr ? STORAGES : COO_STORAGES)],
-                                               dtype, draws, dense_rank, shape.rank, shape.sizes));
+    return draw_values_for(kind,
+                           random_sparse(storages[random_below(csr ? STORAGES : COO_STORAGES)],
+                                         dtype, draws, dense_rank, shape.rank, shape.sizes));
 }
 
 nz_tensor *draw_places(int64_t length)

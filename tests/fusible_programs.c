@@ -170,10 +170,9 @@ static int draw_operand(const draft *d, const char *spec)
         int found = find_operand(d, *spec, x, dtype);
         if (found >= 0)
             return found;
-        return add_input(d->program,
-                         *spec == '='
-                             ? draw_like(d, x)
-                             : draw_dense(d->kind, dtype, broadcast_extent(d, !is_sparse(x))));
+        return add_input(d->program, *spec == '=' ? draw_like(d, x)
+                                                  : draw_dense(d->kind, dtype,
+                                                               broadcast_extent(d, !is_sparse(x))));
     }
     extent shape = {0};
     for (const char *c = spec + (*spec == '~'); *c && *c != ' '; c++)

@@ -29,7 +29,7 @@ typedef struct program_kind {
     bool special;     /* inputs hold NaN and infinities */
 } program_kind;
 
-void draw_fusible(program_kind kind, fusible_program *out);
+void draw_fusible(program_kind kind, fusible_program *p);
 
 /* The value that a port is named after. */
 const drawn_value *value_of_port(const fusible_program *p, const nz_port *port);

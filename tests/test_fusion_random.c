@@ -49,9 +49,9 @@ static void print_program(const fusible_program *p)
 {
     for (int i = 0; i < p->count; i++) {
         const nz_tensor *x = p->values[i].tensor;
-        print_message("# v%d%s: %s %s, %lld stored, shape", i, p->values[i].form < 0 ? " (input)" : "",
-                      nz_layout_name(nz_tensor_layout(x)), nz_dtype_name(nz_tensor_dtype(x)),
-                      (long long)stored_count(x));
+        print_message("# v%d%s: %s %s, %lld stored, shape", i,
+                      p->values[i].form < 0 ? " (input)" : "", nz_layout_name(nz_tensor_layout(x)),
+                      nz_dtype_name(nz_tensor_dtype(x)), (long long)stored_count(x));
         for (int axis = 0; axis < nz_tensor_rank(x); axis++)
             print_message(" %lld", (long long)nz_tensor_shape(x)[axis]);
         print_message("\n");

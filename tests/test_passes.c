@@ -160,8 +160,9 @@ static void folded_values_are_never_overwritten(void **state)
     (void)state;
     for (nz_gc gc = NZ_GC_IMMEDIATE; gc <= NZ_GC_NO_EVENT; gc++) {
         use_context((nz_context_options){.gc = gc});
-        nz_program *bound = with_bound(
-            load("output(y=square(w) + x, z=reshape(-w, shape=[2]) * x, k=w + 1)"), "w", REALS(1, 2));
+        nz_program *bound =
+            with_bound(load("output(y=square(w) + x, z=reshape(-w, shape=[2]) * x, k=w + 1)"), "w",
+                       REALS(1, 2));
         for (int run = 0; run < 3; run++) {
             trace t = TRACE(bound, REALS(10, 20));
             assert_values(t.outputs[0], 11, 24);

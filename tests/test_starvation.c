@@ -113,6 +113,33 @@ static void program_text_is_loaded_and_run(void **state)
     }
 }
 
+static nz_status bind_list_and_run(nz_context *context, nz_tensor **out)
+{
+    nz_program *program, *bound = NULL;
+    char *listing = NULL;
+    nz_status status = nz_program_load(context, path, NULL, &program);
+    if (status == NZ_OK)
+        status = nz_program_bind(program, "w", inputs[1], &bound);
+    nz_program_release(program);
+    if (status == NZ_OK)
+        status = nz_program_explain(bound, inputs, 1, NZ_LISTING_DOT, &listing);
+    free(listing);
+    if (status == NZ_OK)
+        return run_and_release(bound, out);
+    nz_program_release(bound);
+    return status;
+}
+
+static void an_input_is_bound_and_folded(void **state)
+{
+    (void)state;
+    static float wrapped[] = {1, 2, 3};
+    inputs[0] = random_dense(NZ_FLOAT32, SHAPE(3));
+    inputs[1] = RESULT(nz_dense_wrap, NZ_FLOAT32, SHAPE(3), wrapped, NULL);
+    write_text(path = "a.nz", "relu(x + abs(w) * abs(w)) * size(w)");
+    starve(bind_list_and_run, NZ_GC_AUTO);
+}
+
 static void join(const nz_step *step, void *arg)
 {
     (void)step, (void)arg;
@@ -364,6 +391,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(program_text_is_loaded_and_run),
+        SCRATCH_TEST(an_input_is_bound_and_folded),
         SCRATCH_TEST(a_run_is_submitted_with_destinations),
         SCRATCH_TEST(a_context_is_created),
         SCRATCH_TEST(ops_are_described),
