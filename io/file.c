@@ -106,6 +106,26 @@ nz_status nz_close_written(FILE *file)
     return fclose(file) != 0 || failed ? nz_fail_to("write") : NZ_OK;
 }
 
+/* The room is reserved first, which finds a full disk at once and saves the file system time. Not
+ * mode "w", after which ext4 flushes the file on closing. */
+nz_status nz_write_pieces(const char *path, const nz_bytes *pieces, int count)
+{
+    int64_t size = 0;
+    for (int i = 0; i < count; i++)
+        size += pieces[i].size;
+    FILE *file = fopen(path, "r+e");
+    if (!file)
+        return nz_fail_to("write");
+    if (fallocate(fileno(file), FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno == ENOSPC) {
+        nz_status status = nz_fail_to("write");
+        fclose(file);
+        return status;
+    }
+    for (int i = 0; i < count && !ferror(file); i++)
+        fwrite(pieces[i].data, 1, pieces[i].size, file);
+    return nz_close_written(file);
+}
+
 /* The new file keeps the permissions of the one that it replaces. */
 static nz_status create_temporary(const char *temporary, const char *target)
 {

@@ -38,6 +38,9 @@ nz_status nz_fail_to(const char *verb);
 /* Closes a stream that was written to, and reports any write that failed. */
 nz_status nz_close_written(FILE *file);
 
+/* Fills an empty file that exists. */
+nz_status nz_write_pieces(const char *path, const nz_bytes *pieces, int count);
+
 /* An empty file beside the target, which takes its place on commit. A zeroed one can be ended. */
 typedef struct nz_staged_file {
     char *target, *temporary;

@@ -51,16 +51,6 @@ nz_status nz_tensor_read(nz_context *ctx, const char *path, const nz_read_option
     return status;
 }
 
-nz_status nz_write_raw(const char *path, nz_bytes header, const nz_tensor *x)
-{
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return nz_fail_to("write");
-    fwrite(header.data, 1, header.size, file);
-    fwrite(x->buffer->data, 1, nz_stored_bytes(x), file);
-    return nz_close_written(file);
-}
-
 /* All `count` entries have one path. */
 static nz_status stage(nz_context *ctx, const nz_file_entry *entries, int count,
                        nz_staged_file *file)

@@ -38,7 +38,9 @@ static inline int64_t nz_stored_bytes(const nz_tensor *x)
     return nz_stored_count(x) * nz_dtype_size(x->dtype);
 }
 
-/* Writes a header and then the values of x. */
-nz_status nz_write_raw(const char *path, nz_bytes header, const nz_tensor *x);
+static inline nz_bytes nz_stored_data(const nz_tensor *x)
+{
+    return (nz_bytes){x->buffer->data, nz_stored_bytes(x)};
+}
 
 #endif

@@ -1,90 +1,127 @@
 #include "io/npy.h"
 
 #include "core/numbers.h"
+#include "core/parallel.h"
+#include "io/mapping.h"
 
 #include <string.h>
 
 static const char magic[] = "\x93NUMPY";
-enum { MAGIC_SIZE = sizeof magic - 1, HEADER_LIMIT = 4096 };
+enum { MAGIC_SIZE = sizeof magic - 1 };
+
+static const char pickled[] =
+    "pickled Python objects, which nzrt never loads; save an array of numbers, or use "
+    "scipy.sparse.save_npz";
+
+static const char *past_spaces(const char *at)
+{
+    return at + strspn(at, " \t\r\n");
+}
 
 /* Where the value of a key starts in the header's Python dict, or "". */
 static const char *value_of(const char *dict, const char *key)
 {
     const char *at = strstr(dict, key);
-    return at ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
+    return at && !strstr(at + 1, key) ? at + strlen(key) + strspn(at + strlen(key), "'\": \t\r\n")
+                                      : "";
 }
 
-static bool parse_shape(const char *at, nz_npy *out)
+/* Counts the axes past the limit too. Python 2 put an L after each size. */
+static bool parse_shape(const char *at, const char *end, nz_npy *out)
 {
     if (*at++ != '(')
         return false;
-    for (at += strspn(at, " "); *at != ')'; at += strspn(at, "L, ")) {
-        if (out->rank == NZ_MAX_RANK)
+    while (*(at = past_spaces(at)) != ')') {
+        int64_t size;
+        if (!(at = nz_parse_integer(at, end, &size)) || size < 0)
             return false;
-        at = nz_parse_integer(at, at + strlen(at), &out->shape[out->rank]);
-        if (!at || out->shape[out->rank++] < 0)
+        out->shape[out->rank++ % NZ_MAX_RANK] = size;
+        at = past_spaces(at + (*at == 'L'));
+        if (*at != ',' && *at != ')')
             return false;
+        at += *at == ',';
     }
+    return true;
+}
+
+/* As in <f4'. Dates and spans of time have a unit in brackets. */
+static bool parse_descr(const char *at, const char *end, nz_npy *out)
+{
+    if (strlen(at) < 3 || !strchr("<>|=", *at))
+        return false;
+    out->order = at[0];
+    out->kind = at[1];
+    at = nz_parse_integer(at + 2, end, &out->item_size);
+    if (!at || !*at || !strchr(strchr("Mm", out->kind) ? "['\"" : "'\"", *at) || out->item_size < 0)
+        return false;
+    out->item_size = nz_times(out->item_size, out->kind == 'U' ? 4 : 1);
     return true;
 }
 
 static nz_status parse_dict(const char *dict, nz_npy *out)
 {
     const char *descr = value_of(dict, "descr"), *fortran = value_of(dict, "fortran_order");
-    if (strncmp(descr, "|O", 2) == 0)
-        return NZ_FAIL(NZ_UNSUPPORTED, "the array holds pickled Python objects");
+    const char *end = dict + strlen(dict);
+    if (strncmp(descr, "|O", 2) == 0 || (*descr == '[' && strstr(descr, "'|O")))
+        return NZ_FAIL(NZ_UNSUPPORTED, "the array holds %s", pickled);
     if (*descr == '[')
         return NZ_FAIL(NZ_UNSUPPORTED, "the array has named fields");
-    if (strlen(descr) < 3 || !strchr("<>|=", *descr) || (*fortran != 'T' && *fortran != 'F') ||
-        !nz_parse_integer(descr + 2, descr + strlen(descr), &out->item_size) ||
-        out->item_size < 0 || !parse_shape(value_of(dict, "shape"), out))
-        return NZ_FAIL(NZ_INVALID, "the .npy header is damaged or has over %d axes: %.200s",
-                       NZ_MAX_RANK, dict);
-    out->order = descr[0];
-    out->kind = descr[1];
-    out->item_size = nz_times(out->item_size, out->kind == 'U' ? 4 : 1);
-    out->fortran_order = *fortran == 'T';
+    out->fortran_order = strncmp(fortran, "True", 4) == 0;
+    if (!(out->fortran_order || strncmp(fortran, "False", 5) == 0) ||
+        !parse_descr(descr, end, out) || !parse_shape(value_of(dict, "shape"), end, out))
+        return NZ_FAIL(NZ_INVALID, "the .npy header is damaged: %.100s", dict);
+    if (out->rank > NZ_MAX_RANK)
+        return NZ_FAIL(NZ_UNSUPPORTED, "the array has %d axes, past the limit of %d", out->rank,
+                       NZ_MAX_RANK);
     return NZ_OK;
 }
 
-nz_status nz_npy_parse(nz_bytes file, nz_npy *out)
+/* Takes all that comes before the data off `rest`. */
+static nz_status take_dict(nz_bytes *rest, char dict[NZ_NPY_HEADER_LIMIT + 1])
 {
-    *out = (nz_npy){0};
-    const char *start = nz_bytes_take(&file, MAGIC_SIZE + 2);
+    const char *start = nz_bytes_take(rest, MAGIC_SIZE + 2);
+    if (start && *start == '\x80')
+        return NZ_FAIL(NZ_UNSUPPORTED, "this is no .npy file, but %s", pickled);
     if (!start || memcmp(start, magic, MAGIC_SIZE) != 0 || start[MAGIC_SIZE] < 1 ||
         start[MAGIC_SIZE] > 3)
         return NZ_FAIL(NZ_INVALID, "not a .npy file of version 1 to 3, or a truncated one");
     int length_size = start[MAGIC_SIZE] == 1 ? 2 : 4;
     uint32_t length = 0;
-    const char *field = nz_bytes_take(&file, length_size);
+    const char *field = nz_bytes_take(rest, length_size);
     if (field)
         memcpy(&length, field, length_size);
-    const char *text = field ? nz_bytes_take(&file, length) : NULL;
+    if (length > NZ_NPY_HEADER_LIMIT)
+        return NZ_FAIL(NZ_INVALID, "the .npy header is past the limit of %d bytes",
+                       NZ_NPY_HEADER_LIMIT);
+    const char *text = field ? nz_bytes_take(rest, length) : NULL;
     if (!text)
         return NZ_FAIL(NZ_INVALID, "the .npy header is truncated");
-    char dict[HEADER_LIMIT] = "";
-    memcpy(dict, text, nz_min(length, sizeof dict - 1));
-    nz_status status = parse_dict(dict, out);
-    int64_t needed = nz_times(nz_product(out->rank, out->shape), out->item_size);
-    if (status == NZ_OK && needed != file.size)
-        return NZ_FAIL(NZ_INVALID, "%s: shape %s takes %" PRId64 " bytes, and there are %" PRId64,
-                       needed > file.size ? "the data is truncated" : "more follows the array",
-                       NZ_SHAPE_OF(out), needed, file.size);
-    out->data = file;
-    return status;
+    *(char *)mempcpy(dict, text, length) = '\0';
+    return NZ_OK;
 }
 
-static void swap_bytes(char *data, int64_t size, int64_t item_size)
+nz_status nz_npy_parse(nz_bytes start, int64_t file_size, nz_npy *out)
 {
-    for (char *item = data; item < data + size; item += item_size)
-        for (int64_t low = 0, high = item_size - 1; low < high; low++, high--) {
-            char byte = item[low];
-            item[low] = item[high];
-            item[high] = byte;
-        }
+    char dict[NZ_NPY_HEADER_LIMIT + 1];
+    nz_bytes rest = start;
+    *out = (nz_npy){0};
+    nz_status status = take_dict(&rest, dict);
+    if (status == NZ_OK)
+        status = parse_dict(dict, out);
+    if (status != NZ_OK)
+        return status;
+    out->data_at = start.size - rest.size;
+    out->data_size = file_size - out->data_at;
+    int64_t needed = nz_times(nz_product(out->rank, out->shape), out->item_size);
+    if (needed != out->data_size)
+        return NZ_FAIL(NZ_INVALID, "%s: shape %s takes %s%" PRId64 " bytes, and there are %" PRId64,
+                       needed > out->data_size ? "the data is truncated" : "more follows the array",
+                       NZ_SHAPE_OF(out), needed == NZ_TOO_LARGE ? "over " : "", needed,
+                       out->data_size);
+    return NZ_OK;
 }
 
-nz_status nz_npy_tensor(nz_context *ctx, const nz_npy *array, nz_tensor **out)
+nz_status nz_npy_new(nz_context *ctx, const nz_npy *array, const char *data, nz_tensor **out)
 {
     nz_dtype dtype = nz_dtype_of_kind(array->kind, array->item_size);
     if (dtype == NZ_ANY_DTYPE)
@@ -96,17 +133,43 @@ nz_status nz_npy_tensor(nz_context *ctx, const nz_npy *array, nz_tensor **out)
     int64_t shape[NZ_MAX_RANK];
     for (int axis = 0; axis < array->rank; axis++)
         shape[axis] = array->shape[array->fortran_order ? array->rank - 1 - axis : axis];
-    nz_status status = nz_dense_copy(ctx, dtype, array->rank, shape, array->data.data, out);
-    if (status == NZ_OK && array->order == '>')
-        swap_bytes((*out)->buffer->data, array->data.size, nz_dtype_alignment(dtype));
-    if (status == NZ_OK && array->fortran_order) {
-        nz_tensor *reversed = *out;
-        status = nz_transpose(ctx, reversed, NULL, out);
-        nz_release(reversed);
-    }
+    if (data)
+        return nz_dense_from_file(ctx, NULL, dtype, array->rank, shape, data, out);
+    *out = nz_dense_new(ctx->stream.device, dtype, array->rank, shape);
+    return *out ? NZ_OK : NZ_OUT_OF_MEMORY;
+}
+
+/* The parts of a complex number are swapped one by one. */
+static void swap_bytes(const void *args, nz_range parts)
+{
+    const nz_tensor *x = args;
+    int size = nz_dtype_alignment(x->dtype);
+    uint16_t *two = x->buffer->data;
+    uint32_t *four = x->buffer->data;
+    uint64_t *eight = x->buffer->data;
+    for (int64_t i = parts.begin; size == 2 && i < parts.end; i++)
+        two[i] = __builtin_bswap16(two[i]);
+    for (int64_t i = parts.begin; size == 4 && i < parts.end; i++)
+        four[i] = __builtin_bswap32(four[i]);
+    for (int64_t i = parts.begin; size == 8 && i < parts.end; i++)
+        eight[i] = __builtin_bswap64(eight[i]);
+}
+
+nz_status nz_npy_finish(nz_context *ctx, const nz_npy *array, nz_tensor **x)
+{
+    nz_tensor *stored = *x;
+    int size = nz_dtype_alignment(stored->dtype);
+    if (array->order == '>')
+        nz_parallel_for(&ctx->stream, array->data_size / size, nz_grain_of_bytes(size), swap_bytes,
+                        stored);
+    if (!array->fortran_order)
+        return NZ_OK;
+    nz_status status = nz_transpose(ctx, stored, NULL, x);
+    nz_release(stored);
     return status;
 }
 
+/* The data is copied, as programs often write the next input over the last. */
 nz_status nz_read_npy(nz_context *ctx, const char *path, const nz_read_options *options,
                       nz_tensor **out)
 {
@@ -115,11 +178,11 @@ nz_status nz_read_npy(nz_context *ctx, const char *path, const nz_read_options *
     (void)options;
     nz_status status = nz_file_map(path, false, &file);
     if (status == NZ_OK)
-        status = nz_npy_parse(file, &array);
+        status = nz_npy_parse(file, file.size, &array);
     if (status == NZ_OK)
-        status = nz_npy_tensor(ctx, &array, out);
+        status = nz_npy_new(ctx, &array, file.data + array.data_at, out);
     nz_file_unmap(file);
-    return status;
+    return status != NZ_OK ? status : nz_npy_finish(ctx, &array, out);
 }
 
 nz_npy_header nz_npy_header_for(char kind, int item_size, int rank, const int64_t *shape)
@@ -161,5 +224,5 @@ nz_status nz_write_npy(nz_context *ctx, const char *path, const nz_file_entry *e
         return NZ_UNSUPPORTED;
     nz_npy_header header =
         nz_npy_header_for(nz_dtype_kind(x->dtype), nz_dtype_size(x->dtype), x->rank, x->shape);
-    return nz_write_raw(path, (nz_bytes){header.bytes, header.size}, x);
+    return nz_write_pieces(path, (nz_bytes[]){{header.bytes, header.size}, nz_stored_data(x)}, 2);
 }

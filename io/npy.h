@@ -10,11 +10,20 @@ typedef struct nz_npy {
     bool fortran_order;
     int rank;
     int64_t shape[NZ_MAX_RANK];
-    nz_bytes data;
+    int64_t data_at, data_size;
 } nz_npy;
 
-nz_status nz_npy_parse(nz_bytes file, nz_npy *out);
-nz_status nz_npy_tensor(nz_context *ctx, const nz_npy *array, nz_tensor **out);
+/* NumPy's own limit on a header, and the bytes of a file that hold any header within it. */
+enum { NZ_NPY_HEADER_LIMIT = 10000, NZ_NPY_START_BYTES = NZ_NPY_HEADER_LIMIT + 12 };
+
+/* `start` is the whole file, or NZ_NPY_START_BYTES of it at least. */
+nz_status nz_npy_parse(nz_bytes start, int64_t file_size, nz_npy *out);
+
+/* A tensor for the data as it is stored: a copy of `data`, or left to be filled if that is NULL. */
+nz_status nz_npy_new(nz_context *ctx, const nz_npy *array, const char *data, nz_tensor **out);
+
+/* Puts the bytes and the axes of that tensor in our order. It may be replaced, or become NULL. */
+nz_status nz_npy_finish(nz_context *ctx, const nz_npy *array, nz_tensor **x);
 
 typedef struct nz_npy_header {
     char bytes[320];

@@ -1,176 +1,141 @@
 /* Reads the sparse tensors that SciPy's save_npz writes. */
-#include "io/npy.h"
+#include "io/npz.h"
 
-#include <errno.h>
 #include <string.h>
-#include <zip.h>
 
-enum { MAX_PARTS = 8 };
-
-/* The first failure sticks, and later steps give NULL. */
-typedef struct reader {
+/* A form's members, of which the first has the values and the others indices. */
+typedef struct parts {
     nz_context *ctx;
-    zip_t *zip;
-    nz_status status;
-    nz_tensor *parts[MAX_PARTS]; /* released at the end */
-    int part_count;
-    int rank;
-    int64_t shape[NZ_MAX_RANK];
-} reader;
+    nz_npz_facts facts;
+    nz_tensor *arrays[NZ_NPZ_MAX_ARRAYS];
+    nz_tensor *steps[2]; /* on the way to the result */
+} parts;
 
-/* libzip can blame the archive for a failed allocation, so errno decides. Clear it first. */
-#define FAIL_IN_ZIP(status, ...) (errno == ENOMEM ? NZ_NO_MEMORY() : NZ_FAIL(status, __VA_ARGS__))
-
-/* `array` points into `contents`, which the caller releases. */
-static nz_status unpack_member(reader *r, const char *name, nz_buffer **contents, nz_npy *array)
+static nz_status from_coords(parts *p, nz_tensor **out)
 {
-    zip_stat_t facts;
-    char extra;
-    errno = 0;
-    if (zip_stat(r->zip, name, 0, &facts) != 0)
-        return FAIL_IN_ZIP(NZ_INVALID,
-                           "no such member; an .npz file must be as scipy.sparse.save_npz "
-                           "writes it, and a dense array goes in a .npy file");
-    *contents = nz_buffer_new(r->ctx->stream.device,
-                              facts.size < NZ_TOO_LARGE ? (int64_t)facts.size : NZ_TOO_LARGE);
-    if (!*contents)
-        return NZ_OUT_OF_MEMORY;
-    zip_file_t *member = zip_fopen(r->zip, name, 0);
-    if (!member)
-        return FAIL_IN_ZIP(NZ_INVALID, "%s", zip_strerror(r->zip));
-    /* The checksum is tested on reading past the end. */
-    bool whole = zip_fread(member, (*contents)->data, facts.size) == (zip_int64_t)facts.size &&
-                 zip_fread(member, &extra, 1) == 0;
-    nz_status status =
-        whole ? nz_npy_parse((nz_bytes){(*contents)->data, (*contents)->size}, array)
-              : FAIL_IN_ZIP(NZ_INVALID, "it is damaged: %s", zip_file_strerror(member));
-    zip_fclose(member);
-    return status;
+    return nz_sparse_coo_tensor(p->ctx, p->arrays[0], p->arrays[1], p->facts.rank, p->facts.shape,
+                                out);
 }
 
-static nz_tensor **next_part(reader *r)
+static nz_status from_rows_and_columns(parts *p, nz_tensor **out)
 {
-    return &r->parts[r->part_count++];
+    if (p->arrays[1]->rank != 1 || !nz_same_shape(p->arrays[1], p->arrays[2]) ||
+        p->arrays[1]->dtype != p->arrays[2]->dtype)
+        return NZ_FAIL(NZ_INVALID, "row.npy and col.npy must be lists of one length and dtype");
+    nz_status status = nz_concat(p->ctx, p->arrays + 1, 2, 0, &p->steps[0]);
+    if (status == NZ_OK)
+        status = nz_reshape(p->ctx, p->steps[0], 2, (int64_t[]){2, -1}, &p->steps[1]);
+    return status != NZ_OK
+               ? status
+               : nz_sparse_coo_tensor(p->ctx, p->arrays[0], p->steps[1], 2, p->facts.shape, out);
 }
 
-static nz_tensor *read_member(reader *r, const char *name)
+static nz_status compressed(parts *p, int64_t rows, int64_t columns, nz_tensor **out)
 {
-    nz_buffer *contents = NULL;
-    nz_tensor **part = next_part(r);
-    nz_npy array;
-    if (r->status != NZ_OK)
-        return NULL;
-    r->status = unpack_member(r, name, &contents, &array);
-    if (r->status == NZ_OK)
-        r->status = nz_npy_tensor(r->ctx, &array, part);
-    if (r->status != NZ_OK)
-        nz_error_prefix("%s", name);
-    nz_release(contents);
-    return *part;
+    return nz_sparse_csr_tensor(p->ctx, p->arrays[1], p->arrays[2], p->arrays[0], 2,
+                                (int64_t[]){rows, columns}, out);
 }
 
-/* SciPy has stored the three letters both as bytes and as UTF-32. */
-static void read_format(reader *r, char format[4])
+static nz_status from_rows(parts *p, nz_tensor **out)
 {
-    nz_buffer *contents = NULL;
-    nz_npy array;
-    r->status = unpack_member(r, "format.npy", &contents, &array);
-    for (int64_t i = 0, letters = 0; r->status == NZ_OK && i < array.data.size && letters < 3; i++)
-        if (array.data.data[i])
-            format[letters++] = array.data.data[i];
-    if (r->status != NZ_OK)
-        nz_error_prefix("format.npy");
-    nz_release(contents);
+    return compressed(p, p->facts.shape[0], p->facts.shape[1], out);
 }
 
-static void read_shape(reader *r)
+/* Ours is COO, as CSR has two axes or three. */
+static nz_status from_one_row(parts *p, nz_tensor **out)
 {
-    const nz_tensor *sizes = read_member(r, "shape.npy");
-    if (!sizes)
-        return;
-    if (sizes->rank != 1 || sizes->shape[0] > NZ_MAX_RANK ||
-        !(NZ_INDEX_DTYPES & NZ_DTYPE_BIT(sizes->dtype))) {
-        r->status =
-            NZ_FAIL(NZ_INVALID, "shape.npy is not a list of up to %d integers", NZ_MAX_RANK);
-        return;
+    nz_status status = compressed(p, 1, p->facts.shape[0], &p->steps[0]);
+    if (status == NZ_OK)
+        status = nz_to_sparse_coo(p->ctx, p->steps[0], 0, &p->steps[1]);
+    return status != NZ_OK ? status : nz_reshape(p->ctx, p->steps[1], 1, p->facts.shape, out);
+}
+
+static nz_status from_columns(parts *p, nz_tensor **out)
+{
+    nz_status status = compressed(p, p->facts.shape[1], p->facts.shape[0], &p->steps[0]);
+    return status != NZ_OK ? status : nz_transpose(p->ctx, p->steps[0], NULL, out);
+}
+
+static nz_status from_blocks(parts *p, nz_tensor **out)
+{
+    return nz_csr_of_blocks(p->ctx, p->facts.shape, p->arrays[0], p->arrays[1], p->arrays[2], out);
+}
+
+static nz_status from_diagonals(parts *p, nz_tensor **out)
+{
+    return nz_csr_of_diagonals(p->ctx, p->facts.shape, p->arrays[0], p->arrays[1], out);
+}
+
+static const struct form {
+    const char *format;
+    int rank; /* 0: any, for an archive that has coords.npy */
+    nz_status (*make)(parts *p, nz_tensor **out);
+    const char *members[NZ_NPZ_MAX_ARRAYS];
+} forms[] = {
+    {"coo", 0, from_coords, {"data.npy", "coords.npy"}},
+    {"coo", 2, from_rows_and_columns, {"data.npy", "row.npy", "col.npy"}},
+    {"csr", 2, from_rows, {"data.npy", "indptr.npy", "indices.npy"}},
+    {"csr", 1, from_one_row, {"data.npy", "indptr.npy", "indices.npy"}},
+    {"csc", 2, from_columns, {"data.npy", "indptr.npy", "indices.npy"}},
+    {"bsr", 2, from_blocks, {"data.npy", "indptr.npy", "indices.npy"}},
+    {"dia", 2, from_diagonals, {"data.npy", "offsets.npy"}},
+};
+
+static nz_status choose_form(const nz_npz_facts *facts, const struct form **out)
+{
+    bool known = false;
+    for (*out = forms; *out < forms + NZ_COUNT_OF(forms); ++*out) {
+        if (strcmp((*out)->format, facts->format) != 0)
+            continue;
+        if ((*out)->rank ? (*out)->rank == facts->rank : facts->has_coords)
+            return NZ_OK;
+        known = true;
     }
-    nz_index_array list = {sizes->buffer->data, sizes->dtype == NZ_INT64};
-    for (; r->rank < sizes->shape[0]; r->rank++)
-        r->shape[r->rank] = nz_index_at(list, r->rank);
-    r->status = nz_check_shape(r->rank, r->shape);
+    if (known)
+        return NZ_FAIL(NZ_INVALID, "the members of a %s array cannot make shape %s", facts->format,
+                       NZ_SHAPE_OF(facts));
+    return NZ_FAIL(NZ_UNSUPPORTED, "format '%s' is not csr, csc, coo, bsr or dia", facts->format);
 }
 
-static const nz_tensor *read_rows_and_columns(reader *r)
+/* Any integers will do. They become int64 unless they are int32 and that reaches along each axis.
+ */
+static nz_status settle_indices(parts *p, const char *name, nz_tensor **indices)
 {
-    nz_tensor *axes[] = {read_member(r, "row.npy"), read_member(r, "col.npy")};
-    nz_tensor **joined = next_part(r), **coords = next_part(r);
-    if (axes[0] && axes[1] && !nz_same_shape(axes[0], axes[1]))
-        r->status = NZ_FAIL(NZ_INVALID, "row.npy and col.npy differ in length");
-    if (r->status == NZ_OK)
-        r->status = nz_concat(r->ctx, axes, 2, 0, joined);
-    if (r->status == NZ_OK)
-        r->status = nz_reshape(r->ctx, *joined, 2, (int64_t[]){2, -1}, coords);
-    return *coords;
-}
-
-static void read_coo(reader *r, nz_tensor **out)
-{
-    const nz_tensor *values = read_member(r, "data.npy");
-    const nz_tensor *coords = zip_name_locate(r->zip, "coords.npy", 0) >= 0
-                                  ? read_member(r, "coords.npy")
-                                  : read_rows_and_columns(r);
-    if (r->status == NZ_OK)
-        r->status = nz_sparse_coo_tensor(r->ctx, values, coords, r->rank, r->shape, out);
-}
-
-static void read_compressed(reader *r, bool by_column, nz_tensor **out)
-{
-    const nz_tensor *offsets = read_member(r, "indptr.npy"),
-                    *columns = read_member(r, "indices.npy");
-    const nz_tensor *values = read_member(r, "data.npy");
-    nz_tensor **matrix = by_column ? next_part(r) : out;
-    int64_t shape[] = {r->shape[by_column], r->shape[!by_column]};
-    if (r->status == NZ_OK && r->rank != 2)
-        r->status = NZ_FAIL(NZ_UNSUPPORTED, "a csr or csc array must have 2 axes, not %d", r->rank);
-    if (r->status == NZ_OK)
-        r->status = nz_sparse_csr_tensor(r->ctx, offsets, columns, values, 2, shape, matrix);
-    if (r->status == NZ_OK && by_column)
-        r->status = nz_transpose(r->ctx, *matrix, NULL, out);
-}
-
-static nz_status refuse_archive(int code)
-{
-    zip_error_t error;
-    zip_error_init_with_code(&error, code);
-    nz_status status =
-        code == ZIP_ER_NOZIP
-            ? FAIL_IN_ZIP(NZ_INVALID, "not a zip archive, or an empty or truncated one")
-            : FAIL_IN_ZIP(NZ_IO_ERROR, "cannot open: %s", zip_error_strerror(&error));
-    zip_error_fini(&error);
+    nz_tensor *stored = *indices;
+    bool narrow = stored->dtype == NZ_INT32;
+    for (int axis = 0; axis < p->facts.rank; axis++)
+        narrow &= p->facts.shape[axis] <= INT32_MAX;
+    if (!nz_dtype_in(stored->dtype, NZ_INTEGER_DTYPES))
+        return NZ_FAIL(NZ_INVALID, "%s holds %s, not integers", name, nz_dtype_name(stored->dtype));
+    if (narrow || stored->dtype == NZ_INT64)
+        return NZ_OK;
+    nz_status status = nz_cast(p->ctx, stored, NZ_ANY_DTYPE, NZ_INT64, indices);
+    nz_release(stored);
     return status;
 }
 
 nz_status nz_read_npz(nz_context *ctx, const char *path, const nz_read_options *options,
                       nz_tensor **out)
 {
-    int code;
-    char format[4] = "";
-    errno = 0;
-    reader r = {.ctx = ctx, .zip = zip_open(path, ZIP_RDONLY, &code)};
+    nz_bytes file;
+    parts p = {ctx};
+    const struct form *form = NULL;
     (void)options;
-    if (!r.zip)
-        return refuse_archive(code);
-    read_format(&r, format);
-    read_shape(&r);
-    if (strcmp(format, "coo") == 0)
-        read_coo(&r, out);
-    else if (strcmp(format, "csr") == 0 || strcmp(format, "csc") == 0)
-        read_compressed(&r, format[2] == 'c', out);
-    else if (r.status == NZ_OK)
-        r.status = NZ_FAIL(NZ_UNSUPPORTED,
-                           "format '%s' is not csr, csc or coo; save it after tocsr()", format);
-    for (int i = 0; i < r.part_count; i++)
-        nz_release(r.parts[i]);
-    zip_discard(r.zip);
-    return r.status;
+    nz_status status = nz_file_map(path, false, &file);
+    if (status == NZ_OK)
+        status = nz_npz_describe(ctx, file, &p.facts);
+    if (status == NZ_OK)
+        status = choose_form(&p.facts, &form);
+    if (status == NZ_OK)
+        status = nz_npz_unpack(ctx, file, form->members, p.arrays);
+    nz_file_unmap(file);
+    for (int i = 1; i < NZ_NPZ_MAX_ARRAYS && p.arrays[i] && status == NZ_OK; i++)
+        status = settle_indices(&p, form->members[i], &p.arrays[i]);
+    if (status == NZ_OK)
+        status = form->make(&p, out);
+    for (int i = 0; i < NZ_NPZ_MAX_ARRAYS; i++)
+        nz_release(p.arrays[i]);
+    for (int i = 0; i < NZ_COUNT_OF(p.steps); i++)
+        nz_release(p.steps[i]);
+    return status;
 }

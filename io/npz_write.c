@@ -1,4 +1,4 @@
-/* Writes sparse tensors as SciPy's load_npz reads them. Members are stored, not compressed. */
+/* Writes sparse tensors as SciPy's load_npz reads them. */
 #include "io/npy.h"
 
 #include <errno.h>
@@ -7,9 +7,13 @@
 
 enum { MAX_MEMBERS = 6 };
 
+/* Higher levels take several times as long on indices, and save a few per cent. */
+enum { DEFLATE_LEVEL = 1 };
+
 /* libzip reads the headers and the data only when it closes the archive. */
 typedef struct writer {
     zip_t *zip;
+    int method;
     bool failed;
     nz_npy_header headers[MAX_MEMBERS];
     int count;
@@ -25,7 +29,8 @@ static void add_bytes(writer *w, const char *name, nz_npy_header header, const v
     zip_int64_t index = source ? zip_file_add(w->zip, name, source, 0) : -1;
     if (index < 0)
         zip_source_free(source);
-    w->failed |= index < 0 || zip_set_file_compression(w->zip, index, ZIP_CM_STORE, 0) != 0;
+    w->failed |=
+        index < 0 || zip_set_file_compression(w->zip, index, w->method, DEFLATE_LEVEL) != 0;
 }
 
 static void add_array(writer *w, const char *name, nz_dtype dtype, int rank, const int64_t *shape,
@@ -55,10 +60,12 @@ static void add_indices(writer *w, const nz_tensor *x)
     }
 }
 
-static nz_status write_archive(const char *path, const nz_tensor *x, const nz_tensor *values)
+static nz_status write_archive(const char *path, bool compress, const nz_tensor *x,
+                               const nz_tensor *values)
 {
     errno = 0;
-    writer w = {.zip = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, NULL)};
+    writer w = {.zip = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, NULL),
+                .method = compress ? ZIP_CM_DEFLATE : ZIP_CM_STORE};
     if (!w.zip)
         return nz_fail_to("write");
     add_bytes(&w, "format.npy", nz_npy_header_for('S', 3, 0, NULL), nz_layout_name(x->layout), 3);
@@ -88,7 +95,7 @@ nz_status nz_write_npz(nz_context *ctx, const char *path, const nz_file_entry *e
     if (status == NZ_OK)
         status = nz_values(ctx, coo ? coo : x, &values);
     if (status == NZ_OK)
-        status = write_archive(path, coo ? coo : x, values);
+        status = write_archive(path, entries->compress, coo ? coo : x, values);
     nz_release(coo);
     nz_release(values);
     return status;

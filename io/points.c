@@ -1,5 +1,6 @@
 /* .bin point clouds: rows of float32 with no header. An empty file is an empty frame. */
 #include "io/formats.h"
+#include "io/mapping.h"
 
 nz_status nz_read_points(nz_context *ctx, const char *path, const nz_read_options *options,
                          nz_tensor **out)
@@ -20,8 +21,8 @@ nz_status nz_read_points(nz_context *ctx, const char *path, const nz_read_option
                          " float32 columns; the file is truncated or has another width",
                          file.size, columns);
     else
-        status = nz_dense_copy(ctx, NZ_FLOAT32, 2, (int64_t[]){file.size / row_bytes, columns},
-                               file.data, out);
+        status = nz_dense_from_file(ctx, NULL, NZ_FLOAT32, 2,
+                                    (int64_t[]){file.size / row_bytes, columns}, file.data, out);
     nz_file_unmap(file);
     return status;
 }
@@ -35,5 +36,5 @@ nz_status nz_write_points(nz_context *ctx, const char *path, const nz_file_entry
     if (x->layout != NZ_DENSE || x->dtype != NZ_FLOAT32 || x->rank != 2)
         return NZ_FAIL(NZ_INVALID, "a .bin file holds a dense float32 matrix, not %s %s %s",
                        nz_layout_name(x->layout), nz_dtype_name(x->dtype), NZ_SHAPE_OF(x));
-    return nz_write_raw(path, (nz_bytes){"", 0}, x);
+    return nz_write_pieces(path, (nz_bytes[]){nz_stored_data(x)}, 1);
 }

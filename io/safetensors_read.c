@@ -252,18 +252,34 @@ static nz_status open_path(const char *path, nz_mapping **mapping, nz_safetensor
     return status != NZ_OK ? status : nz_safetensors_open((*mapping)->contents, *mapping, out);
 }
 
-nz_status nz_tensor_names(const char *path, visitor visit, void *arg)
+typedef struct tour {
+    nz_context *ctx;
+    nz_safetensors archive;
+    nz_tensor_visitor visit;
+    void *arg;
+} tour;
+
+static void visit_tensor(const char *name, void *arg)
+{
+    const tour *t = arg;
+    nz_tensor *x = NULL;
+    nz_safetensors_get(t->ctx, &t->archive, name, &x);
+    t->visit(name, x, t->arg);
+    nz_release(x);
+}
+
+nz_status nz_tensors_read(nz_context *ctx, const char *path, nz_tensor_visitor visit, void *arg)
 {
     nz_mapping *mapping;
-    nz_safetensors archive;
-    if (!path || !visit)
-        return NZ_FAIL(NZ_INVALID, "the path or the visitor is NULL");
-    nz_status status = open_path(path, &mapping, &archive);
+    tour t = {ctx, .visit = visit, .arg = arg};
+    if (!ctx || !path || !visit)
+        return NZ_FAIL(NZ_INVALID, "the context, the path or the visitor is NULL");
+    nz_status status = open_path(path, &mapping, &t.archive);
     if (status == NZ_OK)
-        visit_names(&archive, visit, arg);
+        visit_names(&t.archive, visit_tensor, &t);
     else
         nz_error_prefix("%s", path);
-    nz_safetensors_close(&archive);
+    nz_safetensors_close(&t.archive);
     nz_release(mapping);
     return status;
 }

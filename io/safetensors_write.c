@@ -6,10 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+typedef struct array {
+    const nz_tensor *x;
+    json_t *entry; /* the header has it */
+    int position;
+} array;
+
 typedef struct writer {
     json_t *header, *metadata;
-    NZ_ARRAY(const nz_tensor *) arrays; /* in the order of their data */
-    int64_t data_size;
+    NZ_ARRAY(array) arrays;
 } writer;
 
 /* NULL if memory ran out. */
@@ -39,7 +44,6 @@ static nz_status add_array(writer *w, const char *name, const char *suffix, cons
                        sizeof key - 1);
     if (json_object_get(w->header, key))
         return NZ_FAIL(NZ_INVALID, "the name '%s' is taken", key);
-    int64_t extent[] = {w->data_size, w->data_size + nz_stored_bytes(x)};
     json_t *entry = json_object();
     errno = 0;
     if (!put(w->header, key, entry))
@@ -49,10 +53,9 @@ static nz_status add_array(writer *w, const char *name, const char *suffix, cons
                    : NZ_NO_MEMORY();
     if (!put(entry, "dtype", json_string(nz_safetensors_dtype(x->dtype).text)) ||
         !put(entry, "shape", list_of(x->rank, x->shape)) ||
-        !put(entry, "data_offsets", list_of(2, extent)) || NZ_APPEND(w->arrays, x) != NZ_OK)
+        NZ_APPEND(w->arrays, (array){x, entry, w->arrays.count}) != NZ_OK)
         return NZ_NO_MEMORY();
     nz_retain(x);
-    w->data_size = extent[1];
     return NZ_OK;
 }
 
@@ -84,29 +87,52 @@ static nz_status add_sparse(nz_context *ctx, writer *w, const char *name, const 
     return status;
 }
 
-static nz_status write_file(const char *path, const writer *w, const char *header, int64_t length)
+/* The greatest power of two that divides its size, up to a cache line. */
+static int grain_of(const array *a)
 {
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return nz_fail_to("write");
-    fwrite(&length, sizeof length, 1, file);
-    fwrite(header, 1, length, file);
-    for (int i = 0; i < w->arrays.count; i++)
-        fwrite(w->arrays.items[i]->buffer->data, 1, nz_stored_bytes(w->arrays.items[i]), file);
-    return nz_close_written(file);
+    return __builtin_ctzll(nz_stored_bytes(a->x) | NZ_ALIGNMENT);
+}
+
+static int compare_grains(const void *left, const void *right)
+{
+    const array *a = left, *b = right;
+    return grain_of(a) != grain_of(b) ? grain_of(b) - grain_of(a) : a->position - b->position;
+}
+
+/* The format allows no padding between arrays, but this order aligns them all, so that they can be
+ * mapped. False if memory ran out. */
+static bool lay_out(const writer *w, nz_bytes *pieces)
+{
+    int64_t extent[] = {0, 0};
+    qsort(w->arrays.items, w->arrays.count, sizeof(array), compare_grains);
+    for (int i = 0; i < w->arrays.count; i++, extent[0] = extent[1]) {
+        pieces[i] = nz_stored_data(w->arrays.items[i].x);
+        extent[1] += pieces[i].size;
+        if (!put(w->arrays.items[i].entry, "data_offsets", list_of(2, extent)))
+            return false;
+    }
+    return true;
 }
 
 /* Not json_dumps, which can leave a key out when its buffer cannot grow. */
 static nz_status write_with_header(const char *path, const writer *w)
 {
-    size_t size = json_dumpb(w->header, NULL, 0, JSON_COMPACT);
+    nz_bytes *pieces = calloc(w->arrays.count + 2, sizeof *pieces);
+    size_t size =
+        pieces && lay_out(w, pieces + 2) ? json_dumpb(w->header, NULL, 0, JSON_COMPACT) : 0;
     /* Spaces after the header align the data. */
-    int64_t length = nz_divide_up((int64_t)size, 8) * 8;
+    int64_t length = nz_divide_up((int64_t)size + 8, NZ_ALIGNMENT) * NZ_ALIGNMENT - 8;
     char *header = size > 0 ? malloc(length) : NULL;
-    bool printed =
-        header && json_dumpb(w->header, memset(header, ' ', length), size, JSON_COMPACT) == size;
-    nz_status status = printed ? write_file(path, w, header, length) : NZ_NO_MEMORY();
+    nz_status status = NZ_OK;
+    if (header && json_dumpb(w->header, memset(header, ' ', length), size, JSON_COMPACT) == size) {
+        pieces[0] = (nz_bytes){(const char *)&length, sizeof length};
+        pieces[1] = (nz_bytes){header, length};
+        status = nz_write_pieces(path, pieces, w->arrays.count + 2);
+    } else {
+        status = NZ_NO_MEMORY();
+    }
     free(header);
+    free(pieces);
     return status;
 }
 
@@ -127,7 +153,7 @@ nz_status nz_write_safetensors(nz_context *ctx, const char *path, const nz_file_
     if (status == NZ_OK)
         status = write_with_header(path, &w);
     for (int i = 0; i < w.arrays.count; i++)
-        nz_release(w.arrays.items[i]);
+        nz_release(w.arrays.items[i].x);
     free(w.arrays.items);
     json_decref(w.header);
     return status;

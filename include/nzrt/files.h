@@ -34,8 +34,12 @@ typedef struct nz_read_options {
 NZ_API nz_status nz_tensor_read(nz_context *ctx, const char *path, const nz_read_options *options,
                                 nz_tensor **out);
 
-/* Calls `visit` with the name of each tensor in a .safetensors file, in the header's order. */
-NZ_API nz_status nz_tensor_names(const char *path, void (*visit)(const char *name, void *arg),
+/* `x` is NULL, with the cause in nz_last_error(), for a tensor that cannot be read. Retain it to
+ * keep it past the call. */
+typedef void (*nz_tensor_visitor)(const char *name, const nz_tensor *x, void *arg);
+
+/* Visits each tensor of a .safetensors file, in the header's order. */
+NZ_API nz_status nz_tensors_read(nz_context *ctx, const char *path, nz_tensor_visitor visit,
                                  void *arg);
 
 /* The file appears whole or not at all: after a failure, one that was there is unchanged. */

@@ -1,0 +1,38 @@
+/* SciPy's .npz files: a zip archive of .npy members. */
+#ifndef NZ_IO_NPZ_H
+#define NZ_IO_NPZ_H
+
+#include "io/npy.h"
+
+enum { NZ_NPZ_MAX_ARRAYS = 3 };
+
+/* npz_members.c. The arrays are unpacked side by side. */
+typedef struct nz_npz_facts {
+    char format[4];
+    int rank;
+    int64_t shape[NZ_MAX_RANK];
+    bool has_coords;
+} nz_npz_facts;
+
+nz_status nz_npz_describe(nz_context *ctx, nz_bytes file, nz_npz_facts *out);
+
+/* `names` ends early with NULL. The caller releases the arrays whatever the status. */
+nz_status nz_npz_unpack(nz_context *ctx, nz_bytes file, const char *const names[NZ_NPZ_MAX_ARRAYS],
+                        nz_tensor *out[NZ_NPZ_MAX_ARRAYS]);
+
+/* npz_expand.c: the forms that nzrt has no layout for, as CSR. Indices are int32 or int64. */
+
+/* The zeros of a stored block are entries, as in SciPy. */
+nz_status nz_csr_of_blocks(nz_context *ctx, const int64_t shape[2], const nz_tensor *blocks,
+                           const nz_tensor *offsets, const nz_tensor *columns, nz_tensor **out);
+
+/* Zeros pad a diagonal, so they are no entries, as in SciPy. */
+nz_status nz_csr_of_diagonals(nz_context *ctx, const int64_t shape[2], const nz_tensor *diagonals,
+                              const nz_tensor *offsets, nz_tensor **out);
+
+static inline nz_index_array nz_indices_in(const nz_tensor *x)
+{
+    return (nz_index_array){x->buffer->data, x->dtype == NZ_INT64};
+}
+
+#endif
