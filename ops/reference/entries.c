@@ -67,19 +67,23 @@ int64_t *nz_plain_order(nz_job *job, const nz_plain *x)
     return order;
 }
 
-static void copy_coords(nz_plain *to, int64_t at, const nz_plain *from, int64_t entry)
+void nz_plain_set_coords(nz_plain *x, int64_t entry, const int64_t *at)
 {
-    memcpy(nz_plain_coords(to, at), nz_plain_coords(from, entry),
-           to->type.sparse_rank * sizeof(int64_t));
+    memcpy(nz_plain_coords(x, entry), at, x->type.sparse_rank * sizeof *at);
+}
+
+void nz_plain_copy_entry(nz_plain *to, int64_t at, const nz_plain *from, int64_t entry)
+{
+    nz_plain_set_coords(to, at, nz_plain_coords(from, entry));
+    if (to->width > 0)
+        nz_plain_copy(to, at * to->width, from, entry * to->width, to->width);
 }
 
 nz_plain *nz_plain_pick(nz_job *job, const nz_plain *x, const int64_t *entries, int64_t count)
 {
     nz_plain *y = x ? nz_plain_new(job, x->type, x->shape, count) : NULL;
-    for (int64_t i = 0; y && i < count; i++) {
-        copy_coords(y, i, x, entries[i]);
-        nz_plain_copy(y, i * x->width, x, entries[i] * x->width, x->width);
-    }
+    for (int64_t i = 0; y && i < count; i++)
+        nz_plain_copy_entry(y, i, x, entries[i]);
     return y;
 }
 
@@ -97,7 +101,7 @@ nz_plain *nz_plain_distinct(nz_job *job, const nz_plain *x, nz_type type, const 
             order[count++] = order[i];
     nz_plain *y = nz_plain_new(job, type, shape, count);
     for (int64_t i = 0; y && i < count; i++)
-        copy_coords(y, i, x, order[i]);
+        nz_plain_set_coords(y, i, nz_plain_coords(x, order[i]));
     return y;
 }
 
@@ -107,7 +111,8 @@ nz_plain *nz_plain_sites(nz_job *job, int rank, int64_t count)
     int64_t *coords = nz_plain_array(job, count, rank * (int64_t)sizeof *coords);
     if (!coords)
         return NULL;
-    *x = (nz_plain){{NZ_COO, .rank = rank, .sparse_rank = rank}, .nnz = count, .coords = coords};
+    *x = (nz_plain){
+        {NZ_COO, NZ_BOOL, .rank = rank, .sparse_rank = rank}, .nnz = count, .coords = coords};
     return x;
 }
 
@@ -117,7 +122,7 @@ nz_plain *nz_plain_union(nz_job *job, const nz_plain *x, const nz_plain *y, nz_t
     if (!both)
         return NULL;
     for (int64_t i = 0; i < both->nnz; i++)
-        copy_coords(both, i, i < x->nnz ? x : y, i < x->nnz ? i : i - x->nnz);
+        nz_plain_copy_entry(both, i, i < x->nnz ? x : y, i < x->nnz ? i : i - x->nnz);
     return nz_plain_distinct(job, both, type, x->shape);
 }
 
@@ -146,4 +151,64 @@ int64_t nz_plain_find(const nz_plain *x, const int64_t *at)
 nz_range nz_plain_span(const nz_plain *x, int axes, const int64_t *at)
 {
     return (nz_range){first_from(x, axes, at, 0), first_from(x, axes, at, 1)};
+}
+
+/* Which value of an entry is at a place; only the dense axes count. */
+static int64_t within_entry(const nz_plain *x, const int64_t *at)
+{
+    int64_t index = 0;
+    for (int axis = x->type.sparse_rank; axis < x->type.rank; axis++)
+        index = index * x->shape[axis] + at[axis];
+    return index;
+}
+
+int64_t nz_plain_locate(const nz_plain *x, const int64_t *at)
+{
+    int64_t entry = nz_plain_find(x, at);
+    return entry < 0 ? -1 : entry * x->width + within_entry(x, at);
+}
+
+void nz_plain_overlay(nz_plain *to, const nz_plain *from)
+{
+    for (int64_t i = 0; to && i < nz_plain_count(from); i += from->width)
+        nz_plain_copy(to, nz_plain_locate(to, nz_plain_place(from, i).at), from, i, from->width);
+}
+
+const nz_plain *nz_plain_moved(nz_job *job, const nz_plain *x, const int *perm,
+                               const int64_t *first, const int64_t *shape)
+{
+    nz_plain *y = nz_plain_new(job, x->type, shape, x->nnz);
+    if (!y)
+        return NULL;
+    y->nnz = 0;
+    for (int64_t entry = 0; entry < x->nnz; entry++) {
+        int64_t *at = nz_plain_coords(y, y->nnz);
+        bool inside = true;
+        for (int axis = 0; axis < x->type.sparse_rank; axis++) {
+            at[axis] = nz_plain_coords(x, entry)[perm[axis]] - first[axis];
+            inside &= at[axis] >= 0 && at[axis] < shape[axis];
+        }
+        for (int64_t i = y->nnz * y->width; inside && i < (y->nnz + 1) * y->width; i++) {
+            nz_place to = nz_plain_place(y, i), from = to;
+            for (int axis = x->type.sparse_rank; axis < x->type.rank; axis++)
+                from.at[perm[axis]] = to.at[axis] + first[axis];
+            nz_plain_copy(y, i, x, entry * x->width + within_entry(x, from.at), 1);
+        }
+        y->nnz += inside;
+    }
+    return nz_plain_sorted(job, y);
+}
+
+const nz_plain *nz_plain_turned(nz_job *job, const nz_plain *x)
+{
+    if (!x)
+        return NULL;
+    int last = (x->type.layout == NZ_DENSE ? x->type.rank : x->type.sparse_rank) - 1;
+    int perm[NZ_MAX_RANK] = {0};
+    int64_t first[NZ_MAX_RANK] = {0}, shape[NZ_MAX_RANK];
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        perm[axis] = axis == last ? last - 1 : axis == last - 1 ? last : axis;
+        shape[axis] = x->shape[perm[axis]];
+    }
+    return nz_plain_moved(job, x, perm, first, shape);
 }

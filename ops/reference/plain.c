@@ -89,6 +89,54 @@ void nz_plain_set(nz_plain *x, int64_t i, nz_estimate value)
         x->bounds[i] = nz_estimate_bound(x->type.dtype, value);
 }
 
+typedef struct filling {
+    nz_plain *x;
+    nz_value_rule *rule;
+    const void *args;
+} filling;
+
+static void fill_range(const void *args, nz_range range)
+{
+    const filling *f = args;
+    for (int64_t i = range.begin; i < range.end; i++)
+        nz_plain_set(f->x, i, f->rule(f->args, i));
+}
+
+nz_plain *nz_plain_fill(nz_job *job, nz_plain *x, nz_value_rule *rule, const void *args)
+{
+    enum { GRAIN = 1024 };
+    if (job->status != NZ_OK)
+        return NULL;
+    nz_parallel_for(job->stream, nz_plain_count(x), GRAIN, fill_range, &(filling){x, rule, args});
+    return x;
+}
+
+/* Nearly all the time of a network's check goes here. A double holds these products exactly. */
+static void add_float_products(nz_series *sum, const float *x, const float *y, int64_t count)
+{
+    double value = 0, size = 0;
+#pragma omp simd reduction(+ : value, size)
+    for (int64_t k = 0; k < count; k++) {
+        double term = (double)x[k] * y[k];
+        value += term;
+        size += fabs(term);
+    }
+    sum->value += value;
+    sum->size += size;
+    sum->terms += count;
+}
+
+void nz_plain_add_products(nz_series *sum, const nz_plain *x, int64_t i, const nz_plain *y,
+                           int64_t j, int64_t count)
+{
+    if (x->type.dtype == NZ_FLOAT32 && y->type.dtype == NZ_FLOAT32)
+        add_float_products(sum, (const float *)x->values + i, (const float *)y->values + j, count);
+    else
+        for (int64_t k = 0; k < count; k++)
+            nz_series_add(
+                sum, nz_wide_times(sum->dtype, nz_plain_get(x, i + k), nz_plain_get(y, j + k)));
+}
+
 void nz_plain_copy(nz_plain *to, int64_t at, const nz_plain *from, int64_t first, int64_t count)
 {
     int64_t size = nz_dtype_size(to->type.dtype);

@@ -72,6 +72,14 @@ static inline nz_wide_real nz_plain_real(const nz_plain *x, int64_t i)
 /* Rounds the value to the dtype, and keeps its bound. Threads may set different values. */
 void nz_plain_set(nz_plain *x, int64_t i, nz_estimate value);
 
+/* Sets each value of x to what `rule` gives for its number, on all threads. Gives x. */
+typedef nz_estimate nz_value_rule(const void *args, int64_t i);
+nz_plain *nz_plain_fill(nz_job *job, nz_plain *x, nz_value_rule *rule, const void *args);
+
+/* Adds the products of `count` values of x from i on with those of y from j on. */
+void nz_plain_add_products(nz_series *sum, const nz_plain *x, int64_t i, const nz_plain *y,
+                           int64_t j, int64_t count);
+
 /* Copies `count` values bit for bit, between tensors of one dtype. */
 void nz_plain_copy(nz_plain *to, int64_t at, const nz_plain *from, int64_t first, int64_t count);
 
@@ -90,6 +98,11 @@ static inline int64_t *nz_plain_coords(const nz_plain *x, int64_t entry)
 {
     return x->coords + entry * x->type.sparse_rank;
 }
+
+void nz_plain_set_coords(nz_plain *x, int64_t entry, const int64_t *at);
+
+/* The coordinates and the values. */
+void nz_plain_copy_entry(nz_plain *to, int64_t at, const nz_plain *from, int64_t entry);
 
 /* Row-major order, as memcmp. */
 int nz_compare_places(int rank, const int64_t *a, const int64_t *b);
@@ -126,5 +139,19 @@ nz_plain *nz_plain_union(nz_job *job, const nz_plain *x, const nz_plain *y, nz_t
  * those of the place. */
 int64_t nz_plain_find(const nz_plain *x, const int64_t *at);
 nz_range nz_plain_span(const nz_plain *x, int axes, const int64_t *at);
+
+/* In sorted x of any layout: which value is at a place, or -1. */
+int64_t nz_plain_locate(const nz_plain *x, const int64_t *at);
+
+/* Copies each value of `from` to its place in sorted `to`, which has them all or is NULL. */
+void nz_plain_overlay(nz_plain *to, const nz_plain *from);
+
+/* Sorted, with `shape`. A coordinate on axis a is that of x on axis perm[a], less first[a]. What
+ * falls outside is dropped. */
+const nz_plain *nz_plain_moved(nz_job *job, const nz_plain *x, const int *perm,
+                               const int64_t *first, const int64_t *shape);
+
+/* Sorted, with the last two sparse axes swapped, or the last two axes of a dense x. */
+const nz_plain *nz_plain_turned(nz_job *job, const nz_plain *x);
 
 #endif

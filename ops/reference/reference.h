@@ -16,6 +16,19 @@ typedef void nz_reference(nz_job *job, const nz_plain *const *in, const nz_plain
 #define NZ_DECLARE_REFERENCE(name) __attribute__((weak)) nz_reference nz_reference_##name;
 NZ_OPS(NZ_DECLARE_REFERENCE)
 
+/* The shape of the driver's first result. A reference takes it where it follows from the inputs'
+ * shapes and the attributes, as no kernel then had a part in it. */
+static inline const int64_t *nz_result_shape(const nz_job *job)
+{
+    return job->results[0]->shape;
+}
+
+/* Zeros of the first result's type and of that shape. */
+static inline nz_plain *nz_plain_result(nz_job *job, int64_t nnz)
+{
+    return nz_plain_new(job, job->type[0], nz_result_shape(job), nnz);
+}
+
 nz_reference *nz_reference_of(const nz_op *op);
 
 /* The plain forms of job->in, as they are. Take them before dispatch prepares the inputs. */

@@ -18,11 +18,6 @@ const nz_number_format nz_number_formats[NZ_DTYPE_END] = {
     [NZ_COMPLEX128] = {DBL_MANT_DIG, DBL_MIN_EXP, -DBL_MAX, DBL_MAX},
 };
 
-static bool has_double_parts(nz_dtype dtype)
-{
-    return nz_number_formats[dtype].digits == DBL_MANT_DIG;
-}
-
 uint64_t nz_wide_bits(nz_wide x)
 {
     return creall(x) < 0 ? -(uint64_t)-creall(x) : (uint64_t)creall(x);
@@ -161,15 +156,15 @@ double nz_estimate_bound(nz_dtype dtype, nz_estimate x)
     if (!isfinite(x.slack) || !isfinite(nz_wide_size(x.value)))
         return DBL_MIN;
     /* Arithmetic may lose what is below the smallest normal number. */
-    nz_wide_real error =
-        has_double_parts(dtype) ? x.slack * DBL_EPSILON + DBL_MIN : x.slack * FLT_EPSILON + FLT_MIN;
+    nz_wide_real error = nz_has_double_parts(dtype) ? x.slack * DBL_EPSILON + DBL_MIN
+                                                    : x.slack * FLT_EPSILON + FLT_MIN;
     double bound = fmax(part_bound(dtype, creall(x.value), error), DBL_MIN);
     return nz_is_complex(dtype) ? fmax(bound, part_bound(dtype, cimagl(x.value), error)) : bound;
 }
 
 nz_estimate nz_series_total(const nz_series *sum)
 {
-    if (sum->size > (has_double_parts(sum->dtype) ? DBL_MAX : FLT_MAX) && isfinite(sum->size))
+    if (sum->size > (nz_has_double_parts(sum->dtype) ? DBL_MAX : FLT_MAX) && isfinite(sum->size))
         return (nz_estimate){sum->value, NZ_UNSPECIFIED};
     return (nz_estimate){sum->value, (3 + sqrt((double)sum->terms)) * sum->size};
 }
@@ -180,4 +175,10 @@ nz_estimate nz_series_running_total(const nz_series *sum)
     if (total.slack > 0)
         total.slack += nz_wide_size(sum->value) * sum->terms / 4;
     return total;
+}
+
+nz_estimate nz_series_running_mean(const nz_series *sum)
+{
+    nz_estimate total = nz_series_running_total(sum);
+    return (nz_estimate){creall(total.value) / sum->terms, total.slack / sum->terms};
 }

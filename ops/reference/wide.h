@@ -44,6 +44,22 @@ static inline nz_wide_real nz_wide_size(nz_wide x)
     return fabsl(creall(x)) + fabsl(cimagl(x));
 }
 
+static inline bool nz_has_double_parts(nz_dtype dtype)
+{
+    return nz_number_formats[dtype].digits == DBL_MANT_DIG;
+}
+
+/* Of the arithmetic that bounds are reckoned in: float64 for such parts, and else float32. */
+static inline double nz_epsilon_of(nz_dtype dtype)
+{
+    return nz_has_double_parts(dtype) ? DBL_EPSILON : FLT_EPSILON;
+}
+
+static inline double nz_least_normal_of(nz_dtype dtype)
+{
+    return nz_has_double_parts(dtype) ? DBL_MIN : FLT_MIN;
+}
+
 /* A whole number in two's complement, and those bits cut to a whole dtype. */
 uint64_t nz_wide_bits(nz_wide x);
 nz_wide_real nz_wide_wrapped(nz_dtype dtype, uint64_t bits);
@@ -124,5 +140,8 @@ nz_estimate nz_series_total(const nz_series *sum);
 /* For terms that may be added one after another. Equal ones then all round the same way, so the
  * slack also grows with their count, though only relative to the sum itself. */
 nz_estimate nz_series_running_total(const nz_series *sum);
+
+/* That total over the number of terms, which are real. */
+nz_estimate nz_series_running_mean(const nz_series *sum);
 
 #endif
