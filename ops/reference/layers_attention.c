@@ -111,7 +111,8 @@ static void attend_rows(const void *args, nz_range rows)
             nz_plain_set(a->out, i * a->width + channel, blend(a, &r, channel));
         for (int64_t entry = r.entries.begin; a->softmax && entry < r.entries.end; entry++) {
             double weight = *weight_of(a, &r, entry);
-            nz_estimate given = {weight, r.epsilons < 0 ? NZ_UNSPECIFIED : r.epsilons * weight};
+            nz_estimate given = {weight,
+                                 r.epsilons < 0 ? NZ_UNSPECIFIED : r.epsilons * (weight + DBL_MIN)};
             nz_plain_set(a->softmax, a->order[entry] * a->sharers + r.head % a->sharers,
                          weight < 0 ? nz_exactly(0) : given);
         }

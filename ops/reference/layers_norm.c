@@ -27,7 +27,7 @@ static int64_t channel_of(const norm *n, int64_t i)
 static void sum_channels(const norm *n, bool squares)
 {
     for (int64_t c = 0; c < n->count; c++)
-        n->channels[c].sum = (nz_series){n->in[X]->type.dtype};
+        n->channels[c].sum = (nz_series){NZ_FLOAT64};
     for (int64_t i = 0; i < nz_plain_count(n->in[X]); i++) {
         channel *c = &n->channels[channel_of(n, i)];
         nz_wide_real value = nz_plain_real(n->in[X], i), distance = value - creall(c->mean.value);
@@ -35,24 +35,23 @@ static void sum_channels(const norm *n, bool squares)
     }
 }
 
-/* Kernels measure in float64, in parts, so no error builds up along the batch. */
-static nz_estimate mean_of(const nz_series *sum)
+/* Kernels measure in float64, whatever the dtype. */
+static nz_estimate mean_of(const norm *n, const nz_series *sum)
 {
-    nz_series wide = *sum;
-    wide.dtype = NZ_FLOAT64;
-    nz_wide_real slack =
-        nz_has_double_parts(sum->dtype) ? nz_series_running_total(&wide).slack : 2 * sum->size;
-    return (nz_estimate){creall(sum->value) / sum->terms, slack / sum->terms};
+    nz_estimate mean = nz_series_running_mean(sum);
+    mean.slack *= DBL_EPSILON / nz_epsilon_of(n->in[X]->type.dtype);
+    mean.slack += nz_wide_size(mean.value);
+    return mean;
 }
 
 static void measure(const norm *n)
 {
     sum_channels(n, false);
     for (channel *c = n->channels; c < n->channels + n->count; c++)
-        c->mean = mean_of(&c->sum);
+        c->mean = mean_of(n, &c->sum);
     sum_channels(n, true);
     for (channel *c = n->channels; c < n->channels + n->count; c++) {
-        c->variance = mean_of(&c->sum);
+        c->variance = mean_of(n, &c->sum);
         c->variance.slack += 2 * c->mean.slack * sqrtl(creall(c->variance.value));
     }
 }

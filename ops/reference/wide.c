@@ -156,8 +156,7 @@ double nz_estimate_bound(nz_dtype dtype, nz_estimate x)
     if (!isfinite(x.slack) || !isfinite(nz_wide_size(x.value)))
         return DBL_MIN;
     /* Arithmetic may lose what is below the smallest normal number. */
-    nz_wide_real error = nz_has_double_parts(dtype) ? x.slack * DBL_EPSILON + DBL_MIN
-                                                    : x.slack * FLT_EPSILON + FLT_MIN;
+    nz_wide_real error = x.slack * nz_epsilon_of(dtype) + nz_least_normal_of(dtype);
     double bound = fmax(part_bound(dtype, creall(x.value), error), DBL_MIN);
     return nz_is_complex(dtype) ? fmax(bound, part_bound(dtype, cimagl(x.value), error)) : bound;
 }
