@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(nzrt VERSION 0.1.0 DESCRIPTION "A sparse tensor runtime" LANGUAGES C CXX)
 
 option(NZ_TESTS "Build the tests, which need cmocka" OFF)
-option(NZ_EXAMPLES "Build the examples, which need libpng" OFF)
+option(NZ_EXAMPLES "Build the examples" OFF)
 option(NZ_X86_KERNELS "On x86-64, build the AVX2 and AVX-512 kernels too" ON)
 option(NZ_WERROR "Treat warnings as errors" OFF)
 set(NZ_SANITIZE "" CACHE STRING "Sanitizers to build with, as in address,undefined")
@@ -39,7 +39,7 @@ include(cmake/protobuf.cmake)
 file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(nz ${sources})
 target_include_directories(nz PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(nz PRIVATE nzrt PkgConfig::JANSSON m)
+target_link_libraries(nz PRIVATE nzrt PkgConfig::JANSSON PNG::PNG Threads::Threads m)
 
 include(cmake/install.cmake)
 

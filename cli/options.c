@@ -7,74 +7,79 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char help[] =
-    "usage: nz run PROGRAM [NAME=FILE]... [options]    run a .nz, .pdmodel or .json program\n"
-    "       nz eval 'TEXT' [NAME=FILE]... [options]    run program text\n"
-    "       nz translate PROGRAM [-o OUT.nz]           write a program as text\n"
-    "       nz info FILE                               describe a tensor or a program\n"
-    "       nz ops [--json | --markdown]               list the ops\n"
-    "\n"
-    "options of run and eval:\n"
-    "  -o FILE, -o NAME=FILE  write outputs; without -o, print a summary\n"
-    "  --params FILE          weights, if they are not beside the program\n"
-    "  --dtype T              dtype for values read from text files\n"
-    "  --read NAME:KEY=VALUE  columns=N for a .bin file; name=TENSOR for a .safetensors file\n"
-    "  --device cpu           where to run\n"
-    "  --threads N            default: the cores that the process may use\n"
-    "  --gc NAME              auto, immediate, event, no-event or off: when buffers are released\n"
-    "  --streams 2            with event or no-event, build neighbour maps on a second stream\n"
-    "  --no-fuse              run each op as written\n"
-    "  --no-in-place          give each result new memory\n"
-    "  --repeat N             run N times on the same inputs\n"
-    "  --profile              print the time of each op\n"
-    "  --max-memory SIZE      refuse to go past it, as in 512M or 2G\n"
-    "  --json                 print outputs, times and memory as one JSON object\n"
-    "\n"
-    "examples:\n"
-    "  nz eval 'a @ x' a=graph.mtx x=features.npy -o y.npy\n"
-    "  nz run backbone.pdmodel features=features.npy sites=sites.npy -o map.npy\n";
-
 /* The letter that getopt gives a word that is not an option. */
 enum { OPERAND = 1 };
 
-static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                        {"params", required_argument, NULL, 'P'},
-                                        {"dtype", required_argument, NULL, 'T'},
-                                        {"read", required_argument, NULL, 'R'},
-                                        {"device", required_argument, NULL, 'D'},
-                                        {"threads", required_argument, NULL, 'N'},
-                                        {"gc", required_argument, NULL, 'G'},
-                                        {"streams", required_argument, NULL, 'S'},
-                                        {"no-fuse", no_argument, NULL, 'F'},
-                                        {"no-in-place", no_argument, NULL, 'I'},
-                                        {"repeat", required_argument, NULL, 'E'},
-                                        {"profile", no_argument, NULL, 'L'},
-                                        {"max-memory", required_argument, NULL, 'X'},
-                                        {"json", no_argument, NULL, 'J'},
-                                        {"markdown", no_argument, NULL, 'M'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
+/* Only -o and -h can be typed as letters. */
+static const struct known_option {
+    char letter;
+    const char *name, *value, *help;
+} options[] = {
+    {'o', "--output", "FILE", "where to write"},
+    {'P', "--params", "FILE", "the weights, if they are not beside the program"},
+    {'T', "--dtype", "T", "dtype of the values in text files, such as float32"},
+    {'l', "--layout", "L", "dense, coo or csr"},
+    {'z', "--compress", NULL, "deflate the members of an .npz file"},
+    {'R', "--read", "[NAME:]KEYS", "what a file cannot say itself; NAME is an input"},
+    {'D', "--device", "D", "where to run: cpu"},
+    {'N', "--threads", "N", "default: the cores that the process may use"},
+    {'X', "--max-memory", "SIZE", "refuse to go past it, as in 512M or 2G"},
+    {'G', "--gc", "NAME", "the collector: auto, immediate, event, no-event or off"},
+    {'S', "--streams", "2", "build neighbour maps on a second stream; needs --gc"},
+    {'I', "--no-in-place", NULL, "give each result new memory"},
+    {'F', "--no-fuse", NULL, "run each op as written"},
+    {'E', "--repeat", "N", "run N times on the same inputs"},
+    {'B', "--bind", "NAME", "fix an input, so that work on it alone is done once"},
+    {'L', "--profile", NULL, "print the time of each op or fused group"},
+    {'t', "--trace", "FILE", "write a trace, which ui.perfetto.dev opens"},
+    {'J', "--json", NULL, "print JSON"},
+    {'M', "--markdown", NULL, "print the reference page"},
+    {'p', "--passes", NULL, "show what a run would do, with its fused groups"},
+    {'d', "--dot", NULL, "give a graph for Graphviz"},
+    {'f', "--check-fusion", NULL, "compare each fused group with its unfused ops"},
+    {'c', "--compare", "PATTERNS", "compare these ops with references, as in 'add,conv.*'"},
+    {'b', "--fallback", "PATTERNS", "run the references of these ops instead"},
+    {'C', "--check-config", "FILE", "take such patterns from a file"},
+    {'m', "--save-mismatch", "DIR", "save a program and inputs that repeat the first mismatch"},
+    {'h', "--help", NULL, "print this"},
+};
 
-_Noreturn void show_help(void)
+void print_options(const command *chosen)
 {
-    fputs(help, stdout);
-    exit(EXIT_SUCCESS);
+    for (const char *letter = chosen->options; *letter; letter++)
+        for (const struct known_option *o = options; o < options + COUNT_OF(options); o++) {
+            const char *name = o->letter == 'o' ? "-o" : o->name;
+            if (o->letter == *letter)
+                printf("  %s %-*s %s\n", name, 20 - (int)strlen(name), o->value ? o->value : "",
+                       o->help);
+        }
 }
 
-int64_t parse_count(const char *what, const char *text, int64_t most)
+int64_t parse_count(const char *what, const char *text, int64_t least, int64_t most)
 {
     char *end;
     errno = 0;
     int64_t count = strtoll(text, &end, 10);
-    if (errno || *end || count < 1 || count > most)
-        fail_usage("%s must be a number from 1 to %" PRId64 ", not '%s'", what, most, text);
+    if (errno || *end || end == text || count < least || count > most)
+        fail_usage("%s must be a number from %" PRId64 " to %" PRId64 ", not '%s'", what, least,
+                   most, text);
     return count;
 }
 
-bool has_extension(const char *path, const char *extension)
+int parse_choice(const char *what, const char *text, const char *const *choices, int count)
 {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, extension) == 0;
+    char list[256] = "";
+    nz_suggestion meant = {text};
+    for (int i = 0; i < count; i++) {
+        if (!choices[i])
+            continue;
+        if (strcmp(text, choices[i]) == 0)
+            return i;
+        nz_suggest(&meant, choices[i]);
+        const char *joint = !list[0] ? "" : i < count - 1 ? ", " : " or ";
+        snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s", joint, choices[i]);
+    }
+    fail_usage("%s takes %s, not '%s'%s", what, list, text, meant.text);
 }
 
 static int64_t parse_size(const char *text)
@@ -99,58 +104,79 @@ static nz_gc parse_collector(const char *text)
                                         [NZ_GC_OFF] = "off",
                                         [NZ_GC_EVENT] = "event",
                                         [NZ_GC_NO_EVENT] = "no-event"};
-    for (size_t gc = 0; gc < sizeof names / sizeof *names; gc++)
-        if (strcmp(text, names[gc]) == 0)
-            return gc;
-    fail_usage("--gc takes auto, immediate, event, no-event or off, not '%s'", text);
+    return parse_choice("--gc", text, names, COUNT_OF(names));
+}
+
+static nz_dtype parse_dtype(const char *text)
+{
+    const char *names[NZ_COMPLEX128 + 1] = {NULL};
+    for (int dtype = NZ_BOOL; dtype < COUNT_OF(names); dtype++)
+        names[dtype] = nz_dtype_name(dtype);
+    return parse_choice("--dtype", text, names, COUNT_OF(names));
+}
+
+static nz_layout parse_layout(const char *text)
+{
+    const char *names[NZ_CSR + 1] = {NULL};
+    for (int layout = NZ_DENSE; layout < COUNT_OF(names); layout++)
+        names[layout] = nz_layout_name(layout);
+    return parse_choice("--layout", text, names, COUNT_OF(names));
+}
+
+static words *list_for(arguments *args, int letter)
+{
+    return letter == OPERAND ? &args->operands
+           : letter == 'o'   ? &args->outputs
+           : letter == 'R'   ? &args->reads
+           : letter == 'B'   ? &args->binds
+                             : NULL;
+}
+
+static const char **text_for(arguments *args, int letter)
+{
+    return letter == 'P'   ? &args->load.params_path
+           : letter == 'D' ? &args->context.device
+           : letter == 't' ? &args->trace_path
+           : letter == 'c' ? &args->context.checks.compare
+           : letter == 'b' ? &args->context.checks.fallback
+           : letter == 'C' ? &args->context.checks.config_path
+           : letter == 'm' ? &args->mismatch_directory
+                           : NULL;
 }
 
 static void take_option(arguments *args, int letter, char *value)
 {
-    switch (letter) {
-    case OPERAND:
-        args->operands.items[args->operands.count++] = value;
-        break;
-    case 'o':
-        args->outputs.items[args->outputs.count++] = value;
-        break;
-    case 'R':
-        args->reads.items[args->reads.count++] = value;
-        break;
-    case 'P':
-        args->load.params_path = value;
-        break;
-    case 'T':
-        args->dtype = nz_dtype_from_name(value);
-        if (args->dtype == NZ_ANY_DTYPE)
-            fail_usage("--dtype takes a dtype such as bool, int32, float32 or complex128, not '%s'",
-                       value);
-        break;
-    case 'D':
-        args->context.device = value;
-        break;
-    case 'N':
-        args->context.threads = (int)parse_count("--threads", value, NZ_MAX_THREADS);
-        break;
-    case 'G':
+    words *list = list_for(args, letter);
+    const char **text = text_for(args, letter);
+    if (list)
+        list->items[list->count++] = value;
+    else if (text && *text && (letter == 'c' || letter == 'b'))
+        fail_usage("give the patterns together, as in '%s,%s'", *text, value);
+    else if (text)
+        *text = value;
+    else if (letter == 'T')
+        args->dtype = parse_dtype(value);
+    else if (letter == 'l')
+        args->layout = parse_layout(value);
+    else if (letter == 'N')
+        args->context.threads = (int)parse_count("--threads", value, 1, NZ_MAX_THREADS);
+    else if (letter == 'G')
         args->context.gc = parse_collector(value);
-        break;
-    case 'S':
-        args->context.streams = (int)parse_count("--streams", value, 2);
-        break;
-    case 'X':
+    else if (letter == 'S')
+        args->context.streams = (int)parse_count("--streams", value, 1, 2);
+    else if (letter == 'X')
         args->context.max_memory = parse_size(value);
-        break;
-    case 'E':
-        args->repeat = (int)parse_count("--repeat", value, 100000000);
-        break;
-    default:
-        args->load.no_fuse |= letter == 'F';
-        args->load.no_in_place |= letter == 'I';
-        args->profile |= letter == 'L';
-        args->json |= letter == 'J';
-        args->markdown |= letter == 'M';
-    }
+    else if (letter == 'E')
+        args->repeat = (int)parse_count("--repeat", value, 1, 100000000);
+    args->load.no_fuse |= letter == 'F';
+    args->load.no_in_place |= letter == 'I';
+    args->load.check_fusion |= letter == 'f';
+    args->profile |= letter == 'L';
+    args->json |= letter == 'J';
+    args->markdown |= letter == 'M';
+    args->passes |= letter == 'p';
+    args->compress |= letter == 'z';
+    args->dot |= letter == 'd';
 }
 
 /* Program text may start with a minus sign, which getopt would take for an option. */
@@ -160,33 +186,61 @@ static bool starts_with_text(int argc, char **argv)
            strcmp(argv[1], "-o") != 0 && strcmp(argv[1], "-h") != 0;
 }
 
-static void check_option(const char *command, const char *allowed, int letter, const char *word)
+/* getopt would take the start of a name for it, which a new option could then make ambiguous. */
+static void check_spelling(const command *chosen, const char *word)
 {
-    if (letter == 'h')
-        show_help();
-    if (letter == ':')
-        fail_usage("%s needs a value", word);
-    if (letter == '?')
-        fail_usage("there is no option %s", word);
-    if (letter != OPERAND && !strchr(allowed, letter))
-        fail_usage("%s does not take %s", command, word);
+    char typed[128];
+    snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
+    nz_suggestion meant = {typed};
+    for (const struct known_option *o = options; o < options + COUNT_OF(options); o++) {
+        if (strcmp(typed, o->name) == 0)
+            return;
+        if (o->letter == 'h' || strchr(chosen->options, o->letter))
+            nz_suggest(&meant, o->name);
+    }
+    fail_usage("there is no option %s%s", typed, meant.text);
 }
 
-arguments parse_arguments(int argc, char **argv, const char *allowed)
+static void check_option(const command *chosen, int letter, const char *word)
 {
+    if (letter == OPERAND)
+        return;
+    if (letter == '?' || word[1] == '-')
+        check_spelling(chosen, word);
+    if (letter == 'h')
+        show_help(chosen);
+    if (letter == ':' || letter == '?')
+        fail_usage(letter == ':' ? "%s needs a value" : "%s: that option takes no value", word);
+    if (!strchr(chosen->options, letter))
+        fail_usage("%s does not take %s", chosen->name, word);
+}
+
+arguments parse_arguments(const command *chosen, int argc, char **argv)
+{
+    struct option names[COUNT_OF(options) + 1] = {{0}};
+    for (int i = 0; i < COUNT_OF(options); i++)
+        names[i] = (struct option){options[i].name + 2,
+                                   options[i].value ? required_argument : no_argument, NULL,
+                                   options[i].letter};
     arguments args = {.operands.items = allocate(argc, sizeof(char *)),
                       .outputs.items = allocate(argc, sizeof(char *)),
                       .reads.items = allocate(argc, sizeof(char *)),
+                      .binds.items = allocate(argc, sizeof(char *)),
                       .repeat = 1};
     if (starts_with_text(argc, argv))
         take_option(&args, OPERAND, argv[optind++]);
-    for (int at = optind, letter; (letter = getopt_long(argc, argv, "-:o:h", options, NULL)) != -1;
+    for (int at = optind, letter; (letter = getopt_long(argc, argv, "-:o:h", names, NULL)) != -1;
          at = optind) {
-        check_option(argv[0], allowed, letter, argv[at]);
+        check_option(chosen, letter, argv[at]);
         take_option(&args, letter, optarg);
     }
     while (optind < argc)
         take_option(&args, OPERAND, argv[optind++]);
+    if (args.operands.count < chosen->least_operands)
+        fail_usage("%s needs %s", chosen->name, chosen->needs);
+    if (args.operands.count > chosen->most_operands)
+        fail_usage("%s does not take '%s'", chosen->name,
+                   args.operands.items[chosen->most_operands]);
     return args;
 }
 
@@ -195,4 +249,5 @@ void free_arguments(arguments *args)
     free(args->operands.items);
     free(args->outputs.items);
     free(args->reads.items);
+    free(args->binds.items);
 }

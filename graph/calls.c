@@ -110,12 +110,27 @@ static nz_status gather_positional_attr(nz_parser *p, gathered *g, const nz_term
     return gather_attr(p, g, &named);
 }
 
+static nz_status refuse_op(const char *name);
+
+/* In an outline, it has as many results as any op can. */
+static nz_status call_unknown(nz_parser *p, const char *name, nz_term *out)
+{
+    if (!p->unknown)
+        return refuse_op(name);
+    nz_status status = NZ_APPEND(*p->unknown, name);
+    *out = nz_tensor_term(p->graph->values.count);
+    out->count = NZ_MAX_RESULTS;
+    for (int i = 0, value; i < NZ_MAX_RESULTS && status == NZ_OK; i++)
+        status = nz_graph_add_value(p->graph, (nz_value){.kind = NZ_VALUE_RESULT}, &value);
+    return status;
+}
+
 static nz_status call_op(nz_parser *p, const char *name, const nz_term *arguments, int count,
                          nz_term *out)
 {
     gathered g = {.op = nz_op_find(name)};
     if (!g.op)
-        return NZ_FAIL(NZ_UNSUPPORTED, "there is no op '%s'; `nz ops` lists them", name);
+        return call_unknown(p, name, out);
     nz_status status = NZ_OK;
     for (int i = 0; i < count && status == NZ_OK; i++)
         status = arguments[i].keyword    ? gather_attr(p, &g, &arguments[i])
@@ -199,7 +214,7 @@ static nz_status call_param(nz_parser *p, const nz_terms *arguments, nz_term *ou
     *out = nz_tensor_term(nz_names_get(&p->params, value.name));
     if (out->first >= 0)
         return NZ_OK;
-    nz_status status = read_param(p, value.name, &value.tensor);
+    nz_status status = p->unknown ? NZ_OK : read_param(p, value.name, &value.tensor);
     if (status == NZ_OK)
         status = nz_graph_add_value(p->graph, value, &out->first);
     nz_release(value.tensor);
@@ -245,6 +260,15 @@ static const struct builtin {
     {"float", "float(\"inf\")", false, call_float},
     {"output", NULL, true, call_output},
 };
+
+static nz_status refuse_op(const char *name)
+{
+    nz_suggestion meant = nz_suggest_op(name);
+    for (int i = 0; i < NZ_COUNT_OF(builtins); i++)
+        nz_suggest(&meant, builtins[i].name);
+    return NZ_FAIL(NZ_UNSUPPORTED, "there is no op '%s'%s", name,
+                   meant.text[0] ? meant.text : "; `nz ops` lists them");
+}
 
 nz_status nz_apply_call(nz_parser *p, const char *name, const nz_terms *arguments, nz_term *out)
 {

@@ -320,13 +320,13 @@ static nz_status parse_statement(nz_parser *p)
     return nz_declare_output(p, "out", bare);
 }
 
-nz_status nz_parse(nz_context *ctx, nz_bytes text, nz_weights *weights, nz_graph *graph)
+static nz_status parse_text(nz_parser p, nz_bytes text)
 {
     if (text.size > MAX_TEXT_BYTES)
         return NZ_FAIL(NZ_INVALID, "the text is past the limit of %d bytes", MAX_TEXT_BYTES);
     if (memchr(text.data, '\0', text.size))
         return NZ_FAIL(NZ_INVALID, "program text must be ASCII or UTF-8, but this has zero bytes");
-    nz_parser p = {.ctx = ctx, .graph = graph, .lexer = nz_lexer_start(text), .weights = weights};
+    p.lexer = nz_lexer_start(text);
     nz_status status = NZ_OK;
     while (status == NZ_OK && skip_breaks(&p))
         status = parse_statement(&p);
@@ -337,4 +337,14 @@ nz_status nz_parse(nz_context *ctx, nz_bytes text, nz_weights *weights, nz_graph
     nz_names_destroy(&p.params);
     nz_safetensors_close(&p.archive);
     return status;
+}
+
+nz_status nz_parse(nz_context *ctx, nz_bytes text, nz_weights *weights, nz_graph *graph)
+{
+    return parse_text((nz_parser){.ctx = ctx, .graph = graph, .weights = weights}, text);
+}
+
+nz_status nz_parse_outline(nz_bytes text, nz_graph *graph, nz_unknown_ops *unknown)
+{
+    return parse_text((nz_parser){.graph = graph, .unknown = unknown}, text);
 }

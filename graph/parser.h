@@ -10,6 +10,12 @@
 
 nz_status nz_parse(nz_context *ctx, nz_bytes text, nz_weights *weights, nz_graph *graph);
 
+typedef NZ_ARRAY(const char *) nz_unknown_ops;
+
+/* Gives a graph that can only be listed: weights have no tensors, and each call of an op that does
+ * not exist goes in `unknown`, whose items the caller frees. */
+nz_status nz_parse_outline(nz_bytes text, nz_graph *graph, nz_unknown_ops *unknown);
+
 typedef enum nz_term_kind {
     NZ_TERM_NONE,
     NZ_TERM_BOOL,
@@ -41,6 +47,7 @@ typedef struct nz_parser {
     nz_terms terms;     /* the items of lists, and what names stand for */
     nz_names variables; /* into `terms` */
     nz_names params;    /* into the graph's values */
+    nz_unknown_ops *unknown; /* only in an outline, which has no context and no weights */
     nz_weights *weights;
     nz_safetensors archive;
 } nz_parser;

@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/text.h"
 
+#include <nzrt/describe.h>
 #include <string.h>
 
 static const char *const kind_names[] = {
@@ -52,10 +53,13 @@ static nz_status convert(const nz_op *op, const nz_attr *given, nz_attr *bound)
 static nz_status refuse_unknown(const nz_op *op, const char *name)
 {
     char names[256] = "";
-    for (int i = 0; i < nz_op_attr_count(op); i++)
+    nz_suggestion meant = {name};
+    for (int i = 0; i < nz_op_attr_count(op); i++) {
         nz_list_add(names, sizeof names, op->attrs[i].value.name);
-    return NZ_FAIL(NZ_INVALID, "%s has no attribute '%s'; it has %s", op->name, name,
-                   names[0] ? names : "none");
+        nz_suggest(&meant, op->attrs[i].value.name);
+    }
+    return NZ_FAIL(NZ_INVALID, "%s has no attribute '%s'; it has %s%s", op->name, name,
+                   names[0] ? names : "none", meant.text);
 }
 
 nz_status nz_bind_attrs(const nz_op *op, const nz_attr *given, int count,

@@ -91,6 +91,14 @@ nz_phrase nz_dtypes_text(unsigned dtypes)
     return out;
 }
 
+nz_suggestion nz_suggest_op(const char *typed)
+{
+    nz_suggestion meant = {typed};
+    for (const nz_op *const *op = nz_ops; *op; op++)
+        nz_suggest(&meant, (*op)->name);
+    return meant;
+}
+
 /* Names whole kinds where it can, to keep a line short. */
 static void print_dtypes(FILE *out, unsigned dtypes)
 {

@@ -1,4 +1,5 @@
 /* Runs the driver of a resolved call, in a program or eagerly. */
+#include "ops/describe.h"
 #include "ops/job.h"
 
 #include <stdlib.h>
@@ -114,7 +115,8 @@ nz_status nz_op_call(nz_context *ctx, const char *name, nz_tensor *const *inputs
     for (int i = 0; i < output_count && (!op || output_count > 1 + op->extra_results); i++)
         outputs[i] = NULL;
     if (!op)
-        return NZ_FAIL(NZ_UNSUPPORTED, "there is no op '%s'", name ? name : "");
+        return NZ_FAIL(NZ_UNSUPPORTED, "there is no op '%s'%s", name ? name : "",
+                       nz_suggest_op(name ? name : "").text);
     if (output_count < 1 || output_count > 1 + op->extra_results)
         return NZ_FAIL(NZ_INVALID, "%s gives %d result(s), not %d", name, 1 + op->extra_results,
                        output_count);

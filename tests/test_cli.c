@@ -1,7 +1,7 @@
-/* The nz command. */
-#include "tests/scratch.h"
+/* The nz command: running programs, its help and its errors. */
+#include "tests/command.h"
 
-#include <jansson.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -9,37 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char backbone[] = NZ_SOURCE_DIR "/examples/lidar/backbone.pdmodel";
 static const char backbone_weights[] = NZ_SOURCE_DIR "/examples/lidar/backbone.pdiparams";
-
-static void save(const char *path, const nz_tensor *x)
-{
-    assert_ok(nz_tensor_write(ctx, path, x));
-}
-
-/* a.mtx is [[1, -2], [0, 3]], and x.npy is [1, 10]. */
-static void write_inputs(void)
-{
-    write_text("a.mtx",
-               "%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 1\n1 2 -2\n2 2 3\n");
-    save("x.npy", dense(NZ_FLOAT64, SHAPE(2), NUMBERS(1, 10)));
-}
-
-/* The command must print one line on stderr, and nothing else, and make no file. */
-#define assert_refused(status, words, ...)                                                         \
-    check_refused(status, words, (const char *[]){__VA_ARGS__, NULL})
-
-static void check_refused(int status, const char *words, const char *const *arguments)
-{
-    const char *before = folder_listing();
-    nz_outcome outcome = run_nz(arguments);
-    assert_contains(outcome.err, words);
-    assert_int_equal(outcome.status, status);
-    assert_memory_equal(outcome.err, "nz: ", 4);
-    assert_string_equal(strchrnul(outcome.err, '\n'), "\n");
-    assert_string_equal(outcome.out, "");
-    assert_string_equal(folder_listing(), before);
-}
 
 static void eval_prints_a_summary(void **state)
 {
@@ -110,24 +80,6 @@ static void outputs_go_to_files_by_name_or_in_order(void **state)
                    "r.npy");
 }
 
-/* The value at a JSON pointer, as compact text. */
-static const char *json_at(const char *text, const char *pointer)
-{
-    json_t *root = json_loads(text, 0, NULL), *value = root;
-    for (char *rest = formatted("%s", pointer + 1), *key; (key = strsep(&rest, "/"));)
-        value = json_is_array(value) ? json_array_get(value, strtoul(key, NULL, 10))
-                                     : json_object_get(value, key);
-    assert_non_null(value);
-    text = free_later(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY));
-    json_decref(root);
-    return text;
-}
-
-static double number_at(const char *text, const char *pointer)
-{
-    return strtod(json_at(text, pointer), NULL);
-}
-
 static void json_has_every_field(void **state)
 {
     (void)state;
@@ -149,14 +101,6 @@ static void json_has_every_field(void **state)
     assert_string_equal(json_at(report, "/mismatches"), "0");
     assert_values(read_tensor("s.npz"), 1, 0, 3);
 }
-
-static void write_frame(void)
-{
-    save("f.npy", random_floats(SHAPE(2, 4)));
-    save("s.npy", dense(NZ_INT32, SHAPE(2, 4), NUMBERS(0, 9, 9, 9, 0, 9, 9, 10)));
-}
-
-#define FRAME "features=f.npy", "sites=s.npy"
 
 static void options_reach_the_run(void **state)
 {
@@ -184,14 +128,12 @@ static void translate_prints_or_saves_text(void **state)
     assert_string_equal(NZ_OUTPUT("translate", backbone, "-o", "net.nz"), "");
     assert_string_equal(folder_listing(), "net.nz net.safetensors");
     assert_string_equal(read_file("net.nz").data, text);
-    assert_string_equal(NZ_OUTPUT("info", "net.nz"), text);
     assert_refused(1, "goes in a .nz file", "translate", backbone, "-o", "other.txt");
 }
 
-static void ops_and_info_describe(void **state)
+static void ops_are_listed(void **state)
 {
     (void)state;
-    write_inputs();
     const char *ops = NZ_OUTPUT("ops", "--json");
     assert_string_equal(json_at(ops, "/2/name"), "\"concat\"");
     assert_string_equal(json_at(ops, "/2/inputs"), "[\"x\"]");
@@ -201,12 +143,99 @@ static void ops_and_info_describe(void **state)
     assert_string_equal(json_at(ops, "/2/kernels/2/layouts"), "[\"csr\"]");
     assert_contains(json_at(ops, "/2/kernels/1/dtypes"), "\"float32\",\"float64\"");
     assert_contains(NZ_OUTPUT("ops"), "\nvoxelize(points, ");
-    assert_string_equal(NZ_OUTPUT("info", "a.mtx"),
-                        "a.mtx: coo float64 [2, 2], 3 entries\n  values 1 -2 3\n");
-    assert_contains(NZ_OUTPUT("info", backbone), "12 \"sparse_conv3d\"\n");
-    assert_contains(NZ_OUTPUT("--help"), "usage: nz run");
-    assert_contains(NZ_OUTPUT("eval", "-h"), "usage: nz run");
+}
+
+/* The manual has each option that any help lists. */
+static void each_command_has_help(void **state)
+{
+    static const char *const commands[] = {"run",     "eval", "translate", "info",
+                                           "convert", "spy",  "ops",       "selftest"};
+    const char *overview = NZ_OUTPUT("--help");
+    const char *manual = read_file(NZ_SOURCE_DIR "/docs/command.md").data;
+    (void)state;
+    for (int i = 0; i < COUNT_OF(commands); i++) {
+        const char *help = NZ_OUTPUT(commands[i], "--help");
+        assert_contains(overview, formatted("\n  nz %s", commands[i]));
+        assert_contains(help, formatted("usage: nz %s ", commands[i]));
+        assert_contains(help, formatted("examples:\n  nz %s", commands[i]));
+        for (const char *at = help; (at = strstr(at, "\n  --")); at++)
+            assert_contains(manual, formatted("%.*s", (int)strcspn(at + 3, " "), at + 3));
+    }
+    assert_string_equal(NZ_OUTPUT("help", "eval"), NZ_OUTPUT("eval", "-h"));
+    assert_null(strstr(NZ_OUTPUT("spy", "-h"), "--repeat"));
     assert_contains(NZ_OUTPUT("--version"), nz_version());
+}
+
+static void near_names_are_suggested(void **state)
+{
+    (void)state;
+    assert_refused(2, "no command 'covnert'; did you mean 'convert'?", "covnert");
+    assert_refused(2, "did you mean '--threads'?", "eval", "x", "--thread=2");
+    assert_refused(2, "did you mean '--json'?", "info", "a.mtx", "-json");
+    assert_refused(2, "no option --jsno (see", "spy", "a.mtx", "--jsno");
+    assert_refused(2, "did you mean 'float32'?", "eval", "x", "--dtype", "flaot32");
+    assert_refused(2, "did you mean 'columns'?", "info", "a.bin", "--read", "colums=4");
+    assert_refused(1, "no op 'rleu'; did you mean 'relu'?", "eval", "rleu(x)");
+    assert_refused(1, "did you mean 'softmax'?", "eval", "sparse_softmax(x)");
+    assert_refused(1, "did you mean 'output'?", "eval", "ouptut(y=x)");
+    assert_refused(1, "no op 'fourier'; `nz ops` lists them", "eval", "fourier(x)");
+    assert_refused(1, "did you mean 'keepdim'?", "eval", "sum(x, keepdims=True)");
+    assert_refused(1, "did you mean 'features'?", "run", backbone, "feat=f.npy");
+    assert_refused(1, "did you mean 'adj'?", "eval", "adj @ x", "--bind", "Adj");
+    assert_refused(1, "did you mean 'out'?", "eval", "x", "-o", "otu=y.npy");
+}
+
+/* One slip in a name of six letters or more, among names that differ by four or more. */
+static void any_one_slip_is_undone(void **state)
+{
+    static const char *const names[] = {"transpose", "coalesce", "voxelize", "sigmoid", "gather"};
+    (void)state;
+    for (int i = 0; i < COUNT_OF(names); i++)
+        for (int at = 0; names[i][at + 1]; at++) {
+            const char *n = names[i];
+            const char *slips[] = {formatted("%.*s%s", at, n, n + at + 1),
+                                   formatted("%.*sQ%s", at, n, n + at),
+                                   formatted("%.*sQ%s", at, n, n + at + 1),
+                                   formatted("%.*s%c%c%s", at, n, n[at + 1], n[at], n + at + 2)};
+            for (int s = 0; s < COUNT_OF(slips); s++) {
+                nz_suggestion meant = {slips[s]};
+                for (int known = 0; known < COUNT_OF(names); known++)
+                    nz_suggest(&meant, names[known]);
+                assert_string_equal(meant.text, formatted("; did you mean '%s'?", n));
+            }
+        }
+    nz_suggestion far = {formatted("relu%0200d", 0)}, letter = {"y"};
+    nz_suggest(&far, "relu");
+    nz_suggest(&letter, "x");
+    assert_string_equal(far.text, "");
+    assert_string_equal(letter.text, "");
+}
+
+/* The run would go on for hours, so the bar is sure to appear. Every other test sees no bar. */
+static void a_terminal_gets_a_progress_bar(void **state)
+{
+    char *argv[] = {NZ_COMMAND, "eval", "sum(exp(full([1000000], 0.5)) * x)", "x=x.npy",
+                    "--no-fuse", "--repeat", "100000000", "--threads", "1", NULL};
+    char seen[4096] = "";
+    int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+    posix_spawn_file_actions_t actions;
+    pid_t child;
+    (void)state;
+    assert_true(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
+    save("x.npy", dense(NZ_FLOAT32, SHAPE(1), NUMBERS(2)));
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, ptsname(terminal),
+                                     O_WRONLY | O_NOCTTY, 0);
+    assert_int_equal(posix_spawn(&child, NZ_COMMAND, &actions, NULL, argv, environ), 0);
+    for (ssize_t got = 1; got > 0 && !strstr(seen, "% ");) {
+        memset(seen, 0, sizeof seen);
+        got = read(terminal, seen, sizeof seen - 1);
+    }
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    posix_spawn_file_actions_destroy(&actions);
+    close(terminal);
+    assert_contains(seen, "\rrunning [........................]   0% ");
 }
 
 static void wrong_usage_gives_status_2(void **state)
@@ -225,6 +254,15 @@ static void wrong_usage_gives_status_2(void **state)
     assert_refused(2, "--gc takes", "eval", "x", "--gc", "never");
     assert_refused(2, "--dtype takes", "eval", "x", "--dtype", "float");
     assert_refused(2, "--read takes", "eval", "x", "--read", "x:rows=2");
+    assert_refused(2, "say which input", "eval", "x + y", "--read", "transpose");
+    assert_refused(2, "each size of a shape", "info", "a.tns", "--read", "shape=5x");
+    assert_refused(2, "shape needs a value", "info", "a.tns", "--read", "shape");
+    assert_refused(2, "base takes 0, 1 or auto", "info", "a.tns", "--read", "base=2");
+    assert_refused(2, "takes no value", "ops", "--json=1");
+    assert_refused(2, "together, as in 'add,relu'", "eval", "x", "--compare=add", "--compare=relu");
+    assert_refused(2, "convert needs a file to read and", "convert", "a.mtx");
+    assert_refused(2, "as -o OUT.png", "spy", "a.mtx", "-o", "a.jpg");
+    assert_refused(2, "only with --passes", "translate", "a.nz", "x=x.npy");
     assert_refused(2, "NAME=FILE, not 'x.npy'", "eval", "x", "x.npy");
     assert_refused(2, "input 'x' is given twice", "eval", "x", "x=a.npy", "x=b.npy");
 }
@@ -309,7 +347,11 @@ int main(void)
         SCRATCH_TEST(json_has_every_field),
         SCRATCH_TEST(options_reach_the_run),
         SCRATCH_TEST(translate_prints_or_saves_text),
-        SCRATCH_TEST(ops_and_info_describe),
+        SCRATCH_TEST(ops_are_listed),
+        SCRATCH_TEST(each_command_has_help),
+        SCRATCH_TEST(near_names_are_suggested),
+        SCRATCH_TEST(any_one_slip_is_undone),
+        SCRATCH_TEST(a_terminal_gets_a_progress_bar),
         SCRATCH_TEST(an_interrupt_leaves_no_partial_file),
         SCRATCH_TEST(wrong_usage_gives_status_2),
         SCRATCH_TEST(bad_programs_and_bindings_give_status_1),

@@ -225,10 +225,18 @@ static void ops_are_described(void **state)
     starve(list_op_types, NZ_GC_AUTO);
 }
 
+static void count_part(nz_part part, const nz_port *port, void *counts)
+{
+    ((int64_t *)counts)[part] += (int64_t)strlen(port->name);
+}
+
 static nz_status describe_model(nz_context *context, nz_tensor **out)
 {
-    char *text;
-    return as_tensor(context, nz_paddle_describe(path, &text), &text, out);
+    int64_t counts[NZ_PART_UNSUPPORTED_OP + 1] = {0};
+    nz_status status = nz_program_outline(path, count_part, counts);
+    *out = NULL;
+    return status != NZ_OK ? status
+                           : nz_dense_copy(context, NZ_INT64, SHAPE(COUNT_OF(counts)), counts, out);
 }
 
 /* The long name and number are there to make the JSON lexer's buffer grow. */
@@ -255,6 +263,8 @@ static void paddle_programs_are_described_and_run(void **state)
         starve(describe_model, NZ_GC_AUTO);
         starve(load_and_run, NZ_GC_AUTO);
     }
+    write_text(path = "a.nz", "a, b = unknown(x, param('w')); relu(b)");
+    starve(describe_model, NZ_GC_AUTO);
 }
 
 /* The backbone's map is too large to make thousands of times, so this gives its text. */
@@ -273,11 +283,10 @@ static nz_status translate(nz_context *context, nz_tensor **out)
 static void a_paddle_model_is_translated(void **state)
 {
     (void)state;
-    char *listing;
+    int64_t counts[NZ_PART_UNSUPPORTED_OP + 1] = {0};
     begin_famine(LONG_MAX, false);
-    assert_ok(nz_paddle_describe(path = BACKBONE_PATH, &listing));
+    assert_ok(nz_program_outline(path = BACKBONE_PATH, count_part, counts));
     long reading = LONG_MAX - end_famine();
-    free(listing);
     starve_after(translate, NZ_GC_AUTO, reading - 20);
 }
 

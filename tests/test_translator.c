@@ -272,17 +272,15 @@ static void all_unsupported_types_are_named_and_can_be_listed(void **state)
                                         "block\n decode_boxes X=v > Out=y";
     file_contents model = pack(ops).model;
     nz_program *program;
-    char *listing;
     (void)state;
     write_file("detector.pdmodel", model.data, model.size);
     assert_fails(nz_program_load(ctx, "detector.pdmodel", NULL, &program), NZ_UNSUPPORTED,
                  "3 op types are not supported: hard_voxelize, conditional_block, decode_boxes");
-    assert_fails(nz_paddle_describe(NULL, &listing), NZ_INVALID, "NULL");
-    assert_ok(nz_paddle_describe("detector.pdmodel", &listing));
-    assert_contains(free_later(listing), "2 \"hard_voxelize\" (not supported)\n");
-    assert_contains(listing, "1 \"sparse_to_sparse_csr\"\n");
-    assert_contains(listing, "\"w\" dense float32 [3, 1] (weight)\n");
-    assert_string_equal(NZ_OUTPUT("info", "detector.pdmodel"), listing);
+    assert_fails(nz_program_outline(NULL, NULL, NULL), NZ_INVALID, "NULL");
+    const char *listing = NZ_OUTPUT("info", "detector.pdmodel");
+    assert_contains(listing, "2 hard_voxelize (not supported)\n");
+    assert_contains(listing, "1 sparse_to_sparse_csr\n");
+    assert_contains(listing, "weights:\n  w: dense float32 [3, 1]\n");
 }
 
 static void real_dense_models_name_their_unsupported_ops(void **state)
@@ -300,7 +298,7 @@ static void real_dense_models_name_their_unsupported_ops(void **state)
         assert_fails(nz_program_load(ctx, path, NULL, &program), NZ_UNSUPPORTED, cases[i][1]);
     }
     assert_contains(NZ_OUTPUT("info", data_path("paddle/ppocr_mobile_v2_cls.pdmodel")),
-                    "42 \"conv2d\" (not supported)");
+                    "42 conv2d (not supported)");
 }
 
 static paddle_files backbone_files(void)

@@ -45,8 +45,8 @@ static void the_commands_take_json_with_its_weights_beside_it(void **state)
     assert_contains(text, ", 1, -1])\n");
     assert_null(strstr(text, "constant"));
     assert_null(strstr(text, "concat"));
-    assert_contains(listing, "1 \"add_coo_dense_sp\"\n");
-    assert_contains(listing, "\"w_2\" dense float32 [3, 2] (weight)\n");
+    assert_contains(listing, "1 add_coo_dense_sp\n");
+    assert_contains(listing, "  w_2: dense float32 [3, 2]\n");
 }
 
 static nz_status load_text(const char *json, nz_program **out)

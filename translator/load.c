@@ -40,15 +40,20 @@ nz_status nz_program_load_memory(nz_context *ctx, nz_program_format format, cons
     return status;
 }
 
+nz_status nz_program_format_of(const char *path, nz_program_format *out)
+{
+    for (*out = 0; *out < NZ_COUNT_OF(front_ends); ++*out)
+        if (nz_has_extension(path, front_ends[*out].extension))
+            return NZ_OK;
+    return NZ_FAIL(NZ_UNSUPPORTED, "a program is a .nz, .pdmodel or Paddle .json file");
+}
+
 static nz_status load_file(nz_context *ctx, const char *path, nz_load_options options,
                            nz_program **out)
 {
-    int format = 0;
-    while (format < NZ_COUNT_OF(front_ends) &&
-           !nz_has_extension(path, front_ends[format].extension))
-        format++;
-    if (format == NZ_COUNT_OF(front_ends))
-        return NZ_FAIL(NZ_UNSUPPORTED, "a program is a .nz, .pdmodel or Paddle .json file");
+    nz_program_format format;
+    if (nz_program_format_of(path, &format) != NZ_OK)
+        return NZ_UNSUPPORTED;
     char *beside = nz_with_extension(path, front_ends[format].weights_extension);
     if (!beside)
         return NZ_OUT_OF_MEMORY;

@@ -6,42 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-static nz_status count_op(const nz_model *model, nz_names *seen, nz_op_counts *counts,
-                          const nz_paddle_op *op)
-{
-    int index = nz_names_get(seen, op->type);
-    if (index >= 0 && index < counts->count) {
-        counts->items[index].count++;
-        return NZ_OK;
-    }
-    bool supported = nz_find_rule(model->format, op->type);
-    nz_status status = NZ_APPEND(*counts, (nz_op_count){op->type, 1, supported});
-    return status != NZ_OK ? status : nz_names_set(seen, op->type, counts->count - 1);
-}
-
-nz_status nz_count_ops(const nz_model *model, nz_op_counts *out)
-{
-    nz_names seen = {0};
-    nz_status status = NZ_OK;
-    *out = (nz_op_counts){0};
-    for (int i = 0; i < model->ops.count && status == NZ_OK; i++)
-        status = count_op(model, &seen, out, &model->ops.items[i]);
-    nz_names_destroy(&seen);
-    return status;
-}
-
+/* Names each unsupported type of every block once, in order of first use. */
 static nz_status check_support(const nz_model *model)
 {
     char types[3072] = "";
     int unsupported = 0;
-    nz_op_counts counts;
-    nz_status status = nz_count_ops(model, &counts);
-    for (int i = 0; i < counts.count; i++)
-        if (!counts.items[i].supported) {
-            nz_list_add(types, sizeof types, counts.items[i].type);
-            unsupported++;
-        }
-    free(counts.items);
+    nz_names seen = {0};
+    nz_status status = NZ_OK;
+    for (int i = 0; i < model->ops.count && status == NZ_OK; i++) {
+        const char *type = model->ops.items[i].type;
+        if (nz_names_get(&seen, type) >= 0 || nz_find_rule(model->format, type))
+            continue;
+        nz_list_add(types, sizeof types, type);
+        status = nz_names_set(&seen, type, unsupported++);
+    }
+    nz_names_destroy(&seen);
     if (status == NZ_OK && unsupported > 0)
         return NZ_FAIL(NZ_UNSUPPORTED, "%d op type%s not supported: %s", unsupported,
                        unsupported == 1 ? " is" : "s are", types);

@@ -56,4 +56,7 @@ typedef struct nz_file_entry {
  * .safetensors path, which is how a program's weights are saved. */
 NZ_API nz_status nz_tensors_write(nz_context *ctx, const nz_file_entry *entries, int count);
 
+/* Writes bytes, such as a picture or a report. The file appears whole or not at all. */
+NZ_API nz_status nz_file_write(const char *path, const void *data, size_t size);
+
 #endif

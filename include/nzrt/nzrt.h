@@ -12,6 +12,7 @@
 
 #include <nzrt/checks.h>
 #include <nzrt/context.h>
+#include <nzrt/describe.h>
 #include <nzrt/files.h>
 #include <nzrt/ops.h>
 #include <nzrt/program.h>

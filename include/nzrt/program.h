@@ -135,10 +135,6 @@ NZ_API nz_status nz_program_explain(nz_program *program, nz_tensor *const *input
 /* Writes the text to a .nz file, and the weights, if any, to the .safetensors file beside it. */
 NZ_API nz_status nz_program_save(const nz_program *program, const char *path);
 
-/* Lists the variables and op types of a .pdmodel or .json file, even one that cannot be loaded.
- * Free the text with free(). */
-NZ_API nz_status nz_paddle_describe(const char *path, char **out);
-
 /* The op types that load from one of Paddle's formats, one on each line. Free them with free(). */
 NZ_API nz_status nz_paddle_op_types(nz_program_format format, char **out);
 
