@@ -27,6 +27,12 @@ const char *nz_parse_integer(const char *begin, const char *end, int64_t *out)
     return result.ec == std::errc() ? result.ptr : nullptr;
 }
 
+const char *nz_parse_unsigned(const char *begin, const char *end, uint64_t *out)
+{
+    auto result = std::from_chars(after_plus(begin, end), end, *out);
+    return result.ec == std::errc() ? result.ptr : nullptr;
+}
+
 const char *nz_parse_double(const char *begin, const char *end, double *out)
 {
     return parse_real(begin, end, out);
@@ -37,9 +43,24 @@ const char *nz_parse_float(const char *begin, const char *end, float *out)
     return parse_real(begin, end, out);
 }
 
+char *nz_print_integer(char *to, int64_t value)
+{
+    return std::to_chars(to, to + NZ_NUMBER_ROOM, value).ptr;
+}
+
+char *nz_print_unsigned(char *to, uint64_t value)
+{
+    return std::to_chars(to, to + NZ_NUMBER_ROOM, value).ptr;
+}
+
+char *nz_print_double(char *to, double value)
+{
+    return std::to_chars(to, to + NZ_NUMBER_ROOM, value).ptr;
+}
+
 nz_number_text nz_format_double(double value)
 {
     nz_number_text out{};
-    std::to_chars(out.text, out.text + sizeof out.text - 1, value);
+    nz_print_double(out.text, value);
     return out;
 }

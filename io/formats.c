@@ -2,50 +2,139 @@
 #include "io/formats.h"
 
 #include "core/text.h"
+#include "io/text/fields.h"
 #include "ops/op.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+/* The options that only some formats take. */
+enum { COLUMNS = 1, NAME = 2, BASE = 4, AUTO_BASE = 8, SYMMETRIC = 16 };
+
 typedef struct format {
-    const char *extension;
+    const char *extension; /* .gz may follow that of a text format */
+    nz_status (*write)(nz_context *ctx, const char *path, const nz_file_entry *entries, int count);
+    unsigned options;
     nz_status (*read)(nz_context *ctx, const char *path, const nz_read_options *options,
                       nz_tensor **out);
-    nz_status (*write)(nz_context *ctx, const char *path, const nz_file_entry *entries, int count);
-    bool holds_several;
+    nz_status (*read_text)(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
+                           nz_tensor **out);
+    bool holds_several, has_long_lines;
 } format;
 
 static const format formats[] = {
-    {".npy", nz_read_npy, nz_write_npy, false},
-    {".npz", nz_read_npz, nz_write_npz, false},
-    {".mtx", nz_read_mtx, nz_write_mtx, false},
-    {".mtx.gz", nz_read_mtx, nz_write_mtx, false},
-    {".bin", nz_read_points, nz_write_points, false},
-    {".safetensors", nz_read_safetensors, nz_write_safetensors, true},
+    {".npy", nz_write_npy, .read = nz_read_npy},
+    {".npz", nz_write_npz, .read = nz_read_npz},
+    {".safetensors", nz_write_safetensors, NAME, nz_read_safetensors, .holds_several = true},
+    {".bin", nz_write_points, COLUMNS, nz_read_points},
+    {".mtx", nz_write_mtx, BASE | SYMMETRIC, .read_text = nz_read_mtx},
+    {".tns", nz_write_tns, BASE | AUTO_BASE | SYMMETRIC, .read_text = nz_read_tns},
+    {".smtx", nz_write_smtx, .read_text = nz_read_smtx, .has_long_lines = true},
+    {".csv", nz_write_csv, COLUMNS | BASE | SYMMETRIC, .read_text = nz_read_csv},
+    {".tsv", nz_write_csv, COLUMNS | BASE | SYMMETRIC, .read_text = nz_read_csv},
+    {".txt", nz_write_csv, COLUMNS | BASE | SYMMETRIC, .read_text = nz_read_csv},
 };
 
 static nz_status format_of(const char *path, const format **out)
 {
-    char known[128] = "";
+    char known[128] = "", compressed[32];
     for (int i = 0; i < NZ_COUNT_OF(formats); i++) {
         *out = &formats[i];
-        if (nz_has_extension(path, formats[i].extension))
+        snprintf(compressed, sizeof compressed, "%s.gz", formats[i].extension);
+        if (nz_has_extension(path, formats[i].extension) ||
+            (formats[i].read_text && nz_has_extension(path, compressed)))
             return NZ_OK;
         nz_list_add(known, sizeof known, formats[i].extension);
     }
-    return NZ_FAIL(NZ_UNSUPPORTED, "the extension is not one of %s", known);
+    return NZ_FAIL(NZ_UNSUPPORTED,
+                   "the extension is not one of %s; .gz may follow that of a text file", known);
+}
+
+static nz_status check_options(const format *chosen, const nz_read_options *options)
+{
+    const struct {
+        unsigned option;
+        bool given;
+        const char *name;
+    } uses[] = {{COLUMNS, options->columns != 0, "columns"},
+                {NAME, options->name != NULL, "name"},
+                {BASE, options->base != NZ_BASE_DEFAULT, "base"},
+                {AUTO_BASE, options->base == NZ_BASE_AUTO, "base=auto"},
+                {SYMMETRIC, options->symmetric, "symmetric"}};
+    for (int i = 0; i < NZ_COUNT_OF(uses); i++)
+        if (uses[i].given && !(chosen->options & uses[i].option))
+            return NZ_FAIL(NZ_INVALID, "the option %s does not apply to a %s file", uses[i].name,
+                           chosen->extension);
+    if ((unsigned)options->dtype >= NZ_DTYPE_END || (unsigned)options->base > NZ_BASE_AUTO ||
+        options->columns < 0)
+        return NZ_FAIL(NZ_INVALID, "the option dtype, base or columns is out of range");
+    nz_status status = nz_check_shape(options->rank, options->shape);
+    for (int axis = 0; status == NZ_OK && axis < options->rank; axis++)
+        if (options->shape[axis] >= NZ_OPEN_SIZE)
+            return NZ_FAIL(NZ_INVALID, "a size in the option shape must be below %" PRId64,
+                           NZ_OPEN_SIZE);
+    return status;
+}
+
+nz_status nz_check_given_shape(const nz_read_options *options, int rank, const int64_t *shape)
+{
+    if (options->rank == 0 ||
+        (options->rank == rank && memcmp(options->shape, shape, rank * sizeof *shape) == 0))
+        return NZ_OK;
+    return NZ_FAIL(NZ_INVALID, "the option shape is %s, but the file has %s",
+                   nz_format_shape(options->rank, options->shape).text,
+                   nz_format_shape(rank, shape).text);
+}
+
+static nz_status read_text(nz_context *ctx, const char *path, const format *chosen,
+                           const nz_read_options *options, nz_tensor **out)
+{
+    nz_tensor *parsed = NULL;
+    nz_lines lines = nz_lines_open(path, chosen->has_long_lines);
+    nz_status status = chosen->read_text(ctx, &lines, options, &parsed);
+    nz_lines_close(&lines);
+    if (status == NZ_OK && options->dtype != NZ_ANY_DTYPE && options->dtype != parsed->dtype)
+        status = nz_cast(ctx, parsed, NZ_ANY_DTYPE, options->dtype, out);
+    else
+        *out = nz_retain(parsed);
+    nz_release(parsed);
+    return status;
+}
+
+static nz_status read_as(nz_context *ctx, const char *path, const format *chosen,
+                         const nz_read_options *options, nz_tensor **out)
+{
+    nz_tensor *x = NULL;
+    nz_status status = chosen->read ? chosen->read(ctx, path, options, &x)
+                                    : read_text(ctx, path, chosen, options, &x);
+    if (status == NZ_OK)
+        status = nz_check_given_shape(options, x->rank, x->shape);
+    if (status == NZ_OK && options->transpose && x->rank != 2)
+        status = NZ_FAIL(NZ_INVALID, "the option transpose needs a matrix, not %s", NZ_SHAPE_OF(x));
+    if (status == NZ_OK && options->transpose)
+        status = nz_transpose(ctx, x, NULL, out);
+    else if (status == NZ_OK)
+        *out = nz_retain(x);
+    nz_release(x);
+    return status;
 }
 
 nz_status nz_tensor_read(nz_context *ctx, const char *path, const nz_read_options *options,
                          nz_tensor **out)
 {
     const format *chosen;
+    nz_read_options given = options ? *options : (nz_read_options){0};
+    int64_t repeats;
+    given.repeats = given.repeats ? given.repeats : &repeats;
+    *given.repeats = 0;
     *out = NULL;
     if (!ctx || !path)
         return NZ_FAIL(NZ_INVALID, "the context or the path is NULL");
     nz_status status = format_of(path, &chosen);
     if (status == NZ_OK)
-        status = chosen->read(ctx, path, options ? options : &(nz_read_options){0}, out);
+        status = check_options(chosen, &given);
+    if (status == NZ_OK)
+        status = read_as(ctx, path, chosen, &given, out);
     if (status != NZ_OK)
         nz_error_prefix("%s", path);
     return status;

@@ -337,7 +337,8 @@ static void sparse_weights_are_saved_and_solved_with(void **state)
 static nz_status read_back(nz_context *context, nz_tensor **out)
 {
     nz_tensor *x;
-    nz_status status = nz_tensor_read(context, path, &(nz_read_options){.columns = 9}, &x);
+    nz_status status = nz_tensor_read(
+        context, path, &(nz_read_options){.columns = strstr(path, ".bin") ? 9 : 0}, &x);
     if (status == NZ_OK)
         status = nz_to_dense(context, x, out);
     nz_tensor_release(x);

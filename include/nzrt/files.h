@@ -12,6 +12,9 @@ typedef enum nz_index_base {
     NZ_BASE_AUTO /* of a .tns file: 0 on each axis that holds a 0, and 1 on the others */
 } nz_index_base;
 
+/* Called on the calling thread, now and then, as a text file is read or written. */
+typedef void (*nz_progress)(void *arg, int64_t done, int64_t total);
+
 /* What a file cannot say itself. A zero field takes its default. Binary files ignore `dtype`; any
  * other option that does not apply to the file, or contradicts it, is NZ_INVALID. */
 typedef struct nz_read_options {
@@ -24,8 +27,8 @@ typedef struct nz_read_options {
     bool transpose; /* of a matrix in any format */
     bool symmetric; /* each entry of a text file off the diagonal stands for its mirror image too */
 
-    /* Called on the calling thread as a text file is read, with bytes of the file. */
-    void (*progress)(void *arg, int64_t done, int64_t total);
+    int64_t *repeats; /* if set, gets how many of the file's entries were summed into another */
+    nz_progress progress;
     void *progress_arg;
 } nz_read_options;
 
@@ -49,6 +52,8 @@ typedef struct nz_file_entry {
     const char *path;
     const char *name; /* inside a .safetensors file */
     const nz_tensor *tensor;
+    nz_progress progress; /* may be NULL */
+    void *progress_arg;
     bool compress; /* the members of an .npz file */
 } nz_file_entry;
 

@@ -1,0 +1,284 @@
+/* Reads the formats that have no header of sizes: .tns, edge lists and dense tables. The first row
+ * shows the form of the rest. */
+#include "core/numbers.h"
+#include "io/text/table.h"
+
+#include <string.h>
+
+static bool take_prefix(nz_bytes *text, const char *prefix)
+{
+    int64_t length = (int64_t)strlen(prefix);
+    return text->size >= length && nz_field_is((nz_bytes){text->data, length}, prefix) &&
+           nz_bytes_take(text, length);
+}
+
+/* Sizes with an 'x' between them. Gives how many, or 0 if they are malformed. */
+static int take_noted_sizes(nz_bytes text, int64_t *sizes)
+{
+    for (int count = 0; count < NZ_MAX_RANK;) {
+        const char *end = nz_parse_integer(text.data, text.data + text.size, &sizes[count]);
+        if (!end || sizes[count] < 0 || sizes[count++] >= NZ_OPEN_SIZE)
+            return 0;
+        nz_bytes_take(&text, end - text.data);
+        if (!take_prefix(&text, "x"))
+            return count;
+    }
+    return 0;
+}
+
+/* Our writer leaves a note of the option that its rows do not imply. */
+static nz_status read_comment(nz_bytes line, nz_read_options *options)
+{
+    int64_t sizes[NZ_MAX_RANK];
+    if (take_prefix(&line, "%%matrixmarket"))
+        return NZ_FAIL(NZ_INVALID, "this is a Matrix Market file; give it the extension .mtx");
+    bool is_shape = take_prefix(&line, NZ_SHAPE_NOTE);
+    if (!is_shape && !take_prefix(&line, NZ_COLUMNS_NOTE))
+        return NZ_OK;
+    int count = take_noted_sizes(line, sizes);
+    if (count == 0 || (!is_shape && (count > 1 || sizes[0] == 0)))
+        return NZ_FAIL(NZ_INVALID, "the note's sizes '%.*s' are malformed", NZ_QUOTE(line));
+    if (!is_shape && options->columns && options->columns != sizes[0])
+        return NZ_FAIL(NZ_INVALID, "the file has %" PRId64 " columns, not the %" PRId64 " given",
+                       sizes[0], options->columns);
+    if (!is_shape) {
+        options->columns = sizes[0];
+        return NZ_OK;
+    }
+    nz_status status = nz_check_given_shape(options, count, sizes);
+    options->rank = count;
+    memcpy(options->shape, sizes, count * sizeof *sizes);
+    return status;
+}
+
+/* Passes comments, empty rows and Excel's "sep=;". `line` is empty if no row comes. */
+static nz_status find_row(nz_lines *lines, nz_read_options *options, nz_bytes *line)
+{
+    for (; nz_lines_peek(lines, line); nz_lines_skip(lines)) {
+        if (line->size == 5 && nz_field_is((nz_bytes){line->data, 4}, "sep="))
+            continue;
+        if (nz_count_fields(*line, nz_separator_of(*line)) > 0)
+            return NZ_OK;
+        if (nz_at_line(lines, read_comment(*line, options)) != NZ_OK)
+            return NZ_INVALID;
+    }
+    *line = (nz_bytes){""};
+    return lines->status;
+}
+
+/* An axis that holds no 0 counts from 1. */
+static void find_bases(nz_table *table)
+{
+    nz_coords coords = nz_table_coords(table);
+    for (int axis = 0; axis < coords.rank; axis++) {
+        int64_t zero_at = 0;
+        while (zero_at < coords.count && nz_index_at(coords.axes[axis], zero_at) != 0)
+            zero_at++;
+        if (zero_at < coords.count || coords.count == 0)
+            continue;
+        for (int64_t i = 0; i < coords.count; i++)
+            nz_index_set(coords.axes[axis], i, nz_index_at(coords.axes[axis], i) - 1);
+        table->survey.greatest[axis]--;
+    }
+}
+
+static nz_status settle_shape(nz_table *table, const nz_read_options *options, bool square)
+{
+    nz_row_form *form = &table->form;
+    const int64_t *greatest = table->survey.greatest;
+    for (int axis = 0; axis < form->rank; axis++) {
+        form->shape[axis] = options->rank ? options->shape[axis]
+                            : square      ? nz_max(greatest[0], greatest[1]) + 1
+                                          : greatest[axis] + 1;
+        if (greatest[axis] >= form->shape[axis])
+            return NZ_FAIL(
+                NZ_INVALID,
+                "axis %d holds both 0 and %" PRId64 ", which the shape %s does not allow", axis,
+                greatest[axis], nz_format_shape(options->rank, options->shape).text);
+    }
+    if (options->symmetric && (form->rank != 2 || form->shape[0] != form->shape[1]))
+        return NZ_FAIL(NZ_INVALID, "the option symmetric needs a square matrix, not %s",
+                       nz_format_shape(form->rank, form->shape).text);
+    return NZ_OK;
+}
+
+static nz_status read_entries(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
+                              nz_row_form form, bool square, nz_tensor **out)
+{
+    nz_table table = {form, .declared = -1};
+    bool either_base = options->base == NZ_BASE_AUTO;
+    for (int axis = 0; axis < form.rank; axis++)
+        table.form.shape[axis] = options->rank ? options->shape[axis] + either_base : NZ_OPEN_SIZE;
+    nz_status status = nz_table_choose_dtype(&table, options->dtype, NZ_FLOAT64);
+    if (status == NZ_OK)
+        status = nz_table_read(ctx, lines, options, &table);
+    if (status == NZ_OK && either_base)
+        find_bases(&table);
+    if (status == NZ_OK)
+        status = settle_shape(&table, options, square || (options->symmetric && form.rank == 2));
+    if (status == NZ_OK)
+        status = nz_table_to_coo(ctx, &table, options->repeats, out);
+    nz_table_free(&table);
+    return status == NZ_OK && options->symmetric ? nz_mirror(ctx, NZ_SYMMETRIC, out) : status;
+}
+
+static nz_status refuse_no_rows(void)
+{
+    return NZ_FAIL(NZ_INVALID, "the file is empty of entries, so it does not say its shape; give "
+                               "--read NAME:shape=5x7 or the like");
+}
+
+nz_status nz_read_tns(nz_context *ctx, nz_lines *lines, const nz_read_options *given,
+                      nz_tensor **out)
+{
+    nz_read_options options = *given;
+    nz_bytes line;
+    nz_status status = find_row(lines, &options, &line);
+    if (status != NZ_OK || (line.size == 0 && options.rank == 0))
+        return status != NZ_OK ? status : refuse_no_rows();
+    char separator = nz_separator_of(line);
+    int64_t rank = line.size ? nz_count_fields(line, separator) - 1 : options.rank;
+    if (rank < 1 || rank > NZ_MAX_RANK)
+        status = NZ_FAIL(NZ_INVALID,
+                         "a row has 1 to %d indices and a value, but this has %" PRId64 " field%s",
+                         NZ_MAX_RANK, rank + 1, rank ? "s" : "");
+    else if (options.rank && options.rank != rank)
+        status =
+            NZ_FAIL(NZ_INVALID, "the row has %" PRId64 " indices and a value, but the shape is %s",
+                    rank, nz_format_shape(options.rank, options.shape).text);
+    if (status != NZ_OK)
+        return nz_at_line(lines, status);
+    bool from_one = options.base == NZ_BASE_DEFAULT || options.base == NZ_BASE_1;
+    return read_entries(ctx, lines, &options,
+                        (nz_row_form){separator, (int)rank, from_one, .values = 1}, false, out);
+}
+
+/* A header row has only names. What starts like a number is taken for a mistyped one. */
+static bool is_header(nz_bytes line, char separator)
+{
+    for (nz_bytes field; (field = nz_next_field(&line, separator)).data;)
+        if (field.size > 0 && (strchr("0123456789+-.#", *field.data) || nz_field_is_number(field) ||
+                               nz_field_is(field, "na")))
+            return false;
+    return true;
+}
+
+/* The column of an edge list that a name stands for, or -1. */
+static int column_named(nz_bytes field)
+{
+    static const char *const names[][4] = {{"source", "src", "from", "row"},
+                                           {"target", "dst", "to", "col"},
+                                           {"weight", "value", "val", "data"}};
+    for (int column = 0; column < NZ_COUNT_OF(names); column++)
+        for (int i = 0; i < NZ_COUNT_OF(names[0]); i++)
+            if (nz_field_is(field, names[column][i]))
+                return column;
+    return -1;
+}
+
+static nz_status check_header(nz_bytes line, char separator, bool dense)
+{
+    nz_bytes field;
+    for (int64_t i = 0; (field = nz_next_field(&line, separator)).data; i++) {
+        if (i == 0 && (field.size == 0 || nz_field_is(field, "unnamed: 0")))
+            return NZ_FAIL(NZ_INVALID, "the first column has no name, so it looks like row "
+                                       "numbers; save the file without them");
+        if (!dense && column_named(field) >= 0 && column_named(field) != i)
+            return NZ_FAIL(NZ_INVALID,
+                           "the header has '%.*s' as column %" PRId64
+                           ", but the columns must be source, target and weight, in that order",
+                           NZ_QUOTE(field), i + 1);
+    }
+    return NZ_OK;
+}
+
+/* Finds the first row of numbers, which must have as many fields as any header row above it. */
+static nz_status pass_header(nz_lines *lines, nz_read_options *options, nz_bytes *line)
+{
+    nz_status status = find_row(lines, options, line);
+    char separator = nz_separator_of(*line);
+    if (separator == NZ_BLANKS && memchr(line->data, '\t', line->size))
+        separator = '\t';
+    else if (separator == NZ_BLANKS && memchr(line->data, ',', line->size))
+        separator = ',';
+    if (status != NZ_OK || line->size == 0 || !is_header(*line, separator))
+        return status;
+    if (nz_at_line(lines, check_header(*line, separator, options->columns > 0)) != NZ_OK)
+        return NZ_INVALID;
+    int64_t names = nz_count_fields(*line, separator), header_line = lines->number;
+    nz_lines_skip(lines);
+    status = find_row(lines, options, line);
+    int64_t fields = nz_count_fields(*line, nz_separator_of(*line));
+    if (status != NZ_OK || line->size == 0 || fields == names)
+        return status;
+    return nz_at_line(lines,
+                      NZ_FAIL(NZ_INVALID,
+                              "the row has %" PRId64 " fields, but the header on line %" PRId64
+                              " has %" PRId64 "; a title must start with #",
+                              fields, header_line, names));
+}
+
+static nz_status read_dense(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
+                            char separator, nz_tensor **out)
+{
+    nz_table table = {{separator, .values = options->columns}, .declared = -1};
+    if (options->base != NZ_BASE_DEFAULT || options->symmetric)
+        return NZ_FAIL(NZ_INVALID, "the option %s does not apply to a dense table",
+                       options->symmetric ? "symmetric" : "base");
+    nz_status status = nz_table_choose_dtype(&table, options->dtype, NZ_FLOAT64);
+    if (status == NZ_OK)
+        status = nz_table_read(ctx, lines, options, &table);
+    if (status == NZ_OK)
+        status = nz_table_to_dense(&table, 2, (int64_t[]){table.rows, options->columns}, out);
+    nz_table_free(&table);
+    return status;
+}
+
+/* Without an option to say, a table is dense only if it cannot be meant as an edge list. */
+static nz_status choose_kind(nz_bytes line, char separator, nz_read_options *options)
+{
+    int64_t fields = nz_count_fields(line, separator), whole;
+    nz_bytes first = nz_next_field(&line, separator);
+    const char *end = first.data + first.size;
+    bool real = nz_field_is_number(first) && nz_parse_integer(first.data, end, &whole) != end;
+    bool said_sparse = options->rank || options->base != NZ_BASE_DEFAULT || options->symmetric;
+    if (!said_sparse && (fields == 1 || (fields > 3 && real)))
+        options->columns = fields;
+    else if (fields < 2 || fields > 3)
+        return NZ_FAIL(NZ_INVALID,
+                       "an edge is a source, a target and maybe a weight, but the row has %" PRId64
+                       " fields; if this is a dense table, give --read NAME:columns=%" PRId64 "%s",
+                       fields, fields, separator == ',' ? "; a decimal comma must be a point" : "");
+    else if (!said_sparse && real)
+        return NZ_FAIL(NZ_INVALID,
+                       "the source '%.*s' is not written as an integer; give --read "
+                       "NAME:columns=%" PRId64 " for a dense table, or base=0 for an edge list",
+                       NZ_QUOTE(first), fields);
+    return NZ_OK;
+}
+
+nz_status nz_read_csv(nz_context *ctx, nz_lines *lines, const nz_read_options *given,
+                      nz_tensor **out)
+{
+    nz_read_options options = *given;
+    nz_bytes line;
+    nz_status status = pass_header(lines, &options, &line);
+    char separator = nz_separator_of(line);
+    if (status == NZ_OK && options.columns == 0 && line.size > 0)
+        status = nz_at_line(lines, choose_kind(line, separator, &options));
+    if (status != NZ_OK || options.columns > 0)
+        return status != NZ_OK ? status : read_dense(ctx, lines, &options, separator, out);
+    if (line.size == 0 && options.rank == 0)
+        return refuse_no_rows();
+    if (options.rank && options.rank != 2)
+        return NZ_FAIL(NZ_INVALID, "an edge list is a matrix, so its shape cannot be %s",
+                       nz_format_shape(options.rank, options.shape).text);
+    nz_row_form form = {
+        separator,
+        2,
+        options.base == NZ_BASE_1,
+        .names = {"source", "target"},
+        .values = nz_count_fields(line, separator) == 3,
+        .advice = "; nodes must be numbered, and a dense table needs --read NAME:columns=N"};
+    return read_entries(ctx, lines, &options, form, true, out);
+}
