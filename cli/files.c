@@ -99,6 +99,8 @@ void write_tensors(nz_context *ctx, nz_file_entry *entries, int count)
 {
     if (count == 0)
         return;
+    for (int i = 0; i < count; i++)
+        entries[i].progress = set_progress;
     hold_interrupts();
     begin_progress("writing", count == 1 ? entries->path : "");
     nz_status status = nz_tensors_write(ctx, entries, count);

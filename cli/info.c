@@ -74,6 +74,7 @@ static json_t *facts_as_json(const char *path, const nz_tensor *x, const facts *
 static void describe_tensor(nz_context *ctx, const char *path, nz_read_options options, bool json)
 {
     facts f = {0};
+    options.repeats = &f.repeats;
     nz_tensor *x = read_tensor(ctx, path, options);
     begin_progress("examining", path);
     survey(ctx, x, &f);
