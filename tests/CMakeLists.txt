@@ -5,7 +5,7 @@ file(GLOB programs CONFIGURE_DEPENDS test_*.c)
 file(GLOB shared CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM shared ${programs})
 
-add_library(test_support STATIC ${shared})
+add_library(test_support STATIC ${shared} ${PROJECT_SOURCE_DIR}/ops/reference/wide.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PUBLIC
   NZ_SOURCE_DIR="${PROJECT_SOURCE_DIR}" NZ_COMMAND="$<TARGET_FILE:nz>")

@@ -92,7 +92,7 @@ nz_tensor *dense(nz_dtype dtype, int rank, const int64_t *shape, int64_t count,
     assert_int_equal(count, needed);
     void *data = calloc(count + 1, nz_dtype_size(dtype));
     for (int64_t i = 0; data && i < count; i++)
-        store_number(dtype, data, i, elements[i]);
+        nz_wide_store(dtype, data, i, elements[i]);
     nz_status status = nz_dense_copy(ctx, dtype, rank, shape, data, &x);
     free(data);
     assert_ok(status);

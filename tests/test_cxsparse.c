@@ -128,7 +128,7 @@ static nz_tensor *random_operand(nz_dtype dtype, int rank, const int64_t *shape)
     void *data = zeroed(count, nz_dtype_size(dtype));
     for (int64_t i = 0; i < count; i++) {
         real first = random_real();
-        store_number(dtype, data, i, from_parts(first, random_real()));
+        nz_wide_store(dtype, data, i, nz_wide_of(first, random_real()));
     }
     return RESULT(nz_dense_copy, dtype, rank, shape, data);
 }
@@ -204,7 +204,7 @@ static void check_file(void **state)
     char name[100];
     snprintf(name, sizeof name, "matrices/%s.mtx", (const char *)*state);
     nz_tensor *x = RESULT(nz_tensor_read, data_path(name), NULL), *y = shifted(x);
-    bool real_valued = !is_complex(nz_tensor_dtype(x));
+    bool real_valued = !nz_is_complex(nz_tensor_dtype(x));
     answers wanted = answers_for(x, y);
     turn++;
     for (int single = 0; single < 2; single++) {

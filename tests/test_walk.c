@@ -60,7 +60,7 @@ static void draw_trial(walk *w, const trial *kernel, nz_dtype dtype, edge kind, 
     t->dtype = dtype;
     t->edge = kind;
     t->index_dtype = round % 2 ? NZ_INT64 : NZ_INT32;
-    uint64_t seed = ((uint64_t)round * EDGES + kind) * DTYPE_END + dtype;
+    uint64_t seed = ((uint64_t)round * EDGES + kind) * NZ_DTYPE_END + dtype;
     for (int i = 0; i < MAX_INPUTS; i++)
         seed = seed * 5 + t->layouts[i];
     for (const char *c = t->of->op; *c; c++)
@@ -108,9 +108,10 @@ static const char *check_trial(walk *w, int round, int64_t *compared)
         return fault;
     note_attrs(w);
     if (t->edge == PLAIN)
-        return round == 0 ? check_each_input_is_checked(t, &w->inputs) : check_in_program(t);
+        return round == 0 ? check_each_input_is_checked(t, &w->inputs) : check_in_program(t, NULL);
     if (t->edge == UNSORTED_AND_REPEATED)
-        return round % 2 ? check_out_of_memory(t) : check_in_program(t);
+        return round % 2 ? check_out_of_memory(t, (nz_check_options){0})
+                         : check_in_program(t, NULL);
     return NULL;
 }
 
@@ -155,7 +156,7 @@ static unsigned dtypes_of(json_t *kernels, int position)
             return 0;
         for (int j = 0; j < length_of(field(other, "dtypes")); j++)
             dtypes |= 1U << nz_dtype_from_name(text_at(field(other, "dtypes"), j));
-        assert_in_range(dtypes, 1U << NZ_BOOL, (1U << DTYPE_END) - 1);
+        assert_in_range(dtypes, 1U << NZ_BOOL, (1U << NZ_DTYPE_END) - 1);
     }
     return dtypes;
 }
@@ -167,7 +168,7 @@ static void walk_kernel(walk *w, json_t *layouts, unsigned dtypes)
         for (nz_layout layout = NZ_DENSE; layout <= NZ_CSR; layout++)
             if (strcmp(text_at(layouts, i), nz_layout_name(layout)) == 0)
                 kernel.layouts[i] = layout;
-    for (nz_dtype dtype = NZ_BOOL; (int)dtype < DTYPE_END; dtype++) {
+    for (nz_dtype dtype = NZ_BOOL; (int)dtype < NZ_DTYPE_END; dtype++) {
         if (dtypes >> dtype & 1) {
             walk_dtype(w, &kernel, dtype);
             continue;

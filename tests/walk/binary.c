@@ -97,7 +97,7 @@ static void multiply(trial *t)
 static void divide(trial *t)
 {
     const char *pattern = text_option(t, "pattern", "union", one_in(2) ? "full" : "union");
-    binary(t, is_whole(t->dtype) ? NZ_FLOAT64 : t->dtype,
+    binary(t, nz_is_whole(t->dtype) ? NZ_FLOAT64 : t->dtype,
            strcmp(pattern, "full") == 0 ? FULL : UNION);
 }
 
@@ -108,11 +108,11 @@ static void power(trial *t)
         return;
     }
     t->whole_range = true;
-    double factor = one_in(is_whole(t->dtype) ? 10 : 2) ? ONE_OF(0.5, -0.5, 1.5, -2.25)
-                                                        : ONE_OF(1, 0, 2, 3, 7, 65, -1, -2);
+    double factor = one_in(nz_is_whole(t->dtype) ? 10 : 2) ? ONE_OF(0.5, -0.5, 1.5, -2.25)
+                                                           : ONE_OF(1, 0, 2, 3, 7, 65, -1, -2);
     t->settings[0] = real_option(t, "factor", 1, factor);
     const model *x = input(t, 0, draw_form(t, 0));
-    if (is_whole(t->dtype) && factor != floor(factor))
+    if (nz_is_whole(t->dtype) && factor != floor(factor))
         t->refusal = "factor";
     else
         apply_rule(t, result_on(t, x, t->dtype, x->form));
@@ -120,62 +120,62 @@ static void power(trial *t)
 
 RULE(added)
 {
-    return within(1, plus(t->dtype, x, y));
+    return within(1, nz_wide_plus(t->dtype, x, y));
 }
 
 RULE(subtracted)
 {
-    return within(1, plus(t->dtype, x, -y));
+    return within(1, nz_wide_plus(t->dtype, x, -y));
 }
 
 RULE(multiplied)
 {
-    return within(is_complex(t->dtype) ? 3 : 1, times(t->dtype, x, y));
+    return within(nz_is_complex(t->dtype) ? 3 : 1, nz_wide_times(t->dtype, x, y));
 }
 
 /* Integers are rounded on their way to float64. */
 RULE(divided)
 {
-    if (!is_complex(t->dtype))
-        return within(is_whole(t->dtype) ? 2 : 1, creall(x) / creall(y));
+    if (!nz_is_complex(t->dtype))
+        return within(nz_is_whole(t->dtype) ? 2 : 1, creall(x) / creall(y));
     return is_finite(y) ? within(4, x / y) : UNSPECIFIED;
 }
 
 static number whole_power(nz_dtype dtype, real x, real y)
 {
     if (y < 0)
-        return fabsl(x) != 1 ? 0 : bits_of(y) % 2 ? x : 1;
-    uint64_t power = 1, square = bits_of(x);
-    for (uint64_t rest = bits_of(y); rest; rest /= 2, square *= square)
+        return fabsl(x) != 1 ? 0 : nz_wide_bits(y) % 2 ? x : 1;
+    uint64_t power = 1, square = nz_wide_bits(x);
+    for (uint64_t rest = nz_wide_bits(y); rest; rest /= 2, square *= square)
         power *= rest % 2 ? square : 1;
-    return wrapped(dtype, power);
+    return nz_wide_wrapped(dtype, power);
 }
 
 /* A complex power is exp(y log x), so the error of that product becomes a relative one. */
 RULE(raised)
 {
-    if (is_whole(t->dtype))
+    if (nz_is_whole(t->dtype))
         return (cell){whole_power(t->dtype, creall(x), creall(y))};
-    if (!is_complex(t->dtype))
+    if (!nz_is_complex(t->dtype))
         return within(4, powl(creall(x), creall(y)));
     if (!is_finite(x) || !is_finite(y) || (x == 0 && (cimagl(y) != 0 || creall(y) < 0)))
         return UNSPECIFIED;
     if (x == 0)
         return (cell){y == 0};
     number exponent = y * clogl(x);
-    if (creall(exponent) > logl(facts[t->dtype].highest) - 1)
+    if (creall(exponent) > logl(nz_number_formats[t->dtype].highest) - 1)
         return UNSPECIFIED;
-    return within(4 * (2 + size_of(exponent) + size_of(y)), cexpl(exponent));
+    return within(4 * (2 + nz_wide_size(exponent) + nz_wide_size(y)), cexpl(exponent));
 }
 
 RULE(greater_one)
 {
-    return (cell){extreme_of(true, creall(x), creall(y))};
+    return (cell){nz_wide_extreme(true, creall(x), creall(y))};
 }
 
 RULE(lesser_one)
 {
-    return (cell){extreme_of(false, creall(x), creall(y))};
+    return (cell){nz_wide_extreme(false, creall(x), creall(y))};
 }
 
 RULE(is_equal)

@@ -1,5 +1,6 @@
 #include "tests/walk/checks.h"
 
+#include "tests/walk/calls.h"
 #include "tests/walk/tensors.h"
 #include "tests/walk/text.h"
 
@@ -7,9 +8,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Ample, unless an op's memory grows with the length of a sparse axis. */
-enum { MAX_MEMORY = 128 << 20 };
 
 /* One small trial in this many also runs on the stream, where each call costs a wake-up. */
 enum { STREAM_ODDS = 16 };
@@ -44,39 +42,6 @@ int close_contexts(void **state)
     return 0;
 }
 
-/* A program has up to four outputs for each result. */
-typedef struct tensors {
-    nz_tensor *items[4 * MAX_RESULTS];
-} tensors;
-
-static void release(tensors *list)
-{
-    for (int i = 0; i < COUNT_OF(list->items); i++)
-        nz_tensor_release(list->items[i]);
-    *list = (tensors){0};
-}
-
-static tensors inputs_of(nz_context *context, const trial *t)
-{
-    tensors in = {0};
-    for (int i = 0; i < t->input_count; i++)
-        in.items[i] = t->in[i] ? tensor_of(context, t->in[i], in.items[0]) : NULL;
-    return in;
-}
-
-static nz_status call(nz_context *context, const trial *t, const tensors *in, int wanted,
-                      tensors *out)
-{
-    return nz_op_call(context, t->of->op, in->items, t->input_count, t->attrs, t->attr_count,
-                      out->items, wanted);
-}
-
-static const char *leak_in(nz_context *context)
-{
-    int64_t bytes = nz_context_get_info(context).live_bytes;
-    return bytes ? words("%" PRId64 " bytes are still in use afterwards", bytes) : NULL;
-}
-
 /* Dtypes' names are parts of each other. */
 static bool has_word(const char *text, const char *word)
 {
@@ -91,9 +56,9 @@ static bool has_word(const char *text, const char *word)
 static const char *check_refused(const trial *t, int count, const char *const *wanted)
 {
     tensors in = inputs_of(serial[0], t), out = {0};
-    nz_status status = call(serial[0], t, &in, 1, &out);
-    release(&in);
-    release(&out);
+    nz_status status = call_op(serial[0], t, &in, 1, &out);
+    release_all(&in);
+    release_all(&out);
     if (status == NZ_OK)
         return "it is not refused";
     if (status != NZ_INVALID && status != NZ_UNSUPPORTED)
@@ -102,16 +67,6 @@ static const char *check_refused(const trial *t, int count, const char *const *w
         if (!has_word(nz_last_error(), wanted[i]))
             return words("the refusal lacks \"%s\": %s", wanted[i], nz_last_error());
     return leak_in(serial[0]);
-}
-
-static const char *against_reference(const trial *t, const tensors *out, int64_t *compared)
-{
-    for (int i = 0; i < t->result_count; i++) {
-        const char *fault = difference(out->items[i], t->out[i], compared);
-        if (fault)
-            return words("result %d: %s", i, fault);
-    }
-    return NULL;
 }
 
 static const char *against_bits(const tensors *a, const tensors *b, int count)
@@ -126,10 +81,10 @@ static const char *check_repeated(nz_context *context, const trial *t, const ten
                                   int wanted, const tensors *first)
 {
     tensors again = {0};
-    const char *fault = call(context, t, in, wanted, &again) == NZ_OK
+    const char *fault = call_op(context, t, in, wanted, &again) == NZ_OK
                             ? against_bits(first, &again, wanted)
                             : nz_last_error();
-    release(&again);
+    release_all(&again);
     return fault ? words("called again for %d result(s) on %d thread(s): %s", wanted,
                          nz_context_get_info(context).threads, fault)
                  : NULL;
@@ -140,19 +95,19 @@ static const char *check_isa(const trial *t, int isa, tensors *right, int64_t *c
 {
     tensors in = inputs_of(serial[isa], t), out = {0};
     const char *fault = NULL;
-    if (call(serial[isa], t, &in, t->result_count, &out) != NZ_OK)
+    if (call_op(serial[isa], t, &in, t->result_count, &out) != NZ_OK)
         fault = words("it fails: %s", nz_last_error());
     else if (!right->items[0] || against_bits(right, &out, t->result_count))
         fault = against_reference(t, &out, compared);
     if (!fault)
         fault = check_repeated(serial[isa], t, &in, (int)random_in(1, t->result_count), &out);
-    release(&in);
+    release_all(&in);
     if (!fault && (is_large(t) || (isa == 0 && one_in(STREAM_ODDS)))) {
         in = inputs_of(threaded[isa], t);
         fault = check_repeated(threaded[isa], t, &in, t->result_count, &out);
-        release(&in);
+        release_all(&in);
     }
-    release(right);
+    release_all(right);
     *right = out;
     return fault ? words("%s: %s", isas[isa], fault) : NULL;
 }
@@ -165,7 +120,7 @@ const char *check_results(const trial *t, int64_t *compared)
     const char *fault = NULL;
     for (int isa = 0; isa < COUNT_OF(isas) && serial[isa] && !fault; isa++)
         fault = check_isa(t, isa, &right, compared);
-    release(&right);
+    release_all(&right);
     for (int isa = 0; isa < COUNT_OF(isas) && serial[isa] && !fault; isa++) {
         fault = leak_in(serial[isa]);
         fault = fault ? fault : leak_in(threaded[isa]);
@@ -173,8 +128,9 @@ const char *check_results(const trial *t, int64_t *compared)
     return fault;
 }
 
-const char *check_in_program(const trial *t)
+const char *check_in_program(const trial *t, nz_context *context)
 {
+    context = context ? context : serial[0];
     tensors in = inputs_of(serial[0], t), present = {0}, out = {0};
     int count = 0;
     for (int i = 0; i < t->input_count; i++)
@@ -183,7 +139,7 @@ const char *check_in_program(const trial *t)
     char *text = program_of(t);
     nz_program *program;
     nz_status status =
-        nz_program_load_memory(serial[0], NZ_PROGRAM_TEXT, text, strlen(text), NULL, &program);
+        nz_program_load_memory(context, NZ_PROGRAM_TEXT, text, strlen(text), NULL, &program);
     if (status == NZ_OK)
         status = nz_program_run(program, present.items, count, out.items,
                                 nz_program_output_count(program));
@@ -192,8 +148,8 @@ const char *check_in_program(const trial *t)
     fault = fault ? words("%s, in the program\n%s", fault, text) : NULL;
     nz_program_release(program);
     free(text);
-    release(&in);
-    release(&out);
+    release_all(&in);
+    release_all(&out);
     return fault ? fault : leak_in(serial[0]);
 }
 
@@ -214,9 +170,9 @@ static int find_operand(const trial *t, int except)
 const char *check_dtype_refused(const trial *t, const input_names *names, unsigned allowed)
 {
     int operand = find_operand(t, -1), count = 3;
-    const char *wanted[3 + DTYPE_END] = {
+    const char *wanted[3 + NZ_DTYPE_END] = {
         t->of->op, operand < 0 ? "'dtype'" : name_of(names, operand), nz_dtype_name(t->dtype)};
-    for (int dtype = NZ_BOOL; dtype < DTYPE_END; dtype++)
+    for (int dtype = NZ_BOOL; dtype < NZ_DTYPE_END; dtype++)
         if (allowed >> dtype & 1)
             wanted[count++] = nz_dtype_name(dtype);
     return check_refused(t, count, wanted);
@@ -263,7 +219,7 @@ static void free_rationed(void *arg, void *block, int64_t bytes)
 static const char *call_rationed(const trial *t, nz_context *context, const int64_t *ration)
 {
     tensors in = inputs_of(serial[0], t), out = {0};
-    nz_status status = call(context, t, &in, t->result_count, &out);
+    nz_status status = call_op(context, t, &in, t->result_count, &out);
     const char *fault = NULL;
     int64_t compared = 0;
     if (status == NZ_OK)
@@ -273,18 +229,19 @@ static const char *call_rationed(const trial *t, nz_context *context, const int6
     for (int i = 0; i < t->result_count; i++)
         if (status != NZ_OK && out.items[i])
             fault = "it fails, but leaves a result";
-    release(&in);
-    release(&out);
+    release_all(&in);
+    release_all(&out);
     return fault ? fault : leak_in(context);
 }
 
-const char *check_out_of_memory(const trial *t)
+const char *check_out_of_memory(const trial *t, nz_check_options checks)
 {
     int64_t ration = -1, blocks = 0;
     nz_context_options options = {.threads = 1,
                                   .max_memory = MAX_MEMORY,
                                   .max_cached = -1,
-                                  .allocator = {allocate_rationed, free_rationed, &ration}};
+                                  .allocator = {allocate_rationed, free_rationed, &ration},
+                                  .checks = checks};
     nz_context *context;
     assert_ok(nz_context_create(&options, &context));
     const char *fault = NULL;

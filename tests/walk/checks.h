@@ -13,8 +13,9 @@ int close_contexts(void **state);
  * repeated with its plans cached and fewer results wanted, and, if it is large, on 3 threads. */
 const char *check_results(const trial *t, int64_t *compared);
 
-/* The call gives the same results as a line of a program, where types are inferred ahead. */
-const char *check_in_program(const trial *t);
+/* The call gives the same results as a line of a program, where types are inferred ahead.
+ * `context` may be NULL, for a plain one. */
+const char *check_in_program(const trial *t, nz_context *context);
 
 /* The op's inputs, by name. The last name serves the rest of a list. */
 typedef struct input_names {
@@ -29,6 +30,6 @@ const char *check_dtype_refused(const trial *t, const input_names *names, unsign
 const char *check_each_input_is_checked(const trial *t, const input_names *names);
 
 /* Each allocation of tensor memory fails in turn, cleanly, until the call succeeds. */
-const char *check_out_of_memory(const trial *t);
+const char *check_out_of_memory(const trial *t, nz_check_options checks);
 
 #endif

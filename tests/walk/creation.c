@@ -27,10 +27,10 @@ static void shape(trial *t)
 /* The value is one that the dtype can hold. */
 static void fill(trial *t, model *y)
 {
-    double value = y->dtype == NZ_BOOL                ? ONE_OF(0, 1)
-                   : facts[y->dtype].kind == UNSIGNED ? ONE_OF(0, 7, 255)
-                   : is_whole(y->dtype)               ? ONE_OF(0, 7, -128)
-                                                      : ONE_OF(0, 0.1, -3, INFINITY, NAN);
+    double value = y->dtype == NZ_BOOL     ? ONE_OF(0, 1)
+                   : !is_signed(y->dtype)  ? ONE_OF(0, 7, 255)
+                   : nz_is_whole(y->dtype) ? ONE_OF(0, 7, -128)
+                                           : ONE_OF(0, 0.1, -3, INFINITY, NAN);
     set_real(t, "value", value);
     for (int64_t i = 0; i < y->count; i++)
         y->cells[i].value = value;
@@ -61,9 +61,10 @@ static void full_like(trial *t)
 /* Every element is within the dtype's range, and is exact in a double. */
 static void arange(trial *t)
 {
-    bool whole = is_whole(t->dtype);
+    bool whole = nz_is_whole(t->dtype);
     int64_t count = draw_form(t, 1).sizes[0];
-    count = is_large(t) && facts[t->dtype].highest > 1e6 ? 100000 : count % (whole ? 25 : 300);
+    count = is_large(t) && nz_number_formats[t->dtype].highest > 1e6 ? 100000
+                                                                     : count % (whole ? 25 : 300);
     double step = real_option(t, "step", 1, whole ? ONE_OF(1, 2, -1, -2) : ONE_OF(1, 0.25, -1.5));
     double start = real_option(t, "start", 0, step < 0 ? 2 * (double)count + 5 : ONE_OF(0, 3));
     set_real(t, "end", start + step * ((double)count - (whole || one_in(2) ? 0 : 0.5)));

@@ -132,8 +132,8 @@ static void maxpool(trial *t)
             int64_t source = site_read(&w, x, site, tap);
             for (int64_t c = 0; c < x->width && source >= 0; c++) {
                 number *best = &y->cells[site * y->width + c].value;
-                *best = extreme_of(true, y->stored[site] ? creall(*best) : -INFINITY,
-                                   creall(x->cells[source * x->width + c].value));
+                *best = nz_wide_extreme(true, y->stored[site] ? creall(*best) : -INFINITY,
+                                        creall(x->cells[source * x->width + c].value));
             }
             y->stored[site] |= source >= 0;
         }
@@ -196,7 +196,7 @@ static void normalize(const trial *t, const norm *n, const cell *means, const ce
 static cell blended(const norm *n, cell old, cell fresh)
 {
     return (cell){n->momentum * creall(old.value) + (1 - n->momentum) * creall(fresh.value),
-                  2 * (size_of(old.value) + size_of(fresh.value)) + fresh.slack};
+                  2 * (nz_wide_size(old.value) + nz_wide_size(fresh.value)) + fresh.slack};
 }
 
 /* Only x may be infinite or NaN, and variances are not negative. */
@@ -207,7 +207,7 @@ static void draw_statistics(trial *t, int64_t channels)
         if (position < 3 || !one_in(3))
             input(t, position, FORM(channels));
     for (int64_t c = 0; c < channels; c++)
-        t->in[2]->cells[c].value = size_of(t->in[2]->cells[c].value);
+        t->in[2]->cells[c].value = nz_wide_size(t->in[2]->cells[c].value);
 }
 
 static void batch_norm(trial *t)

@@ -162,37 +162,10 @@ bool site_is_zero(const model *x, int64_t site)
     return true;
 }
 
-number plus(nz_dtype dtype, number a, number b)
-{
-    return is_whole(dtype) ? wrapped(dtype, bits_of(a) + bits_of(b)) : a + b;
-}
-
-number times(nz_dtype dtype, number a, number b)
-{
-    if (is_whole(dtype))
-        return wrapped(dtype, bits_of(a) * bits_of(b));
-    return is_complex(dtype) ? a * b : creall(a) * creall(b);
-}
-
-number converted(nz_dtype from, nz_dtype to, number x)
-{
-    real part = creall(x);
-    if (!is_whole(to))
-        return is_complex(to) ? x : part;
-    if (is_whole(from) || to == NZ_BOOL)
-        return held_as(to, x);
-    return isnan(part) ? 0 : fminl(fmaxl(truncl(part), facts[to].lowest), facts[to].highest);
-}
-
-real extreme_of(bool greatest, real a, real b)
-{
-    return isnan(a) || (greatest ? a > b : a < b) ? a : b;
-}
-
 void add_to(series *sum, nz_dtype dtype, number term)
 {
-    sum->value = plus(dtype, sum->value, term);
-    sum->size += size_of(term);
+    sum->value = nz_wide_plus(dtype, sum->value, term);
+    sum->size += nz_wide_size(term);
     sum->terms++;
 }
 

@@ -83,22 +83,6 @@ int64_t entry_count(const model *x);
 int64_t *sorted_sites(const model *x);
 bool site_is_zero(const model *x, int64_t site);
 
-/* Arithmetic in which integers wrap, bool is or and and, and nothing else is rounded. */
-number plus(nz_dtype dtype, number a, number b);
-number times(nz_dtype dtype, number a, number b);
-
-/* As the op cast has it, before any rounding. */
-number converted(nz_dtype from, nz_dtype to, number x);
-
-/* The greater or lesser of two reals, or NaN if either is. */
-real extreme_of(bool greatest, real a, real b);
-
-/* At least the modulus, and cheaper. */
-static inline real size_of(number x)
-{
-    return fabsl(creall(x)) + fabsl(cimagl(x));
-}
-
 static inline bool is_finite(number x)
 {
     return isfinite(creall(x)) && isfinite(cimagl(x));
@@ -107,7 +91,7 @@ static inline bool is_finite(number x)
 /* A value that may be off by that many epsilons of itself. */
 static inline cell within(real epsilons, number value)
 {
-    return (cell){value, epsilons * size_of(value)};
+    return (cell){value, epsilons * nz_wide_size(value)};
 }
 
 typedef struct series {

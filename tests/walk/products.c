@@ -83,13 +83,13 @@ static form product_form(const product *p)
 
 static void add_product(const product *p, series *sum, number a, number b)
 {
-    number term = times(p->x->dtype, a, b);
+    number term = nz_wide_times(p->x->dtype, a, b);
     if (p->reduce < MAX) {
         add_to(sum, p->x->dtype, term);
         return;
     }
-    real best =
-        sum->terms ? extreme_of(p->reduce == MAX, creall(sum->value), creall(term)) : creall(term);
+    real best = sum->terms ? nz_wide_extreme(p->reduce == MAX, creall(sum->value), creall(term))
+                           : creall(term);
     *sum = (series){best, fabsl(best), 1};
 }
 
@@ -149,7 +149,7 @@ static void matmul(trial *t)
     static const char *const reductions[] = {"sum", "mean", "max", "min"};
     product p = draw_product(t);
     bool sparse_by_dense = t->layouts[0] != NZ_DENSE && t->layouts[1] == NZ_DENSE;
-    if (sparse_by_dense && facts[t->dtype].kind == FLOATING && one_in(2))
+    if (sparse_by_dense && nz_dtype_in(t->dtype, NZ_FLOAT_DTYPES) && one_in(2))
         p.reduce = random_in(MEAN, MIN);
     text_option(t, "reduce", "sum", reductions[p.reduce]);
     p.x_is_vector = t->layouts[0] == NZ_DENSE && one_in(6);
@@ -194,10 +194,10 @@ static void addmm(trial *t)
     for (int64_t i = 0; i < z->count; i++) {
         place where = place_in(&f, i);
         int64_t source = broadcast_index(&added->form, &where, f.rank);
-        sums[i].value = times(t->dtype, sums[i].value, alpha);
+        sums[i].value = nz_wide_times(t->dtype, sums[i].value, alpha);
         sums[i].size *= fabsl(alpha);
         if (beta != 0 && is_stored(added, source))
-            add_to(&sums[i], t->dtype, times(t->dtype, added->cells[source].value, beta));
+            add_to(&sums[i], t->dtype, nz_wide_times(t->dtype, added->cells[source].value, beta));
         z->cells[i] = sum_of(&sums[i]);
         if (z->layout != NZ_DENSE)
             z->stored[i] = sums[i].terms > 0;
@@ -246,7 +246,7 @@ static cell *weights_of_row(const attention *a, int64_t head, int64_t i)
     bool open = false;
     for (int64_t j = 0; j < n; j++)
         if (attends(a, head, i, j)) {
-            top = extreme_of(true, top, creall(sums[j].value) / root);
+            top = nz_wide_extreme(true, top, creall(sums[j].value) / root);
             error = fmaxl(error, sum_of(&sums[j]).slack / root);
             open |= isinf(creall(sums[j].value)) != 0;
         }

@@ -57,7 +57,7 @@ static void add_up(const model *x, const reduction *r, model *y)
     for (int64_t i = 0; i < x->count; i++)
         if (is_stored(x, i))
             add_to(&sums[target_of(&x->form, &r->kept, i)], y->dtype,
-                   held_as(y->dtype, converted(x->dtype, y->dtype, x->cells[i].value)));
+                   held_as(y->dtype, nz_wide_cast(x->dtype, y->dtype, x->cells[i].value)));
     for (int64_t i = 0; i < y->count; i++)
         y->cells[i] = sum_of(&sums[i]);
 }
@@ -66,9 +66,9 @@ static void sum(trial *t)
 {
     const model *x = input(t, 0, draw_form(t, 0));
     reduction r = draw_reduction(t, x->form, x->form.rank);
-    nz_dtype dtype = !is_whole(t->dtype)                ? t->dtype
-                     : facts[t->dtype].kind == UNSIGNED ? NZ_UINT64
-                                                        : NZ_INT64;
+    nz_dtype dtype = !nz_is_whole(t->dtype)                        ? t->dtype
+                     : t->dtype != NZ_BOOL && !is_signed(t->dtype) ? NZ_UINT64
+                                                                   : NZ_INT64;
     if (one_in(4)) {
         dtype = any_dtype();
         set_text(t, "dtype", nz_dtype_name(dtype));
@@ -108,7 +108,7 @@ static void max_or_min(trial *t)
         y->cells[i].value = greatest ? -INFINITY : INFINITY;
     for (int64_t i = 0; i < x->count; i++) {
         cell *best = &y->cells[target_of(&x->form, &r.kept, i)];
-        best->value = extreme_of(greatest, creall(best->value), creall(x->cells[i].value));
+        best->value = nz_wide_extreme(greatest, creall(best->value), creall(x->cells[i].value));
     }
 }
 
@@ -198,7 +198,7 @@ static void softmax_of_lane(const model *x, lane l, bool logarithm, model *y)
     int64_t end = l.first + l.length * l.step;
     for (int64_t i = l.first; i < end; i += l.step)
         if (is_stored(x, i))
-            top = extreme_of(true, top, creall(x->cells[i].value));
+            top = nz_wide_extreme(true, top, creall(x->cells[i].value));
     for (int64_t i = l.first; i < end; i += l.step)
         if (is_stored(x, i))
             total += expl(creall(x->cells[i].value) - top);

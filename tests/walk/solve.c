@@ -10,7 +10,7 @@ static const int64_t *make_dominant(model *a, int64_t n)
     for (int64_t i = 0; i < n; i++) {
         real size = 0;
         for (int64_t j = 0; j < n; j++)
-            size += size_of(a->cells[i * n + j].value);
+            size += nz_wide_size(a->cells[i * n + j].value);
         greatest = fmaxl(greatest, size);
         pivots[i] = i;
     }
@@ -40,7 +40,7 @@ static void solve_column(const model *a, const int64_t *pivots, const model *b, 
             x->cells[pivots[i] * width + column].value = rest / a->cells[i * n + pivots[i]].value;
         }
     for (int64_t i = 0; i < n; i++)
-        size = fmaxl(size, size_of(x->cells[i * width + column].value));
+        size = fmaxl(size, nz_wide_size(x->cells[i * width + column].value));
     for (int64_t i = 0; i < n; i++)
         x->cells[i * width + column].slack = 4 * slack_of_sum(n) * size;
 }

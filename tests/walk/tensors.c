@@ -49,7 +49,7 @@ static nz_tensor *strided_tensor(nz_context *context, const model *x)
         int64_t at = origin;
         for (int axis = 0; axis < x->form.rank; axis++)
             at += p.at[axis] * strides[axis];
-        store_number(x->dtype, data, at, x->cells[i].value);
+        nz_wide_store(x->dtype, data, at, x->cells[i].value);
     }
     nz_tensor *wrapper;
     assert_ok(nz_dense_wrap(context, x->dtype, x->form.rank, x->form.sizes, data + origin * size,
@@ -69,9 +69,9 @@ static number part_of(const model *x, int64_t index, bool second)
     number value = x->cells[index].value;
     if (x->dtype == NZ_BOOL)
         return value;
-    if (is_whole(x->dtype))
-        return second ? 1 : plus(x->dtype, value, -1);
-    number half = from_parts(creall(value) / 2, cimagl(value) / 2);
+    if (nz_is_whole(x->dtype))
+        return second ? 1 : nz_wide_plus(x->dtype, value, -1);
+    number half = nz_wide_of(creall(value) / 2, cimagl(value) / 2);
     return held_as(x->dtype, half) == half ? half : second ? 0 : value;
 }
 
@@ -81,8 +81,8 @@ static void list_site(listing *list, const model *x, int64_t site, bool second)
     if (second && !split)
         return;
     for (int64_t i = 0, index = site * x->width; i < x->width; i++, index++)
-        store_number(x->dtype, list->values, list->count * x->width + i,
-                     split ? part_of(x, index, second) : x->cells[index].value);
+        nz_wide_store(x->dtype, list->values, list->count * x->width + i,
+                      split ? part_of(x, index, second) : x->cells[index].value);
     list->sites[list->count++] = site;
 }
 
@@ -259,37 +259,37 @@ static bool part_agrees(nz_dtype dtype, real got, real wanted, real error)
 {
     if (!isfinite(wanted))
         return isnan(wanted) ? isnan(got) : got == wanted;
-    return fabsl(got - wanted) <= error ||
-           (got >= nearest(dtype, wanted - error) && got <= nearest(dtype, wanted + error));
+    return fabsl(got - wanted) <= error || (got >= nz_wide_nearest(dtype, wanted - error) &&
+                                            got <= nz_wide_nearest(dtype, wanted + error));
 }
 
 /* Arithmetic may lose what is below the smallest normal number. */
 static real error_allowed(nz_dtype dtype, real slack)
 {
-    if (is_whole(dtype) || slack == 0 || !isfinite(slack))
+    if (nz_is_whole(dtype) || slack == 0 || !isfinite(slack))
         return 0;
-    return facts[dtype].digits == DBL_MANT_DIG ? slack * DBL_EPSILON + DBL_MIN
-                                               : slack * FLT_EPSILON + FLT_MIN;
+    return nz_number_formats[dtype].digits == DBL_MANT_DIG ? slack * DBL_EPSILON + DBL_MIN
+                                                           : slack * FLT_EPSILON + FLT_MIN;
 }
 
 static bool agrees(nz_dtype dtype, number got, const cell *wanted)
 {
-    if (got == wanted->value || is_whole(dtype))
+    if (got == wanted->value || nz_is_whole(dtype))
         return got == wanted->value;
     /* Sound formulas for complex arithmetic differ in which part is infinite and which is NaN. */
-    if (is_complex(dtype) && wanted->slack != 0 && !is_finite(wanted->value))
+    if (nz_is_complex(dtype) && wanted->slack != 0 && !is_finite(wanted->value))
         return !is_finite(got);
     real error = error_allowed(dtype, wanted->slack);
     return part_agrees(dtype, creall(got), creall(wanted->value), error) &&
-           (!is_complex(dtype) || part_agrees(dtype, cimagl(got), cimagl(wanted->value), error));
+           (!nz_is_complex(dtype) || part_agrees(dtype, cimagl(got), cimagl(wanted->value), error));
 }
 
 static list_text number_text(nz_dtype dtype, number x)
 {
     list_text list;
-    int digits = is_whole(dtype) ? 20 : facts[dtype].digits == DBL_MANT_DIG ? 17 : 9;
+    int digits = nz_is_whole(dtype) ? 20 : nz_number_formats[dtype].digits == DBL_MANT_DIG ? 17 : 9;
     int used = sprintf(list.text, "%.*Lg", digits, creall(x));
-    if (is_complex(dtype))
+    if (nz_is_complex(dtype))
         sprintf(list.text + used, "%+.*Lgi", digits, cimagl(x));
     return list;
 }

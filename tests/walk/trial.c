@@ -26,7 +26,7 @@ void shuffle(int64_t *items, int64_t count)
 
 nz_dtype any_dtype(void)
 {
-    return (nz_dtype)random_in(NZ_BOOL, DTYPE_END - 1);
+    return (nz_dtype)random_in(NZ_BOOL, NZ_DTYPE_END - 1);
 }
 
 int64_t either_name(int64_t axis, int64_t rank)
@@ -100,17 +100,21 @@ form draw_broadcast(form f, int least_rank)
 
 static real extreme_integer(nz_dtype dtype)
 {
-    const dtype_facts *range = &facts[dtype];
+    const nz_number_format *range = &nz_number_formats[dtype];
     uint64_t bits = (uint64_t)random_below(1L << 32) << 32 | (uint64_t)random_below(1L << 32);
-    real choices[] = {range->lowest,      range->lowest + 1,    range->highest,
-                      range->highest - 1, wrapped(dtype, bits), wrapped(dtype, -1)};
+    real choices[] = {range->lowest,
+                      range->lowest + 1,
+                      range->highest,
+                      range->highest - 1,
+                      nz_wide_wrapped(dtype, bits),
+                      nz_wide_wrapped(dtype, -1)};
     return choices[random_below(COUNT_OF(choices))];
 }
 
 static real extreme_float(const trial *t, nz_dtype dtype)
 {
-    const dtype_facts *range = &facts[dtype];
-    if (!t->whole_range || is_complex(dtype))
+    const nz_number_format *range = &nz_number_formats[dtype];
+    if (!t->whole_range || nz_is_complex(dtype))
         return random_real() * ONE_OF(0.001, 20);
     if (one_in(2))
         return random_real() * ONE_OF(1e-4, 20, 110, 800, 1e5, 1e10, 3e19);
@@ -124,9 +128,9 @@ static real draw_part(const trial *t, nz_dtype dtype)
     if (dtype == NZ_BOOL)
         return one_in(2);
     if (t->edge == EXTREME_VALUES && one_in(2))
-        return is_whole(dtype) ? extreme_integer(dtype) : extreme_float(t, dtype);
-    if (is_whole(dtype))
-        return random_in(facts[dtype].kind == SIGNED ? -9 : 0, 9);
+        return nz_is_whole(dtype) ? extreme_integer(dtype) : extreme_float(t, dtype);
+    if (nz_is_whole(dtype))
+        return random_in(is_signed(dtype) ? -9 : 0, 9);
     if (t->edge == NOT_FINITE && !t->only_finite && one_in(8))
         return ONE_OF(NAN, INFINITY, -INFINITY, -0.0);
     int64_t kind = random_below(8);
@@ -137,8 +141,8 @@ number draw_value(const trial *t, nz_dtype dtype)
 {
     if (t->edge == STORED_ZEROS && one_in(2))
         return 0;
-    real first = draw_part(t, dtype), second = is_complex(dtype) ? draw_part(t, dtype) : 0;
-    return held_as(dtype, from_parts(first, second));
+    real first = draw_part(t, dtype), second = nz_is_complex(dtype) ? draw_part(t, dtype) : 0;
+    return held_as(dtype, nz_wide_of(first, second));
 }
 
 static int64_t row_length(const model *x)
@@ -327,6 +331,6 @@ int draw_axis(trial *t, int fallback, int rank)
 
 double draw_coefficient(trial *t, const char *name, double fallback)
 {
-    double other = is_whole(t->dtype) ? ONE_OF(2, -3, 100) : ONE_OF(2, -0.5, 0.3);
+    double other = nz_is_whole(t->dtype) ? ONE_OF(2, -3, 100) : ONE_OF(2, -0.5, 0.3);
     return real_option(t, name, fallback, one_in(3) ? fallback : other);
 }

@@ -8,7 +8,7 @@ enum { SAME_DTYPE, PART_DTYPE, BOOL_DTYPE };
 
 RULE(library_function)
 {
-    if (is_complex(t->dtype) && t->of->on_complex)
+    if (nz_is_complex(t->dtype) && t->of->on_complex)
         return within(COMPLEX_FUNCTION_SLACK, t->of->on_complex(x));
     return within(FUNCTION_SLACK, t->of->on_reals(creall(x)));
 }
@@ -31,7 +31,7 @@ static real logistic(real x)
 
 static real between(real x, real low, real high)
 {
-    return extreme_of(false, extreme_of(true, x, low), high);
+    return nz_wide_extreme(false, nz_wide_extreme(true, x, low), high);
 }
 
 RULE(relu)
@@ -53,7 +53,7 @@ static void clip(trial *t)
 {
     real low = real_option(t, "min", -INFINITY, ONE_OF(-INFINITY, -1e30, -300, -2.5, -0.25, 0, 1));
     real high = real_option(t, "max", INFINITY, ONE_OF(INFINITY, 1e30, 70000, 300, 3.5, 1));
-    bool whole = is_whole(t->dtype);
+    bool whole = nz_is_whole(t->dtype);
     t->settings[0] = whole ? ceill(low) : low;
     t->settings[1] = whole ? floorl(high) : high;
     unary(t);
@@ -100,7 +100,7 @@ static void gelu(trial *t)
 
 RULE(divided)
 {
-    return within(2, from_parts(creall(x) / t->settings[0], cimagl(x) / t->settings[0]));
+    return within(2, nz_wide_of(creall(x) / t->settings[0], cimagl(x) / t->settings[0]));
 }
 
 static void divide_scalar(trial *t)
@@ -115,16 +115,16 @@ RULE(scaled)
 {
     real factor = t->settings[0], bias = t->settings[1];
     if (t->settings[2] != 0)
-        return (cell){plus(t->dtype, times(t->dtype, x, factor), bias),
-                      2 * (size_of(x) * fabsl(factor) + fabsl(bias))};
-    return (cell){times(t->dtype, plus(t->dtype, x, bias), factor),
-                  2 * (size_of(x) + fabsl(bias)) * fabsl(factor)};
+        return (cell){nz_wide_plus(t->dtype, nz_wide_times(t->dtype, x, factor), bias),
+                      2 * (nz_wide_size(x) * fabsl(factor) + fabsl(bias))};
+    return (cell){nz_wide_times(t->dtype, nz_wide_plus(t->dtype, x, bias), factor),
+                  2 * (nz_wide_size(x) + fabsl(bias)) * fabsl(factor)};
 }
 
 static void scale(trial *t)
 {
     t->settings[0] = draw_coefficient(t, "scale", 1);
-    if (is_whole(t->dtype) && one_in(12)) {
+    if (nz_is_whole(t->dtype) && one_in(12)) {
         set_real(t, "bias", 0.5);
         t->refusal = "bias";
     } else {
@@ -136,13 +136,13 @@ static void scale(trial *t)
 
 RULE(absolute)
 {
-    return is_complex(t->dtype) ? within(FUNCTION_SLACK, cabsl(x))
-                                : (cell){held_as(t->dtype, fabsl(creall(x)))};
+    return nz_is_complex(t->dtype) ? within(FUNCTION_SLACK, cabsl(x))
+                                   : (cell){held_as(t->dtype, fabsl(creall(x)))};
 }
 
 RULE(squared)
 {
-    return within(2, times(t->dtype, x, x));
+    return within(2, nz_wide_times(t->dtype, x, x));
 }
 
 RULE(conjugate)
@@ -183,7 +183,7 @@ static void cast(trial *t)
         set_text(t, "index_dtype", nz_dtype_name(y->index_dtype));
     }
     for (int64_t i = 0; i < x->count; i++)
-        y->cells[i].value = converted(t->dtype, to, x->cells[i].value);
+        y->cells[i].value = nz_wide_cast(t->dtype, to, x->cells[i].value);
 }
 
 static void where(trial *t)
