@@ -4,6 +4,7 @@ project(nzrt VERSION 0.1.0 DESCRIPTION "A sparse tensor runtime" LANGUAGES C CXX
 option(NZ_TESTS "Build the tests, which need cmocka" OFF)
 option(NZ_EXAMPLES "Build the examples" OFF)
 option(NZ_X86_KERNELS "On x86-64, build the AVX2 and AVX-512 kernels too" ON)
+option(NZ_FUZZ "With the tests, build the libFuzzer program, which needs clang" OFF)
 option(NZ_WERROR "Treat warnings as errors" OFF)
 set(NZ_SANITIZE "" CACHE STRING "Sanitizers to build with, as in address,undefined")
 

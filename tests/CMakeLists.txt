@@ -27,6 +27,20 @@ set_tests_properties(test_walk PROPERTIES COST 100) # the longest starts first
 target_link_libraries(test_cli_files PRIVATE PNG::PNG)
 target_sources(test_starvation PRIVATE starvation/famine.c)
 
+set(fuzz_targets fuzz/targets.c fuzz/programs.c fuzz/seeds.c)
+target_sources(test_mutations PRIVATE ${fuzz_targets})
+if(NZ_FUZZ)
+  add_executable(fuzz fuzz/main.c ${fuzz_targets})
+  target_link_libraries(fuzz PRIVATE test_support)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+  # The SIMD kernels are other targets: they are checked, but their coverage steers nothing.
+  target_compile_options(nzrt PRIVATE -fsanitize=fuzzer-no-link)
+else()
+  # So that it is compiled and linted with the rest.
+  add_library(fuzz_main OBJECT fuzz/main.c)
+  target_link_libraries(fuzz_main PRIVATE test_support)
+endif()
+
 # CXSparse is an independent reference, which the library itself does not link.
 find_library(CXSPARSE_LIBRARY cxsparse REQUIRED)
 find_path(CXSPARSE_INCLUDE_DIR cs.h PATH_SUFFIXES suitesparse REQUIRED)

@@ -44,10 +44,15 @@ static int remove_entry(const char *path, const struct stat *facts, int kind, st
     return remove(path);
 }
 
-int leave_scratch(void **state)
+void free_now(void)
 {
     while (block_count > 0)
         free(blocks[--block_count]);
+}
+
+int leave_scratch(void **state)
+{
+    free_now();
     return chdir("/") != 0 || nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 ||
            end_test(state);
 }

@@ -13,6 +13,9 @@ int leave_scratch(void **state);
 /* Returns memory from malloc, which is freed when the test ends. */
 void *free_later(void *memory);
 
+/* Frees that memory now, in a test that makes a great deal. */
+void free_now(void);
+
 /* Text that lasts until the test ends. */
 char *formatted(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

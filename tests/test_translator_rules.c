@@ -1,348 +1,22 @@
 /* Every op type of both of Paddle's formats, on each layout that Paddle has a kernel for, gives
  * the bits of the program text that says the same. A type without a case fails. */
-#include "tests/pdmodel.h"
+#include "tests/rule_cases.h"
 
 #include <string.h>
 
-enum { DAMAGED_BYTES = 250, DAMAGE_ROUNDS = 12 };
-
-/* A $ stands for coo and then for csr. The op must leave its result in y. */
-typedef struct rule_case {
-    const char *pdmodel, *json; /* the types; one may be NULL */
-    const char *arguments;      /* further lines may follow them */
-    const char *equivalent;
-    const char *json_arguments; /* if they differ */
-} rule_case;
-
-static const struct feed {
-    const char *name;
-    nz_layout layout;
-    int rank;
-    int64_t shape[5];
-} feeds[] = {
-    {"m", NZ_DENSE, 2, {4, 4}},
-    {"n", NZ_DENSE, 2, {4, 4}},
-    {"v", NZ_DENSE, 1, {4}},
-    {"u", NZ_DENSE, 1, {4}},
-    {"t", NZ_DENSE, 3, {4, 1, 4}},
-    {"q", NZ_DENSE, 4, {1, 1, 4, 4}},
-    {"k", NZ_DENSE, 5, {1, 3, 3, 4, 2}},
-    {"coo", NZ_COO, 2, {4, 4}},
-    {"coo2", NZ_COO, 2, {4, 4}},
-    {"csr", NZ_CSR, 2, {4, 4}},
-    {"csr2", NZ_CSR, 2, {4, 4}},
-    {"heads", NZ_CSR, 3, {1, 4, 4}},
-    {"sites", NZ_COO, 5, {1, 3, 5, 5, 4}},
-};
-
-/* The names in capitals are constants, and the others are weights, which a run reads. */
-static const char shared_ops[] =
-    "var at 7 2 1,4\n weight 4,0,2,0\n"
-    "var half 7 5 1\n weight 0.5\n var last 7 3\n weight -1\n var one 7 2 1\n weight 1\n"
-    "var pair 7 3 2\n weight 2,8\n var picks 7 3 3\n weight 3,0,3\n"
-    "var small 7 21 4\n weight 100,100,7,-9\n var three 7 3\n weight 3\n"
-    "var var 7 5 4\n weight 1,2,3,4\n var zero 7 3\n weight 0\n"
-    "assign_value > Out=ZERO | shape=ints:1 dtype=int:3 values=longs:0\n"
-    "assign_value > Out=ONE | shape=ints:1 dtype=int:3 values=longs:1\n"
-    "assign_value > Out=THREE | shape=ints:1 dtype=int:2 values=longs:3\n"
-    "assign_value > Out=HALF | shape=ints:1 dtype=int:5 values=floats:0.5\n"
-    "less_than X=m Y=n > Out=less\n cast X=m > Out=z | dtype=int:23\n";
+enum { DAMAGED_BYTES = 250, DAMAGE_ROUNDS = 12, MAX_CASES = 400 };
 
 static const char shared_text[] = "less = less_than(m, n); z = cast(m, value_dtype='complex64')\n";
 static const char *const text_weights[] = {"at", "half", "pair", "picks", "small", "var"};
 
-#define CONV "paddings=ints:0,1,0 dilations=ints:1,1,2 strides=ints:1,2,1 groups=int:1 subm=bool:0"
-#define CONV_TEXT "conv3d(sites, k, paddings=[0, 1, 0], dilations=[1, 1, 2], strides=[1, 2, 1])"
-#define NORM_IN "x=sites mean=v variance=var scale=u bias=v"
-#define NORM_TEXT "batch_norm(sites, v, var, u, v, epsilon=0.5, momentum=0.25, is_test=False)"
-#define TRAINING " | is_test=bool:0 epsilon=float:0.5 momentum=float:0.25 data_format=text:NHWC"
-#define DENSE_NORM "X=t Mean=half Variance=half Scale= Bias= > Y=y | is_test=bool:1"
-
-#define SPARSE(name)                                                                               \
-    {                                                                                              \
-        "sparse_" #name, #name "_$_sp", "x=$ > out=y", #name "($)"                                 \
-    }
-#define DENSE(name)                                                                                \
-    {                                                                                              \
-#name, #name, "X=m > Out=y", #name "(m)"                                                   \
-    }
-#define BROADCAST(pdmodel, json, ours)                                                             \
-    {pdmodel, json, "X=m Y=v > Out=y", ours "(m, v)"},                                             \
-    {                                                                                              \
-        pdmodel, NULL, "X=v Y=m > Out=y | axis=int:0", ours "(reshape(v, shape=[4, 1]), m)"        \
-    }
-#define REDUCTION(name)                                                                            \
-    {                                                                                              \
-        "reduce_" #name, #name, "X=m > Out=y | dim=ints:1 keep_dim=bool:1",                        \
-            #name "(m, axis=1, keepdim=True)", "x=m axis=ONE > out=y | keepdim=bool:1"             \
-    }
-
-static const rule_case cases[] = {
-    SPARSE(abs),
-    SPARSE(acos),
-    SPARSE(acosh),
-    SPARSE(asin),
-    SPARSE(asinh),
-    SPARSE(atan),
-    SPARSE(atanh),
-    SPARSE(expm1),
-    SPARSE(isnan),
-    SPARSE(log1p),
-    SPARSE(relu),
-    SPARSE(relu6),
-    SPARSE(sin),
-    SPARSE(sinh),
-    SPARSE(sqrt),
-    SPARSE(square),
-    SPARSE(tan),
-    SPARSE(tanh),
-    {"sparse_divide_scalar", "divide_scalar_$_sp", "x=$ > out=y | scalar=float:3",
-     "divide_scalar($, scalar=3)"},
-    {"sparse_leaky_relu", "leaky_relu_$_sp", "x=$ > out=y | alpha=float:0.5",
-     "leaky_relu($, alpha=0.5)"},
-    {"sparse_pow", "pow_$_sp", "x=$ > out=y | factor=float:3", "pow($, factor=3)"},
-    {"sparse_scale", "scale_$_sp",
-     "x=$ > out=y | scale=float:2 bias=float:1 bias_after_scale=bool:0",
-     "scale($, scale=2, bias=1, bias_after_scale=False)"},
-    {"sparse_relu_", "relu_$_sp_", "x=$ > out=$\n assign X=$ > Out=y", "relu($)"},
-    {"sparse_cast", "cast_$_sp", "x=$ > out=y | index_dtype=int:2 value_dtype=int:22",
-     "cast($, index_dtype='int32', value_dtype='bfloat16')"},
-    {"sparse_softmax", "softmax_$_sp", "x=$ > out=y | axis=int:0", "softmax($, axis=0)"},
-    {"sparse_sum", "sum_$_sp", "x=$ > out=y | axis=longs:1 dtype=int:6 keepdim=bool:1",
-     "sum($, axis=1, dtype='float64', keepdim=True)"},
-    {"sparse_sum", "sum_$_sp", "x=$ AxisTensor=ONE > out=y | axis=longs:0 dtype=int:-1",
-     "sum($, axis=1)"},
-    {"sparse_sum", NULL, "AxisTensorList=ZERO,ONE x=$ > out=y | axis=longs:0", "sum($)"},
-    {"sparse_reshape", "reshape_$_sp", "x=$ ShapeTensor=pair > out=y | shape=longs:8,2",
-     "reshape($, shape=[2, 8])"},
-    {"sparse_reshape", NULL, "x=$ ShapeTensor= ShapeTensorList=last,one > out=y",
-     "reshape($, shape=[16, 1])"},
-    {"sparse_reshape", NULL, "x=$ ShapeTensor=pair ShapeTensorList=last,one > out=y",
-     "reshape($, shape=[2, 8])"},
-    {"sparse_transpose", "transpose_$_sp", "x=$ > out=y | perm=ints:1,0", "transpose($)"},
-    {"sparse_slice", "slice_$_sp",
-     "x=$ StartsTensor=one EndsTensorList=THREE > out=y | axes=longs:1",
-     "slice($, axes=1, starts=1, ends=3)"},
-    {"sparse_slice", NULL, "x=$ AxesTensor=ZERO StartsTensorList=ONE EndsTensor=last > out=y",
-     "slice($, axes=0, starts=1, ends=3)"},
-    {"sparse_full_like", "full_like_$_sp", "x=$ > out=y | value=scalar:2.5 dtype=int:6",
-     "full_like($, value=2.5, dtype='float64')"},
-    {"sparse_full_like", NULL, "x=$ ValueTensor=half > out=y | dtype=int:-1",
-     "full_like($, value=0.5)"},
-    {"sparse_add", "add_$_$_sp", "x=$ y=$2 > out=y", "$ + $2"},
-    {"sparse_add", "add_coo_dense_sp", "x=sites y=v > out=y", "sites + v"},
-    {"sparse_subtract", "subtract_$_$_sp", "x=$ y=$2 > out=y", "$ - $2"},
-    {"sparse_multiply", "multiply_$_$_sp", "x=$ y=$2 > out=y", "multiply($, $2, pattern='union')"},
-    {"sparse_divide", "divide_$_$_sp", "x=$ y=$2 > out=y", "divide($, $2, pattern='full')"},
-    {"sparse_matmul", "matmul_$_dense_sp", "x=$ y=m > out=y", "$ @ m"},
-    {"sparse_matmul", "matmul_$_$_sp", "x=$ y=$2 > out=y", "$ @ $2"},
-    {"sparse_addmm", "addmm_$_dense_sp", "input=n x=$ y=m > out=y | beta=float:2 alpha=float:3",
-     "addmm(n, $, m, beta=2, alpha=3)"},
-    {"sparse_addmm", "addmm_$_$_sp", "input=$2 x=$ y=$2 > out=y | beta=float:2 alpha=float:3",
-     "addmm($2, $, $2, beta=2, alpha=3)"},
-    {"sparse_mv", "mv_$_sp", "vec=v x=$ > out=y", "mv($, v)", "x=$ vec=v > out=y"},
-    {"sparse_masked_matmul", "masked_matmul_sp", "x=m y=n mask=csr > out=y",
-     "masked_matmul(m, n, csr)"},
-    {"sparse_mask_as", "mask_as_$_sp", "mask=$ x=m > out=y", "mask_as(m, $)", "x=m mask=$ > out=y"},
-    {"sparse_fused_attention", "fused_attention_sp",
-     "query=q key=q value=q sparse_mask=heads key_padding_mask= attn_mask=m > out=y softmax=s",
-     "fused_attention(q, q, q, heads, None, m)"},
-    {"sparse_fused_attention", "fused_attention_sp",
-     "query=q key=q value=q sparse_mask=heads > out=o softmax=y",
-     "o, y = fused_attention(q, q, q, heads); y"},
-    {"sparse_conv3d", "conv3d_sp", "x=sites kernel=k > out=y rulebook=r counter=c | " CONV,
-     CONV_TEXT},
-    {"sparse_conv3d_implicit_gemm", "conv3d_implicit_gemm_sp", "x=sites kernel=k > out=y | " CONV,
-     CONV_TEXT},
-    {"sparse_maxpool", "maxpool_sp",
-     "x=sites > out=y rulebook=r counter=c | kernel_sizes=ints:1,3,2 paddings=ints:0,1,0 "
-     "dilations=ints:1,1,2 strides=ints:1,2,1",
-     "maxpool(sites, kernel_sizes=[1, 3, 2], paddings=[0, 1, 0], dilations=[1, 1, 2], strides=[1, "
-     "2, 1])"},
-    {"sparse_batch_norm", "batch_norm_sp_", NORM_IN " > out=y" TRAINING, NORM_TEXT},
-    {"sparse_sync_batch_norm", "sync_batch_norm_sp_", NORM_IN " > out=y" TRAINING, NORM_TEXT},
-    {"sparse_batch_norm_", "batch_norm_sp_",
-     NORM_IN " > out=o mean_out=v variance_out=var" TRAINING "\n concat X=v,var > Out=y",
-     "o, a, b, c, d = " NORM_TEXT "; concat([a, b])"},
-    {"sparse_batch_norm", "batch_norm_sp_",
-     NORM_IN
-     " > out=o mean_out=a variance_out=b saved_mean=c saved_variance=d reserve_space=e" TRAINING
-     "\n concat X=c,d > Out=y",
-     "o, a, b, c, d = " NORM_TEXT "; concat([c, d])"},
-    {"sparse_sparse_coo_tensor", "sparse_coo_tensor_sp",
-     "values=m indices=at > out=y | shape=longs:5,4", "sparse_coo_tensor(m, at, shape=[5, 4])"},
-    {"sparse_to_dense", "coo_to_dense_sp", "x=coo > out=y", "to_dense(coo)"},
-    {"sparse_to_dense", "csr_to_dense_sp", "x=csr > out=y", "to_dense(csr)"},
-    {"sparse_to_sparse_coo", "dense_to_coo_sp", "x=t > out=y | sparse_dim=long:2",
-     "to_sparse_coo(t, sparse_dim=2)"},
-    {"sparse_to_sparse_coo", "csr_to_coo_sp", "x=csr > out=y | sparse_dim=long:2",
-     "to_sparse_coo(csr)"},
-    {"sparse_to_sparse_csr", "dense_to_csr_sp", "x=m > out=y", "to_sparse_csr(m)"},
-    {"sparse_to_sparse_csr", "coo_to_csr_sp", "x=coo > out=y", "to_sparse_csr(coo)"},
-    {"sparse_values", "values_$_sp", "x=$ > out=y", "values($)"},
-    {"sparse_indices", "indices_sp", "x=coo > out=y", "indices(coo)"},
-    {"sparse_coalesce", "coalesce_sp", "x=coo > out=y", "coalesce(coo)"},
-
-    DENSE(abs),
-    DENSE(acos),
-    DENSE(acosh),
-    DENSE(asin),
-    DENSE(asinh),
-    DENSE(atan),
-    DENSE(atanh),
-    DENSE(conj),
-    DENSE(cos),
-    DENSE(exp),
-    DENSE(expm1),
-    DENSE(log),
-    DENSE(log1p),
-    DENSE(logical_not),
-    DENSE(relu),
-    DENSE(relu6),
-    DENSE(sigmoid),
-    DENSE(sin),
-    DENSE(sinh),
-    DENSE(sqrt),
-    DENSE(square),
-    DENSE(tan),
-    DENSE(tanh),
-    BROADCAST("elementwise_add", "add", "add"),
-    BROADCAST("elementwise_sub", "subtract", "subtract"),
-    BROADCAST("elementwise_mul", "multiply", "multiply"),
-    BROADCAST("elementwise_div", "divide", "divide"),
-    BROADCAST("elementwise_max", "maximum", "maximum"),
-    BROADCAST("elementwise_min", "minimum", "minimum"),
-    BROADCAST("elementwise_pow", "elementwise_pow", "pow"),
-    BROADCAST("equal", "equal", "equal"),
-    BROADCAST("not_equal", "not_equal", "not_equal"),
-    BROADCAST("less_than", "less_than", "less_than"),
-    BROADCAST("less_equal", "less_equal", "less_equal"),
-    BROADCAST("greater_than", "greater_than", "greater_than"),
-    BROADCAST("greater_equal", "greater_equal", "greater_equal"),
-    REDUCTION(sum),
-    REDUCTION(mean),
-    REDUCTION(max),
-    REDUCTION(min),
-    {"isnan_v2", "isnan", "X=m > Out=y", "isnan(m)"},
-    {"real", "real", "X=z > Out=y", "m"},
-    {"imag", "imag", "X=z > Out=y", "imag(z)"},
-    {"elu", "elu", "X=m > Out=y | alpha=float:0.5", "elu(m, alpha=0.5)"},
-    {"gelu", "gelu", "X=m > Out=y | approximate=bool:1", "gelu(m, approximate=True)"},
-    {"leaky_relu", "leaky_relu", "X=m > Out=y | alpha=float:0.5", "leaky_relu(m, alpha=0.5)",
-     "x=m > out=y | negative_slope=double:0.5"},
-    {"relu6", NULL, "X=m > Out=y | threshold=float:0.5", "clip(m, min=0, max=0.5)"},
-    {"clip", "clip", "X=m Min= Max=half > Out=y | min=float:-inf max=float:9", "clip(m, max=0.5)"},
-    {"clip", "clip", "X=m Min=HALF Max=one > Out=y", "clip(m, min=0.5, max=1)"},
-    {"pow", "pow", "X=m FactorTensor=three > Out=y", "pow(m, factor=3)", "x=m > out=y | y=float:3"},
-    {"scale", "scale", "X=m ScaleTensor=half > Out=y | bias=float:0", "scale(m, scale=0.5)"},
-    {"scale", "scale", "X=small > Out=y | scale=float:2.5\n var y 7 21 4", "scale(small, scale=2)"},
-    {"cast", "cast", "X=m > Out=y | in_dtype=int:5 out_dtype=int:4",
-     "cast(m, value_dtype='float16')", "x=m > out=y | dtype=int:4"},
-    {"assign", "assign", "X=m > Out=y", "m"},
-    {"dropout", "dropout", "X=m > Out=y Mask=d | is_test=bool:1 dropout_prob=float:1",
-     "scale(m, scale=0)",
-     "x=m seed= p=ONE > out=y mask=d | is_test=bool:1 mode=text:downgrade_in_infer"},
-    {"dropout", "dropout",
-     "X=m > Out=y | is_test=bool:1 dropout_implementation=text:upscale_in_train", "m",
-     "x=m seed= p=HALF > out=y | is_test=bool:1 mode=text:upscale_in_train"},
-    {"elementwise_div", "divide", "X=small Y=small > Out=y", "full_like(small, value=1)"},
-    {"logical_and", "logical_and", "X=m Y=v > Out=y", "logical_and(m, v)"},
-    {"logical_or", "logical_or", "X=m Y=v > Out=y", "logical_or(m, v)"},
-    {"logical_xor", "logical_xor", "X=m Y=v > Out=y", "logical_xor(m, v)"},
-    {"where", "where", "Condition=less X=m Y=v > Out=y", "where(less, m, v)"},
-
-    {"reduce_sum", "sum", "X=small > Out=y | dim=ints: out_dtype=int:-1\n var y 7 21",
-     "sum(small, dtype='int8')"},
-    {"reduce_sum", NULL, "X=m > Out=y | dim=ints:0 reduce_all=bool:1 out_dtype=int:6\n var y 7 6 1",
-     "reshape(sum(m, dtype='float64'), shape=1)"},
-    {"reduce_sum", NULL, "X=t > Out=y | dim=vars:ONE,ZERO", "sum(t, axis=[0, 1])"},
-    {"mean", "mean_all", "X=m > Out=y", "mean(m)"},
-    {"arg_max", "argmax", "X=m > Out=y | axis=var:ONE keepdims=bool:1 dtype=int:2",
-     "argmax(m, axis=1, keepdim=True, dtype='int32')",
-     "x=m axis=ONE > out=y | keepdims=bool:1 dtype=int:2"},
-    {"arg_max", "argmax", "X=m > Out=y | axis=long:0 flatten=bool:1 dtype=int:-1", "argmax(m)"},
-    {"top_k_v2", "topk", "X=m K=three > Out=y Indices=i | axis=int:0 largest=bool:0",
-     "topk(m, k=3, axis=0, largest=False)"},
-    {"top_k_v2", "topk", "X=m > Out=o Indices=y | k=int:2", "o, y = topk(m, k=2); y"},
-    {"softmax", "softmax", "X=m > Out=y | axis=int:0", "softmax(m, axis=0)"},
-    {"log_softmax", "log_softmax", "X=m > Out=y | axis=int:0", "log_softmax(m, axis=0)"},
-    {"matmul", NULL, "X=m Y=n > Out=y | transpose_X=bool:1 alpha=float:2",
-     "scale(matmul(m, n, transpose_x=True), scale=2)"},
-    {"matmul_v2", "matmul", "X=v Y=n > Out=y | trans_x=bool:1 trans_y=bool:1",
-     "matmul(v, n, transpose_y=True)", "x=v y=n > out=y | transpose_x=bool:1 transpose_y=bool:1"},
-    {"bmm", "bmm", "X=q Y=q > Out=y", "q @ q"},
-    {"addmm", "addmm", "Input=v X=m Y=n > Out=y | Beta=float:2 Alpha=float:3",
-     "addmm(v, m, n, beta=2, alpha=3)"},
-    {"mv", "mv", "X=m Vec=v > Out=y", "mv(m, v)"},
-    {"batch_norm", "batch_norm_", DENSE_NORM, "batch_norm(t, half, half, data_layout='NCHW')"},
-    {"sync_batch_norm", "sync_batch_norm_", DENSE_NORM,
-     "batch_norm(t, half, half, data_layout='NCHW')"},
-
-    {"reshape2", "reshape", "X=m Shape=pair > Out=y XShape=s", "reshape(m, shape=[2, 8])"},
-    {"reshape2", NULL, "X=m Shape=pair ShapeTensor=ONE,last > Out=y", "reshape(m, shape=[1, 16])"},
-    {"transpose2", "transpose", "X=t > Out=y | axis=ints:1,2,0", "transpose(t, perm=[1, 2, 0])",
-     "x=t > out=y | perm=ints:1,2,0"},
-    {"squeeze2", "squeeze", "X=q > Out=y | axes=ints:", "reshape(q, shape=[4, 4])"},
-    {"squeeze2", "squeeze", "X=q > Out=y | axes=ints:1,-1", "reshape(q, shape=[1, 4, 4])",
-     "x=q axes=ONE > out=y"},
-    {"unsqueeze2", "unsqueeze", "X=m > Out=y | axes=ints:0,-1", "reshape(m, shape=[1, 4, 4, 1])"},
-    {"unsqueeze2", "unsqueeze", "X=m AxesTensor=ONE > Out=y", "reshape(m, shape=[4, 1, 4])"},
-    {"flatten_contiguous_range", "flatten", "X=k > Out=y | start_axis=int:1 stop_axis=int:-2",
-     "reshape(k, shape=[1, 36, 2])"},
-    {"concat", "concat", "X=m,n AxisTensor=one > Out=y", "concat([m, n], axis=1)"},
-    {"stack", "stack", "X=v,u > Y=y | axis=int:-1",
-     "transpose(reshape(concat([v, u]), shape=[2, 4]))"},
-    {"slice", "slice", "Input=m StartsTensor=ONE EndsTensor=three > Out=y | axes=ints:1",
-     "slice(m, axes=1, starts=1, ends=3)"},
-    {"slice", "slice",
-     "Input=m StartsTensorList=last EndsTensorList=zero > Out=y | axes=ints:1 decrease_axis=ints:1",
-     "slice(m, axes=1, starts=3, ends=4, decrease_axis=1)"},
-    {"slice", NULL, "Input=m > Out=y | axes=ints:0 starts=ints:-1 ends=ints:0 decrease_axis=ints:0",
-     "slice(m, axes=0, starts=3, ends=4, decrease_axis=0)"},
-    {"gather", "gather", "X=m Index=picks Axis=ONE > Out=y", "gather(m, picks, axis=1)"},
-    {"index_select", "index_select", "X=m Index=picks > Out=y | dim=int:1",
-     "gather(m, picks, axis=1)", "x=m index=picks > out=y | axis=int:1"},
-    {"diagonal", "diagonal", "Input=k > Out=y | offset=int:1 axis1=int:3 axis2=int:1",
-     "diagonal(transpose(k, perm=[0, 2, 4, 3, 1]), offset=1)"},
-    {"where_index", "nonzero", "Condition=less > Out=y", "nonzero(less)"},
-    {"shape", "shape", "Input=t > Out=y", "cast(shape(t), value_dtype='int32')"},
-    {NULL, "shape64", "x=t > out=y", "shape(t)"},
-    {"size", "numel", "Input=k > Out=y", "size(k)"},
-
-    {"fill_constant", "full", "> Out=y | shape=longs:2,3 value=float:-inf dtype=int:6",
-     "full(shape=[2, 3], value=-float('inf'), dtype='float64')"},
-    {"fill_constant", NULL,
-     "> Out=y | shape=longs:2 value=float:0.1 str_value=text:0.1 dtype=int:6",
-     "full(shape=2, value=0.1, dtype='float64')"},
-    {"fill_constant", "full", "> Out=y | shape=longs:1,1 value=float:2.5 dtype=int:2",
-     "full(shape=[1, 1], value=2, dtype='int32')"},
-    {"fill_constant", "full_with_tensor",
-     "ValueTensor=half ShapeTensor=pair > Out=y | str_value=text:3 dtype=int:5",
-     "full(shape=[2, 8], value=0.5, dtype='float32')",
-     "value=half shape=pair > out=y | dtype=int:5"},
-    {"fill_constant_batch_size_like", "full_batch_size_like",
-     "Input=k > Out=y | shape=ints:2,-1 input_dim_idx=int:2 output_dim_idx=int:1 value=float:7",
-     "full(shape=[2, 3], value=7, dtype='float32')"},
-    {"fill_any_like", "full_like", "X=m > Out=y | value=float:3 dtype=int:3",
-     "full_like(m, value=3, dtype='int64')", "x=m value=THREE > out=y | dtype=int:3"},
-    {NULL, "full_int_array", "> out=y | value=ints:3,0,3 dtype=int:3", "picks"},
-    {"assign_value", "assign_value_",
-     "> Out=y | shape=ints:4 dtype=int:5 int32_values=ints: fp32_values=floats:1,2,3,4", "var",
-     "output=v > out=y | shape=ints:4 dtype=int:5 values=floats:1,2,3,4"},
-    {"range", "arange", "Start=ONE End=three Step=half > Out=y\n var y 7 6 4",
-     "arange(start=1, end=3, step=0.5, dtype='float64')"},
-    {"eye", "eye", "> Out=y | num_rows=var:three num_columns=long:-1 dtype=int:2",
-     "to_dense(eye(num_rows=3, dtype='int32'))", "rows=three columns=THREE > out=y | dtype=int:2"},
-};
-
 /* What all cases share. */
 typedef struct suite {
-    nz_tensor *inputs[COUNT_OF(feeds) + 1];
+    nz_tensor *inputs[RULE_FEEDS + 1];
     const char *ops, *text;
 } suite;
 
 /* About half of the elements are zero, or of the sites for the one tensor with channels. */
-static nz_tensor *random_input(const struct feed *feed)
+static nz_tensor *random_input(const rule_feed *feed)
 {
     double elements[300];
     int64_t count = 1, channels = feed->layout == NZ_COO && feed->rank == 5 ? 4 : 1;
@@ -360,31 +34,18 @@ static nz_tensor *random_input(const struct feed *feed)
     return keep(sparse);
 }
 
-static void add_feed(suite *s, int column)
-{
-    const struct feed *feed = &feeds[column];
-    const char *sizes = "";
-    for (int axis = 0; axis < feed->rank; axis++)
-        sizes = formatted("%s%d,", sizes, (int)feed->shape[axis]);
-    s->inputs[column] = random_input(feed);
-    s->ops = formatted("%svar %s %d 5 %s\n feed X=feed > Out=%s | col=int:%d\n", s->ops, feed->name,
-                       feed->layout == NZ_DENSE ? 7
-                       : feed->layout == NZ_COO ? 30
-                                                : 31,
-                       sizes, feed->name, column);
-    s->text = formatted("%s%s = input('%s', layout='%s')\n", s->text, feed->name, feed->name,
-                        nz_layout_name(feed->layout));
-}
-
 /* Saves the weights for the program text, by way of a program that fetches them all. */
 static suite start_suite(void)
 {
-    suite s = {.ops = "", .text = ""};
+    suite s = {.ops = with_operands("", true), .text = ""};
     const char *fetches = "";
     nz_program *program;
-    for (int i = 0; i < COUNT_OF(feeds); i++)
-        add_feed(&s, i);
-    s.ops = formatted("%s%s", s.ops, shared_ops);
+    for (int i = 0; i < RULE_FEEDS; i++) {
+        const rule_feed *feed = &rule_feeds[i];
+        s.inputs[i] = random_input(feed);
+        s.text = formatted("%s%s = input('%s', layout='%s')\n", s.text, feed->name, feed->name,
+                           nz_layout_name(feed->layout));
+    }
     s.text = formatted("%s%s", s.text, shared_text);
     for (int i = 0; i < COUNT_OF(text_weights); i++) {
         fetches = formatted("%sfetch X=%s > Out=fetch\n", fetches, text_weights[i]);
@@ -397,18 +58,11 @@ static suite start_suite(void)
     return s;
 }
 
-static const char *in_layout(const char *text, const char *layout)
-{
-    for (const char *mark; (mark = strchr(text, '$'));)
-        text = formatted("%.*s%s%s", (int)(mark - text), text, layout, mark + 1);
-    return text;
-}
-
 static nz_tensor *run_and_release(const suite *s, nz_status loading, nz_program **program,
                                   const char *what)
 {
     nz_tensor *y = NULL;
-    if (loading != NZ_OK || nz_program_run(*program, s->inputs, COUNT_OF(feeds), &y, 1) != NZ_OK)
+    if (loading != NZ_OK || nz_program_run(*program, s->inputs, RULE_FEEDS, &y, 1) != NZ_OK)
         fail_msg("%s: %s", what, nz_last_error());
     nz_program_release(*program);
     return keep(y);
@@ -437,7 +91,7 @@ static void check_op(const suite *s, nz_program_format format, const char *op,
     assert_identical(run_and_release(s, nz_program_load(ctx, "saved.nz", NULL, &p), &p, op),
                      wanted);
     file_contents end = {files.model.data + files.model.size - DAMAGED_BYTES, DAMAGED_BYTES};
-    assert_in_range(run_damaged(files, end, DAMAGE_ROUNDS, s->inputs, COUNT_OF(feeds)), 0,
+    assert_in_range(run_damaged(files, end, DAMAGE_ROUNDS, s->inputs, RULE_FEEDS), 0,
                     DAMAGE_ROUNDS - 1);
 }
 
@@ -447,13 +101,11 @@ static void gives_what_its_program_text_gives(void **state)
     use_context((nz_context_options){.max_memory = 1 << 24});
     suite s = start_suite();
     for (int csr = 0; csr <= (strchr(c->arguments, '$') != NULL); csr++)
-        for (int json = 0; json < 2; json++) {
-            const char *layout = csr ? "csr" : "coo", *type = json ? c->json : c->pdmodel;
-            const char *arguments = json && c->json_arguments ? c->json_arguments : c->arguments;
-            if (type)
-                check_op(&s, json ? NZ_PROGRAM_PADDLE_JSON : NZ_PROGRAM_PADDLE,
-                         in_layout(formatted("%s %s", type, arguments), layout),
-                         in_layout(c->equivalent, layout));
+        for (nz_program_format format = NZ_PROGRAM_PADDLE; format <= NZ_PROGRAM_PADDLE_JSON;
+             format++) {
+            const char *layout = csr ? "csr" : "coo", *op = rule_op(c, format, layout);
+            if (op)
+                check_op(&s, format, op, in_layout(c->equivalent, layout));
         }
 }
 
@@ -473,7 +125,7 @@ static void every_type_has_a_case(void **state)
     (void)state;
     for (int json = 0; json < 2; json++) {
         const char *tested = "\n";
-        for (const rule_case *c = cases; c < cases + COUNT_OF(cases); c++)
+        for (const rule_case *c = rule_cases; c < rule_cases + rule_case_count; c++)
             if (json ? c->json : c->pdmodel)
                 tested = formatted("%s%s\n", tested, listed_as(json ? c->json : c->pdmodel));
         assert_ok(nz_paddle_op_types(json ? NZ_PROGRAM_PADDLE_JSON : NZ_PROGRAM_PADDLE, &types));
@@ -486,11 +138,14 @@ static void every_type_has_a_case(void **state)
 
 int main(void)
 {
-    struct CMUnitTest tests[1 + COUNT_OF(cases)] = {SCRATCH_TEST(every_type_has_a_case)};
-    for (int i = 0; i < COUNT_OF(cases); i++) {
+    /* cmocka passes over the places that are left empty. */
+    struct CMUnitTest tests[MAX_CASES] = {SCRATCH_TEST(every_type_has_a_case)};
+    assert_true(rule_case_count < MAX_CASES);
+    for (int i = 0; i < rule_case_count; i++) {
+        const rule_case *c = &rule_cases[i];
         tests[1 + i] = (struct CMUnitTest)SCRATCH_TEST(gives_what_its_program_text_gives);
-        tests[1 + i].name = cases[i].pdmodel ? cases[i].pdmodel : cases[i].json;
-        tests[1 + i].initial_state = (void *)&cases[i];
+        tests[1 + i].name = c->pdmodel ? c->pdmodel : c->json;
+        tests[1 + i].initial_state = (void *)c;
     }
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
