@@ -102,7 +102,7 @@ void nz_blame_node(const nz_graph *graph, const nz_node *node);
 
 static inline nz_operand *nz_operands_of(const nz_code *code, const nz_node *node)
 {
-    return code->operands.items + node->first_operand;
+    return code->operands.items ? code->operands.items + node->first_operand : NULL;
 }
 
 /* print.c: prints an nz_graph as program text. */
