@@ -219,7 +219,7 @@ static void *take_piece(void *arg, size_t size)
     arena *a = arg;
     size = (size / alignof(max_align_t) + 1) * alignof(max_align_t);
     if (size > a->room) {
-        size_t grown = size + a->taken / 8 + LEAST_BLOCK_BYTES;
+        size_t grown = size + (a->taken / 8 / LEAST_BLOCK_BYTES + 1) * LEAST_BLOCK_BYTES;
         if (a->taken + size > MAX_UNPACKED_BYTES) {
             a->status = NZ_FAIL(NZ_INVALID, "the program unpacks past the limit of %d bytes",
                                 MAX_UNPACKED_BYTES);
