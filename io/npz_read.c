@@ -120,7 +120,6 @@ nz_status nz_read_npz(nz_context *ctx, const char *path, const nz_read_options *
     nz_bytes file;
     parts p = {ctx};
     const struct form *form = NULL;
-    (void)options;
     nz_status status = nz_file_map(path, false, &file);
     if (status == NZ_OK)
         status = nz_npz_describe(ctx, file, &p.facts);
@@ -133,6 +132,10 @@ nz_status nz_read_npz(nz_context *ctx, const char *path, const nz_read_options *
         status = settle_indices(&p, form->members[i], &p.arrays[i]);
     if (status == NZ_OK)
         status = form->make(&p, out);
+    if (status == NZ_OK && form->make != from_diagonals)
+        *options->repeats =
+            (form->make == from_blocks ? nz_stored_count(p.arrays[0]) : p.arrays[0]->shape[0]) -
+            (*out)->pattern->nnz;
     for (int i = 0; i < NZ_NPZ_MAX_ARRAYS; i++)
         nz_release(p.arrays[i]);
     for (int i = 0; i < NZ_COUNT_OF(p.steps); i++)

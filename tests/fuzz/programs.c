@@ -40,8 +40,15 @@ static void run_on_small_inputs(nz_program *program)
     while (made < input_count && made < MAX_PORTS &&
            (inputs[made] = input_for(nz_program_input(program, made))))
         made++;
-    if (made == input_count && output_count <= MAX_PORTS)
+    if (made == input_count && output_count <= MAX_PORTS) {
+        char *listing = NULL;
         accepted(nz_program_run(program, inputs, input_count, outputs, output_count));
+        accepted(nz_program_explain(program, inputs, input_count,
+                                    input_count % 2 ? NZ_LISTING_DOT : NZ_LISTING_TEXT, &listing));
+        for (const char *c = listing; c && *c; c++)
+            require((unsigned char)*c >= ' ' || *c == '\n', "a listing has no control codes");
+        free(listing);
+    }
     for (int i = 0; i < MAX_PORTS; i++) {
         nz_tensor_release(inputs[i]);
         nz_tensor_release(outputs[i]);
@@ -84,12 +91,22 @@ static bool load_and_run(const char *path, const char *weights_path)
     return true;
 }
 
+static void check_part(nz_part part, const nz_port *port, void *arg)
+{
+    (void)part;
+    (void)arg;
+    require(port->name && port->rank <= NZ_MAX_RANK, "a part has a name and a rank");
+}
+
 bool run_program(const fuzz_target *target, file_contents input)
 {
     file_contents model = next_file(&input);
     write_file(target->path, model.data, model.size);
     write_file("weights", input.data, input.size);
-    return load_and_run(target->path, "weights");
+    bool outlined = accepted(nz_program_outline(target->path, check_part, NULL));
+    bool loaded = load_and_run(target->path, "weights");
+    require(outlined || !loaded, "what loads has an outline");
+    return loaded;
 }
 
 /* The model is the one that seed_weights left. */

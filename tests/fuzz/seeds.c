@@ -99,6 +99,7 @@ static void take_written(const fuzz_target *target, seed_taker take, const char 
         sample(NZ_CSR, NZ_BOOL, 0, SHAPE(2, 2, 3)),
         sample(NZ_DENSE, NZ_UINT8, 0, SHAPE(2, 1, 2, 1, 1, 1, 1, 2)),
         sample(NZ_DENSE, NZ_INT64, 0, 0, NULL),
+        sample(NZ_COO, NZ_BOOL, 0, SHAPE(8, 8)),
     };
     for (int i = 0; i < COUNT_OF(tensors); i++) {
         nz_file_entry entries[] = {{path, "x", tensors[i], .compress = compress},
@@ -119,10 +120,14 @@ static const struct foreign_file {
     {"a.npy", BYTES("\x93NUMPY\3\0\x37\0\0\0" NPY(">c8", "False, 'shape': (1,)") "abcdefgh")},
     {"a.mtx", BYTES("\xef\xbb\xbf%%MatrixMarket matrix coordinate pattern symmetric\r\n% a\r\n"
                     "3 3 2\r\n\r\n1 1\r\n3\t2")},
-    {"a.mtx", BYTES("%%MatrixMarket matrix coordinate complex hermitian\n2 2 2\n1 1 1.0e+00 0\n"
+    {"a.mtx", BYTES("%%MatrixMarket matrix coordinate complex hermitian\n2 2 2\n1 1 1.0D+00 0\n"
                     "2 1 +.5 -1e3 % b\n")},
     {"a.mtx", BYTES("%%MatrixMarket matrix array integer skew-symmetric\n3 3\n1\n-2\n3\n")},
     {"a.mtx", BYTES("%%MatrixMarket matrix array real symmetric\n2 2\ninf\nnan\n1e-3\n")},
+    {"a.tns", BYTES("# a\r\n1 2 3 1.5\r\n\r\n 4\t1 2 -2e0\r\n1 2 3 7")},
+    {"a.smtx", BYTES("3, 4, 5\n0 2 2 5 \n0 3 2 1 3 \n")},
+    {"a.csv", BYTES("# a\nsource,target,weight\r\n0,1,2.5\r\n3, 2, -1\r\n0,1,1")},
+    {"a.csv", BYTES("% a\n0\t1\n\n2 0\n")},
 };
 
 void seed_written(const fuzz_target *target, seed_taker take)

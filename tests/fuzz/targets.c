@@ -142,16 +142,17 @@ static bool run_text(const fuzz_target *target, file_contents input)
         {.dtype = NZ_COMPLEX64, .symmetric = true},
         {.base = NZ_BASE_AUTO},
         {.rank = 2, .shape = {5, 7}},
-        {.rank = 2, .shape = {INT64_MAX, INT64_MAX}, .symmetric = true},
+        {.rank = 2, .shape = {INT64_MAX - 3, INT64_MAX - 3}, .symmetric = true},
         {.rank = 3, .shape = {3, 4, 5}},
-        {.columns = 3},
+        {.columns = 2, .dtype = NZ_INT32},
     };
     char path[32];
     snprintf(path, sizeof path, "%s%s", target->path,
              input.size > 0 && *input.data == '\x1f' ? ".gz" : "");
     write_file(path, input.data, input.size);
-    read_path(path, options[input.size % COUNT_OF(options)]);
-    return read_path(path, (nz_read_options){0});
+    bool read = read_path(path, options[input.size % COUNT_OF(options)]);
+    read |= strstr(path, ".csv") && read_path(path, (nz_read_options){.columns = 3});
+    return read_path(path, (nz_read_options){0}) || read;
 }
 
 const fuzz_target fuzz_targets[] = {
@@ -164,6 +165,9 @@ const fuzz_target fuzz_targets[] = {
     {"safetensors", "a.safetensors", run_safetensors, seed_written},
     {"bin", "a.bin", run_file, seed_written},
     {"mtx", "a.mtx", run_text, seed_written},
+    {"tns", "a.tns", run_text, seed_written},
+    {"smtx", "a.smtx", run_text, seed_written},
+    {"csv", "a.csv", run_text, seed_written},
 };
 
 const int fuzz_target_count = COUNT_OF(fuzz_targets);
