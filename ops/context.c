@@ -6,6 +6,7 @@
 #include "core/sizes.h"
 #include "gc/collector.h"
 #include "kernels/kernels.h"
+#include "ops/checks/checks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -93,8 +94,11 @@ nz_status nz_context_create(const nz_context_options *options, nz_context **out)
         return NZ_OUT_OF_MEMORY;
     }
     take_options(ctx, &chosen);
-    *out = ctx;
-    return NZ_OK;
+    if ((status = nz_start_checks(ctx, &chosen)) == NZ_OK)
+        *out = ctx;
+    else
+        nz_release(ctx);
+    return status;
 }
 
 void nz_context_release(nz_context *ctx)
@@ -110,6 +114,7 @@ nz_context_info nz_context_get_info(nz_context *ctx)
         device->kernels->isa, ctx->stream.threads,      device->pool.live, device->pool.peak,
         device->pool.cached,  device->pool.allocations, ctx->steps};
     pthread_mutex_unlock(&device->pool.lock);
+    nz_count_checks(device, &info);
     return info;
 }
 

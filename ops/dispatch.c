@@ -1,5 +1,6 @@
 /* Runs the driver of a resolved call, in a program or eagerly. */
 #include "ops/describe.h"
+#include "ops/checks/checks.h"
 #include "ops/job.h"
 
 #include <stdlib.h>
@@ -15,7 +16,7 @@ static void prepare_inputs(nz_job *job, const nz_call *call, const nz_tensor **i
     }
 }
 
-nz_status nz_execute(nz_collector *collector, const nz_call *call, const nz_tensor **in, int slots,
+nz_status nz_run_driver(nz_collector *collector, const nz_call *call, const nz_tensor **in, int slots,
                      unsigned spent, const nz_attr *attrs, nz_tensor **results)
 {
     const nz_op *op = call->op;
@@ -42,9 +43,17 @@ nz_status nz_execute(nz_collector *collector, const nz_call *call, const nz_tens
     for (int i = 0; i <= op->extra_results; i++)
         results[i] = job.status == NZ_OK ? nz_retain(job.results[i]) : NULL;
     nz_job_finish(&job);
-    if (job.status != NZ_OK)
-        nz_error_prefix("%s", op->name);
     return job.status;
+}
+
+nz_status nz_execute(nz_collector *collector, const nz_call *call, const nz_tensor **in, int slots,
+                     unsigned spent, const nz_attr *attrs, nz_tensor **results)
+{
+    nz_status status = (call->check == NZ_CHECK_NONE ? nz_run_driver : nz_run_checked_call)(
+        collector, call, in, slots, spent, attrs, results);
+    if (status != NZ_OK)
+        nz_error_prefix("%s", call->op->name);
+    return status;
 }
 
 nz_status nz_read_values(nz_collector *collector, const nz_tensor *x, nz_dtype dtype, void *host)
@@ -126,6 +135,10 @@ nz_status nz_op_call(nz_context *ctx, const char *name, nz_tensor *const *inputs
 
 nz_status nz_to_layout(nz_context *ctx, const nz_tensor *x, nz_layout layout, nz_tensor **out)
 {
+    if (ctx && x && x->layout == layout && (layout != NZ_DENSE || nz_is_row_major(x))) {
+        *out = nz_retain(x);
+        return NZ_OK;
+    }
     const nz_op *op = layout == NZ_DENSE ? &nz_op_to_dense
                       : layout == NZ_COO ? &nz_op_to_sparse_coo
                                          : &nz_op_to_sparse_csr;

@@ -6,6 +6,7 @@
 #include "core/tensor.h"
 #include "gc/collector.h"
 #include "ops/binary/list.h"
+#include "ops/checks/list.h"
 #include "ops/elementwise/list.h"
 #include "ops/layers/list.h"
 #include "ops/products/list.h"
@@ -21,7 +22,8 @@
     NZ_BINARY_OPS(X) \
     NZ_REDUCTIONS_OPS(X) \
     NZ_PRODUCTS_OPS(X) \
-    NZ_LAYERS_OPS(X)
+    NZ_LAYERS_OPS(X) \
+    NZ_CHECKS_OPS(X)
 /* clang-format on */
 
 enum { NZ_MAX_INPUTS = 8, NZ_MAX_ATTRS = 8, NZ_MAX_VARIANTS = 6, NZ_MAX_RESULTS = 5 };
@@ -148,6 +150,9 @@ typedef struct nz_call {
 
 nz_type nz_type_of(const nz_tensor *x);
 
+/* The first variant that takes these layouts, or NULL. */
+const nz_variant *nz_find_variant(const nz_op *op, const nz_type *in, int slots);
+
 /* The one path by which any op, sparse or dense, eager or in a program, finds its kernel. */
 nz_status nz_resolve(const nz_device *device, const nz_op *op, const nz_type *in, int slots,
                      const nz_attr *attrs, nz_call *out);
@@ -159,6 +164,10 @@ nz_status nz_resolve(const nz_device *device, const nz_op *op, const nz_type *in
  * without reading it again. */
 nz_status nz_execute(nz_collector *collector, const nz_call *call, const nz_tensor **in, int slots,
                      unsigned spent, const nz_attr *attrs, nz_tensor **results);
+
+/* The same, whatever the call's check, and with a message that does not name the op. */
+nz_status nz_run_driver(nz_collector *collector, const nz_call *call, const nz_tensor **in,
+                        int slots, unsigned spent, const nz_attr *attrs, nz_tensor **results);
 
 /* Waits for x, and copies all its stored values to the host as `dtype`. */
 nz_status nz_read_values(nz_collector *collector, const nz_tensor *x, nz_dtype dtype, void *host);

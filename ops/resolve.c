@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "ops/checks/checks.h"
 #include "ops/describe.h"
 
 #include <stdlib.h>
@@ -18,7 +19,7 @@ nz_type nz_type_of(const nz_tensor *x)
         x->layout, x->dtype, nz_tensor_index_dtype(x), x->rank, nz_tensor_sparse_rank(x), 0};
 }
 
-static const nz_variant *find_variant(const nz_op *op, const nz_type *in, int slots)
+const nz_variant *nz_find_variant(const nz_op *op, const nz_type *in, int slots)
 {
     for (int v = 0; v < NZ_MAX_VARIANTS && op->variants[v].run; v++) {
         int i = 0;
@@ -118,7 +119,7 @@ static nz_status resolve(const nz_device *device, const nz_op *op, const nz_type
                          const nz_attr *attrs, nz_call *out)
 {
     const nz_type *lead;
-    *out = (nz_call){op, find_variant(op, in, slots)};
+    *out = (nz_call){op, nz_find_variant(op, in, slots), .check = nz_check_of(device, op)};
     if (!out->variant)
         return refuse_layouts(op, in, slots);
     nz_status status = check_inputs(device, out, in, slots, &lead);

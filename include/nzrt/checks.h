@@ -9,7 +9,7 @@ typedef enum nz_mismatch_kind {
     NZ_WRONG_VALUES,
     NZ_WRONG_PATTERN,    /* entries are missing or extra */
     NZ_WRONG_ORDER,      /* the entries are right, but not their order */
-    NZ_WRONG_SHAPE,      /* or layout, or dtype, or the indices are damaged. No entry is named */
+    NZ_WRONG_SHAPE,      /* or layout, or dtype. No entry is named */
     NZ_OVERWRITTEN_INPUT /* `got` is the input after the call, and `wanted` before */
 } nz_mismatch_kind;
 
@@ -38,6 +38,10 @@ typedef struct nz_mismatch {
  * it is missing. For a fused group the program only lists the inputs. */
 NZ_API nz_status nz_mismatch_save(nz_context *ctx, const nz_mismatch *mismatch,
                                   const char *directory);
+
+/* The op accuracy_check. A negative tolerance takes its default. */
+NZ_API nz_status nz_accuracy_check(nz_context *ctx, const nz_tensor *x, const nz_tensor *y,
+                                   double rtol, double atol, bool equal_nan, nz_tensor **out);
 
 /* The name of each op that has been compared with its reference so far, and NULL past the last. */
 NZ_API const char *nz_context_compared(nz_context *ctx, int index);

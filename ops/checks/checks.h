@@ -7,6 +7,18 @@
 
 #include <nzrt/checks.h>
 
+/* Gives the context's device the choice that the options and the environment make. */
+nz_status nz_start_checks(nz_context *ctx, const nz_context_options *options);
+
+nz_check nz_check_of(const nz_device *device, const nz_op *op);
+
+/* Sets `comparisons` and `mismatches`. */
+void nz_count_checks(const nz_device *device, nz_context_info *info);
+
+/* As nz_run_driver, for a call that has a check. It waits for the results. */
+nz_status nz_run_checked_call(nz_collector *collector, const nz_call *call, const nz_tensor **in,
+                              int slots, unsigned spent, const nz_attr *attrs, nz_tensor **results);
+
 /* Compares a fused group's result with that of its ops run one by one, and reports a mismatch as
  * autocompare does. It waits for both. `inputs` are those of the group, for the report. */
 nz_status nz_check_fused(nz_collector *collector, const char *group_name, const char *variable,
