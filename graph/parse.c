@@ -305,7 +305,7 @@ static nz_status parse_statement(nz_parser *p)
 {
     nz_token start = p->blamed = p->lexer.token;
     nz_term bare = {.kind = NZ_TERM_NONE};
-    int targets = count_targets(p->lexer);
+    int targets = count_targets(p->lexer), nodes = p->graph->code.nodes.count;
     nz_status status =
         targets ? parse_assignment(p, targets) : parse_expression(p, COMPARISON, &bare);
     if (status == NZ_OK && p->lexer.token.kind != NZ_TOKEN_BREAK &&
@@ -314,10 +314,13 @@ static nz_status parse_statement(nz_parser *p)
     if (status != NZ_OK || bare.kind == NZ_TERM_NONE)
         return status;
     p->blamed = start;
-    if (skip_breaks(p))
-        return NZ_FAIL(NZ_INVALID,
-                       "this result is not used; only the last line may be a bare expression");
-    return nz_declare_output(p, "out", bare);
+    if (!skip_breaks(p))
+        return nz_declare_output(p, "out", bare);
+    const nz_code *code = &p->graph->code;
+    if (code->nodes.count > nodes && code->nodes.items[code->nodes.count - 1].call.op->has_effect)
+        return NZ_OK;
+    return NZ_FAIL(NZ_INVALID,
+                   "this result is not used; only the last line may be a bare expression");
 }
 
 static nz_status parse_text(nz_parser p, nz_bytes text)
