@@ -35,12 +35,12 @@ static void sum_channels(const norm *n, bool squares)
     }
 }
 
-/* Kernels measure in float64, whatever the dtype. */
+/* Kernels sum short runs in the dtype, and the runs in float64. */
 static nz_estimate mean_of(const norm *n, const nz_series *sum)
 {
     nz_estimate mean = nz_series_running_mean(sum);
     mean.slack *= DBL_EPSILON / nz_epsilon_of(n->in[X]->type.dtype);
-    mean.slack += nz_wide_size(mean.value);
+    mean.slack += 8 * sum->size / sum->terms;
     return mean;
 }
 
