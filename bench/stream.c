@@ -6,6 +6,8 @@
 #include <immintrin.h>
 #endif
 
+enum { MAX_ARRAYS = 128 };
+
 typedef long long line __attribute__((vector_size(64)));
 
 /* Arrays start on a cache line, and sizes count those. */
@@ -36,7 +38,7 @@ long long stream(const array *arrays, int count, int width, int past_cache)
     long long seen = 0;
     for (int a = 0; a < count; a++)
         steps = arrays[a].lines / width > steps ? arrays[a].lines / width : steps;
-    int64_t share[count];
+    int64_t share[MAX_ARRAYS];
     for (int a = 0; a < count; a++)
         share[a] = (arrays[a].lines << 24) / steps + 1;
 #pragma omp parallel reduction(^ : seen) if (steps * width > 1024)
