@@ -3,6 +3,7 @@
 
 #include "ops/job.h"
 
+#include <nzrt/describe.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -122,13 +123,15 @@ nz_status nz_program_bind(const nz_program *program, const char *name, const nz_
     *out = NULL;
     if (!program || !name)
         return NZ_FAIL(NZ_INVALID, "the program or the input's name is NULL");
+    nz_suggestion suggestion = {name};
     int input = 0;
     for (const nz_port *port; (port = nz_program_input(program, input)); input++) {
         if (strcmp(port->name, name) == 0)
             break;
+        nz_suggest(&suggestion, port->name);
     }
     if (input == program->graph.inputs.count)
-        return NZ_FAIL(NZ_INVALID, "the program has no input '%s'", name);
+        return NZ_FAIL(NZ_INVALID, "the program has no input '%s'%s", name, suggestion.text);
     nz_program *bound =
         nz_program_new(program->ctx, &(nz_load_options){.no_fuse = !program->fuse,
                                                         .no_in_place = !program->in_place,

@@ -237,11 +237,47 @@ static void constants_that_do_not_fit_together_are_made_in_turn(void **state)
     nz_program_release(bound);
 }
 
+static void folded_ops_are_compared_when_they_run(void **state)
+{
+    (void)state;
+    use_context((nz_context_options){.checks.compare = "tanh"});
+    nz_program *bound = with_bound(load("x + tanh(w)"), "w", REALS(1, 2));
+    assert_null(nz_context_compared(ctx, 0));
+    RUN(bound, REALS(3, 4));
+    assert_string_equal(nz_context_compared(ctx, 0), "tanh");
+    nz_program_release(bound);
+}
+
+static void note_mismatch(const nz_mismatch *mismatch, void *arg)
+{
+    const char **variables = arg;
+    *variables = formatted("%s%s ", *variables, mismatch->variable);
+}
+
+static void accuracy_checks_are_neither_dropped_merged_nor_folded(void **state)
+{
+    (void)state;
+    const char *variables = "";
+    use_context((nz_context_options){
+        .checks = {.on_mismatch = note_mismatch, .on_mismatch_arg = &variables}});
+    nz_program *bound = with_bound(load("dead = accuracy_check(x, -x)\n"
+                                        "twin = accuracy_check(x, -x)\n"
+                                        "constant = accuracy_check(w, w + 1)\n"
+                                        "output(out=x, read=accuracy_check(w, -w))"),
+                                   "w", REALS(1, 2));
+    for (int run = 0; run < 2; run++) {
+        variables = "";
+        TRACE(bound, REALS(3, 4));
+        assert_string_equal(variables, "dead twin constant read ");
+    }
+    nz_program_release(bound);
+}
+
 static void binding_checks_its_arguments(void **state)
 {
     (void)state;
     nz_program *program = load(gcn), *bound = program;
-    assert_fails(nz_program_bind(program, "adjj", REALS(1), &bound), NZ_INVALID, "no input 'adjj'");
+    assert_fails(nz_program_bind(program, "adjj", REALS(1), &bound), NZ_INVALID, "no input 'adjj'; did you mean 'adj'?");
     assert_null(bound);
     assert_fails(nz_program_bind(program, "adj", REALS(1), &bound), NZ_INVALID,
                  "input 'adj': it is float64");
@@ -384,6 +420,8 @@ int main(void)
         SCRATCH_TEST(only_what_a_run_reads_is_kept),
         SCRATCH_TEST(loading_binding_and_listing_compute_nothing),
         SCRATCH_TEST(constants_that_do_not_fit_together_are_made_in_turn),
+        SCRATCH_TEST(folded_ops_are_compared_when_they_run),
+        SCRATCH_TEST(accuracy_checks_are_neither_dropped_merged_nor_folded),
         SCRATCH_TEST(binding_checks_its_arguments),
         SCRATCH_TEST(a_bound_program_is_saved_with_its_input),
         SCRATCH_TEST(inputs_with_the_very_same_pattern_are_known_to_share_it),
