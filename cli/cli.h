@@ -165,8 +165,8 @@ typedef struct mismatch_log {
     const char *directory; /* where the next mismatch is saved, or NULL */
 } mismatch_log;
 
-/* The context's on_mismatch. */
-void report_mismatch(const nz_mismatch *mismatch, void *log);
+/* The context's on_mismatch, with a mismatch_log. */
+void report_mismatch(const nz_mismatch *mismatch, void *arg);
 
 /* summary.c */
 
@@ -196,7 +196,7 @@ row_facts survey_rows(nz_context *ctx, const nz_tensor *sparse);
 /* "symmetric", "skew-symmetric", "hermitian", "pattern" or "none"; NULL unless x is square. */
 const char *symmetry_of(nz_context *ctx, const nz_tensor *x);
 
-/* The coordinate of a COO tensor's entry. */
+/* One element of what nz_tensor_indices gives. */
 static inline int64_t coordinate_at(const void *indices, nz_dtype dtype, int64_t place)
 {
     return dtype == NZ_INT32 ? ((const int32_t *)indices)[place]

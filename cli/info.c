@@ -36,8 +36,8 @@ static void print_facts(nz_context *ctx, const char *path, const nz_tensor *x, c
     print_values(ctx, x, &f->values);
     if (nz_tensor_layout(x) != NZ_DENSE) {
         printf("  density: %.3g%%\n", 100 * f->density);
-        printf("  row lengths: min %" PRId64 ", mean %.4g, max %" PRId64 "; %" PRId64
-               " of %" PRId64 " rows are empty\n",
+        printf("  row lengths: min %" PRId64 ", mean %.4g, max %" PRId64 "; %" PRId64 " of %" PRId64
+               " rows are empty\n",
                f->rows.shortest, f->mean_row, f->rows.longest, f->rows.empty, f->rows.count);
         printf("  stored zeros: %" PRId64 "\n", f->values.zeros);
         printf("  repeats: %" PRId64 "%s\n", f->repeats,

@@ -58,19 +58,19 @@ static void add_part(nz_part part, const nz_port *port, void *arg)
 
 static void print_port(json_t *port)
 {
-    const char *name, *joint = ": ";
-    json_t *layout, *dtype, *shape;
-    json_unpack(port, "{ss so so so}", "name", &name, "layout", &layout, "dtype", &dtype, "shape",
-                &shape);
+    static const char *const keys[] = {"layout", "dtype", "shape"};
+    const char *joint = ": ";
     fputs("  ", stdout);
-    print_name(stdout, name);
-    json_t *known[] = {layout, dtype, shape};
-    for (int i = 0; i < COUNT_OF(known); i++) {
-        if (json_is_null(known[i]))
+    print_name(stdout, json_string_value(json_object_get(port, "name")));
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        json_t *fact = json_object_get(port, keys[i]);
+        if (json_is_null(fact))
             continue;
-        printf("%s%s", joint, json_is_string(known[i]) ? json_string_value(known[i]) : "");
-        if (json_is_array(known[i]))
-            json_dumpf(known[i], stdout, 0);
+        fputs(joint, stdout);
+        if (json_is_string(fact))
+            fputs(json_string_value(fact), stdout);
+        else
+            json_dumpf(fact, stdout, 0);
         joint = " ";
     }
     putchar('\n');

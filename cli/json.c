@@ -33,11 +33,10 @@ json_t *shape_as_json(int rank, const int64_t *shape)
 
 json_t *tensor_as_json(const char *name, const nz_tensor *x)
 {
-    return json_pack("{so ss ss so sI}", "name", name_as_json(name), "layout",
-                     nz_layout_name(nz_tensor_layout(x)), "dtype",
-                     nz_dtype_name(nz_tensor_dtype(x)), "shape",
-                     shape_as_json(nz_tensor_rank(x), nz_tensor_shape(x)), "nnz",
-                     (json_int_t)nz_tensor_nnz(x));
+    return json_pack(
+        "{so ss ss so sI}", "name", name_as_json(name), "layout",
+        nz_layout_name(nz_tensor_layout(x)), "dtype", nz_dtype_name(nz_tensor_dtype(x)), "shape",
+        shape_as_json(nz_tensor_rank(x), nz_tensor_shape(x)), "nnz", (json_int_t)nz_tensor_nnz(x));
 }
 
 void append(json_t *list, json_t *item)

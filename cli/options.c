@@ -123,51 +123,21 @@ static nz_layout parse_layout(const char *text)
     return parse_choice("--layout", text, names, COUNT_OF(names));
 }
 
-static words *list_for(arguments *args, int letter)
+static void add_word(words *list, char *word)
 {
-    return letter == OPERAND ? &args->operands
-           : letter == 'o'   ? &args->outputs
-           : letter == 'R'   ? &args->reads
-           : letter == 'B'   ? &args->binds
-                             : NULL;
+    list->items[list->count++] = word;
 }
 
-static const char **text_for(arguments *args, int letter)
+/* A second use must not drop the first, or ops would go unchecked. */
+static void take_patterns(const char **patterns, const char *value)
 {
-    return letter == 'P'   ? &args->load.params_path
-           : letter == 'D' ? &args->context.device
-           : letter == 't' ? &args->trace_path
-           : letter == 'c' ? &args->context.checks.compare
-           : letter == 'b' ? &args->context.checks.fallback
-           : letter == 'C' ? &args->context.checks.config_path
-           : letter == 'm' ? &args->mismatch_directory
-                           : NULL;
+    if (*patterns)
+        fail_usage("give the patterns together, as in '%s,%s'", *patterns, value);
+    *patterns = value;
 }
 
-static void take_option(arguments *args, int letter, char *value)
+static void take_flag(arguments *args, int letter)
 {
-    words *list = list_for(args, letter);
-    const char **text = text_for(args, letter);
-    if (list)
-        list->items[list->count++] = value;
-    else if (text && *text && (letter == 'c' || letter == 'b'))
-        fail_usage("give the patterns together, as in '%s,%s'", *text, value);
-    else if (text)
-        *text = value;
-    else if (letter == 'T')
-        args->dtype = parse_dtype(value);
-    else if (letter == 'l')
-        args->layout = parse_layout(value);
-    else if (letter == 'N')
-        args->context.threads = (int)parse_count("--threads", value, 1, NZ_MAX_THREADS);
-    else if (letter == 'G')
-        args->context.gc = parse_collector(value);
-    else if (letter == 'S')
-        args->context.streams = (int)parse_count("--streams", value, 1, 2);
-    else if (letter == 'X')
-        args->context.max_memory = parse_size(value);
-    else if (letter == 'E')
-        args->repeat = (int)parse_count("--repeat", value, 1, 100000000);
     args->load.no_fuse |= letter == 'F';
     args->load.no_in_place |= letter == 'I';
     args->load.check_fusion |= letter == 'f';
@@ -175,8 +145,77 @@ static void take_option(arguments *args, int letter, char *value)
     args->json |= letter == 'J';
     args->markdown |= letter == 'M';
     args->passes |= letter == 'p';
-    args->compress |= letter == 'z';
     args->dot |= letter == 'd';
+    args->compress |= letter == 'z';
+}
+
+static void take_context_option(nz_context_options *context, int letter, const char *value)
+{
+    switch (letter) {
+    case 'D':
+        context->device = value;
+        break;
+    case 'N':
+        context->threads = (int)parse_count("--threads", value, 1, NZ_MAX_THREADS);
+        break;
+    case 'G':
+        context->gc = parse_collector(value);
+        break;
+    case 'S':
+        context->streams = (int)parse_count("--streams", value, 1, 2);
+        break;
+    case 'X':
+        context->max_memory = parse_size(value);
+        break;
+    case 'c':
+        take_patterns(&context->checks.compare, value);
+        break;
+    case 'b':
+        take_patterns(&context->checks.fallback, value);
+        break;
+    case 'C':
+        context->checks.config_path = value;
+        break;
+    }
+}
+
+static void take_option(arguments *args, int letter, char *value)
+{
+    switch (letter) {
+    case OPERAND:
+        add_word(&args->operands, value);
+        break;
+    case 'o':
+        add_word(&args->outputs, value);
+        break;
+    case 'R':
+        add_word(&args->reads, value);
+        break;
+    case 'B':
+        add_word(&args->binds, value);
+        break;
+    case 'P':
+        args->load.params_path = value;
+        break;
+    case 't':
+        args->trace_path = value;
+        break;
+    case 'm':
+        args->mismatch_directory = value;
+        break;
+    case 'T':
+        args->dtype = parse_dtype(value);
+        break;
+    case 'l':
+        args->layout = parse_layout(value);
+        break;
+    case 'E':
+        args->repeat = (int)parse_count("--repeat", value, 1, 100000000);
+        break;
+    default:
+        take_context_option(&args->context, letter, value);
+        take_flag(args, letter);
+    }
 }
 
 /* Program text may start with a minus sign, which getopt would take for an option. */
@@ -219,9 +258,9 @@ arguments parse_arguments(const command *chosen, int argc, char **argv)
 {
     struct option names[COUNT_OF(options) + 1] = {{0}};
     for (int i = 0; i < COUNT_OF(options); i++)
-        names[i] = (struct option){options[i].name + 2,
-                                   options[i].value ? required_argument : no_argument, NULL,
-                                   options[i].letter};
+        names[i] =
+            (struct option){options[i].name + 2, options[i].value ? required_argument : no_argument,
+                            NULL, options[i].letter};
     arguments args = {.operands.items = allocate(argc, sizeof(char *)),
                       .outputs.items = allocate(argc, sizeof(char *)),
                       .reads.items = allocate(argc, sizeof(char *)),

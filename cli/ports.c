@@ -167,7 +167,7 @@ destination *plan_outputs(const nz_program *program, const words *files)
 }
 
 void write_outputs(nz_context *ctx, const nz_program *program, const destination *plan,
-                          nz_tensor *const *outputs)
+                   nz_tensor *const *outputs)
 {
     int count = 0;
     while (plan[count].path)
@@ -179,4 +179,3 @@ void write_outputs(nz_context *ctx, const nz_program *program, const destination
     write_tensors(ctx, entries, count);
     free(entries);
 }
-

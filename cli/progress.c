@@ -35,8 +35,8 @@ static void draw(double elapsed_ms)
     double fraction = bar.fraction;
     int slider = (int)((int64_t)(elapsed_ms / FRAME_MS) % CELLS);
     for (int i = 0; i < CELLS; i++) {
-        bool lit = fraction < 0 ? (i + CELLS - slider) % CELLS < SLIDER_CELLS
-                                : i + 0.5 < fraction * CELLS;
+        bool lit =
+            fraction < 0 ? (i + CELLS - slider) % CELLS < SLIDER_CELLS : i + 0.5 < fraction * CELLS;
         cells[i] = lit ? '#' : '.';
     }
     if (fraction >= 0)

@@ -148,10 +148,12 @@ static void draw_scale(canvas *c, int left, int top, const char *label)
 static void draw(plot *p, const char *path)
 {
     char title[128], scale[128];
-    int title_letters = snprintf(title, sizeof title, "%" PRId64 " x %" PRId64 ", %" PRId64 " %s",
-                                 p->rows.size, p->columns.size, p->entries, p->entries == 1 ? "entry" : "entries");
-    int scale_letters = snprintf(scale, sizeof scale, "%" PRId64 " entries in %" PRId64 " x %" PRId64,
-                                 p->most, p->rows.span, p->columns.span);
+    int title_letters =
+        snprintf(title, sizeof title, "%" PRId64 " x %" PRId64 ", %" PRId64 " %s", p->rows.size,
+                 p->columns.size, p->entries, p->entries == 1 ? "entry" : "entries");
+    int scale_letters =
+        snprintf(scale, sizeof scale, "%" PRId64 " entries in %" PRId64 " x %" PRId64, p->most,
+                 p->rows.span, p->columns.span);
     int label_letters = (int)fmin(7, 1 + log10((double)p->rows.size + 1));
     int left = p->columns.origin = MARGIN + LETTER_WIDTH * label_letters + 2 * TICK;
     int top = p->rows.origin = MARGIN + 2 * LINE + TICK, bottom = top + pixels_of(p->rows);

@@ -82,8 +82,10 @@ static const char *compare_entries(nz_context *ctx, const nz_tensor *a)
 {
     nz_tensor *b = evaluate(ctx, "coalesce(transpose(a))", a, NULL), *parts[2];
     const char *found = NULL;
-    if (holds_everywhere(ctx, "cast(indices(a), value_dtype='int64') == "
-                              "cast(indices(b), value_dtype='int64')", a, b)) {
+    if (holds_everywhere(ctx,
+                         "cast(indices(a), value_dtype='int64') == "
+                         "cast(indices(b), value_dtype='int64')",
+                         a, b)) {
         check(nz_values(ctx, a, &parts[0]));
         check(nz_values(ctx, b, &parts[1]));
         found = compare_values(ctx, parts[0], parts[1]);

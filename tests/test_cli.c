@@ -214,8 +214,10 @@ static void any_one_slip_is_undone(void **state)
 /* The run would go on for hours, so the bar is sure to appear. Every other test sees no bar. */
 static void a_terminal_gets_a_progress_bar(void **state)
 {
-    char *argv[] = {NZ_COMMAND, "eval", "sum(exp(full([1000000], 0.5)) * x)", "x=x.npy",
-                    "--no-fuse", "--repeat", "100000000", "--threads", "1", NULL};
+    char *argv[] = {NZ_COMMAND,  "eval",      "sum(exp(full([1000000], 0.5)) * x)",
+                    "x=x.npy",   "--no-fuse", "--repeat",
+                    "100000000", "--threads", "1",
+                    NULL};
     char seen[4096] = "";
     int terminal = posix_openpt(O_RDWR | O_NOCTTY);
     posix_spawn_file_actions_t actions;

@@ -7,7 +7,8 @@
 
 static void write_matrix(const char *field, const char *body)
 {
-    write_text("m.mtx", formatted("%%%%MatrixMarket matrix coordinate %s general\n%s", field, body));
+    write_text("m.mtx",
+               formatted("%%%%MatrixMarket matrix coordinate %s general\n%s", field, body));
 }
 
 static void info_describes_a_tensor(void **state)
@@ -28,8 +29,9 @@ static void info_describes_a_tensor(void **state)
         "\"symmetry\":null,\"density\":0.2,"
         "\"row_lengths\":{\"min\":0,\"mean\":1.0,\"max\":3,\"empty\":2},\"repeats\":1}");
     write_matrix("real", "1 3 2\n1 1 nan\n1 2 -inf\n");
-    assert_string_equal(json_at(NZ_OUTPUT("info", "m.mtx", "--json"), "/values"),
-                        "{\"min\":null,\"max\":null,\"sum\":null,\"zeros\":0,\"nan\":1,\"infinite\":1}");
+    assert_string_equal(
+        json_at(NZ_OUTPUT("info", "m.mtx", "--json"), "/values"),
+        "{\"min\":null,\"max\":null,\"sum\":null,\"zeros\":0,\"nan\":1,\"infinite\":1}");
     write_matrix("real", "0 0 0\n");
     assert_contains(NZ_OUTPUT("info", "m.mtx"), "min 0, mean 0, max 0; 0 of 0 rows are empty");
     save("d.npy", dense(NZ_UINT8, SHAPE(2, 2), NUMBERS(0, 1, 255, 0)));
@@ -112,8 +114,9 @@ static void names_from_files_stay_text(void **state)
                         "  ../?[2J\"?\xc3\xa9: dense int8 [2]\n  v: dense int8 [2]\n");
     assert_contains(NZ_OUTPUT("info", "w.safetensors", "--read", "name=v"), "values 4 5\n");
     NZ_OUTPUT("convert", "w.safetensors", "c.safetensors", "--dtype", "float16");
-    assert_contains(NZ_OUTPUT("info", "c.safetensors", "--json"),
-                    "\"../\\u001B[2J\\\"\\u009B\\u00E9\", \"layout\": \"dense\", \"dtype\": \"float16\"");
+    assert_contains(
+        NZ_OUTPUT("info", "c.safetensors", "--json"),
+        "\"../\\u001B[2J\\\"\\u009B\\u00E9\", \"layout\": \"dense\", \"dtype\": \"float16\"");
     assert_refused(1, "say which tensor", "convert", "w.safetensors", "w.npy");
     assert_string_equal(folder_listing(), "c.safetensors w.safetensors");
     write_text("p.nz", "input(\"\x9b\\u001b\")");
