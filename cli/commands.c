@@ -60,6 +60,12 @@ static const command commands[] = {
     {"ops", ops_command, "JM", 0, 0, NULL, "", "list the ops",
      "Each has its signature, and the layouts and dtypes that it takes.\n",
      "  nz ops | grep -A1 '^matmul'\n"},
+    {"selftest", selftest_command, "DN", 0, 1, NULL, "[PATTERNS]",
+     "check every kernel on this machine",
+     "Compares each kernel with its reference, on each instruction set that the processor\n"
+     "has. PATTERNS picks ops, as for --compare. A failure gives exit status 3.\n",
+     "  nz selftest\n"
+     "  nz selftest 'matmul,conv.*'\n"},
 };
 
 const command *find_command(const char *name)

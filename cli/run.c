@@ -64,8 +64,11 @@ static void report_as_json(nz_context *ctx, const nz_program *program, nz_tensor
 {
     nz_context_info info = nz_context_get_info(ctx);
     json_t *list = json_array(), *compared = json_array();
+    const char *op;
     for (int i = 0; i < nz_program_output_count(program); i++)
         append(list, tensor_as_json(nz_program_output(program, i)->name, outputs[i]));
+    for (int i = 0; (op = nz_context_compared(ctx, i)); i++)
+        append(compared, json_string(op));
     print_json(json_pack("{so sf sf sI sI so sI sI}", "outputs", list, "first_ms",
                          rounded(r->first_ms), "median_ms", rounded(r->median_ms), "peak_bytes",
                          (json_int_t)info.peak_bytes, "kernels_run", (json_int_t)r->steps,
