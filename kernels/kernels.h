@@ -14,6 +14,7 @@
 
 #include "core/device.h"
 #include "kernels/dense/args.h"
+#include "kernels/dense/expression.h"
 #include "kernels/dense/map.h"
 #include "kernels/dense/norm.h"
 #include "kernels/dense/reduce.h"
@@ -28,6 +29,7 @@
 #define NZ_KERNELS(X) \
     NZ_ARRAY_KERNELS(X) \
     NZ_MAP_KERNELS(X) \
+    NZ_EXPRESSION_KERNELS(X) \
     NZ_NORM_KERNELS(X) \
     NZ_REDUCE_KERNELS(X) \
     NZ_PATTERN_KERNELS(X) \
@@ -47,6 +49,7 @@
 
 typedef struct nz_kernels {
     const char *isa;
+    nz_compiler compile;
     NZ_KERNELS(NZ_KERNEL_FIELD)
 } nz_kernels;
 

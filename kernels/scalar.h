@@ -1,17 +1,32 @@
 /* Each scalar function, written once for every kernel that applies it. They work on nz_real, unless
  * the including file names an integer type in NZ_SCALAR, and in NZ_WRAPPING an unsigned one that
- * holds it and is no narrower than int. */
+ * holds it and is no narrower than int. With NZ_ON_VECTORS, they work on each lane of an nz_vector.
+ */
 #ifndef NZ_KERNELS_SCALAR_H
 #define NZ_KERNELS_SCALAR_H
 
 #include <stdbool.h>
 
+#if defined(NZ_ON_VECTORS)
+typedef nz_vector nz_scalar, nz_wrapping;
+typedef nz_vector_bits nz_truth;
+#define nz_choose nz_blend
+#define nz_scalar_larger nz_larger
+#define nz_scalar_smaller nz_smaller
+#else
 #ifdef NZ_SCALAR
 typedef NZ_SCALAR nz_scalar;
 typedef NZ_WRAPPING nz_wrapping;
 #else
 typedef nz_real nz_scalar, nz_wrapping;
 #endif
+typedef bool nz_truth;
+#define nz_choose(test, yes, no) ((nz_scalar)((test) ? (yes) : (no)))
+#define nz_scalar_larger(x, y) nz_choose(nz_scalar_less_than(y, x), x, y)
+#define nz_scalar_smaller(x, y) nz_choose(nz_scalar_less_than(x, y), x, y)
+#endif
+
+#define NZ_SCALAR_ZERO ((nz_scalar){0})
 
 static inline nz_scalar nz_scalar_add(nz_scalar x, nz_scalar y)
 {
@@ -33,42 +48,42 @@ static inline nz_scalar nz_scalar_square(nz_scalar x)
     return nz_scalar_multiply(x, x);
 }
 
-static inline bool nz_scalar_equal(nz_scalar x, nz_scalar y)
+static inline nz_truth nz_scalar_equal(nz_scalar x, nz_scalar y)
 {
     return x == y;
 }
 
-static inline bool nz_scalar_not_equal(nz_scalar x, nz_scalar y)
+static inline nz_truth nz_scalar_not_equal(nz_scalar x, nz_scalar y)
 {
     return x != y;
 }
 
-static inline bool nz_scalar_less_than(nz_scalar x, nz_scalar y)
+static inline nz_truth nz_scalar_less_than(nz_scalar x, nz_scalar y)
 {
     return x < y;
 }
 
-static inline bool nz_scalar_less_equal(nz_scalar x, nz_scalar y)
+static inline nz_truth nz_scalar_less_equal(nz_scalar x, nz_scalar y)
 {
     return x <= y;
 }
 
-static inline bool nz_scalar_isnan(nz_scalar x)
+static inline nz_truth nz_scalar_isnan(nz_scalar x)
 {
     return nz_scalar_not_equal(x, x);
 }
 
-/* These four keep NaN. */
+/* These five keep NaN. */
 static inline nz_scalar nz_scalar_maximum(nz_scalar x, nz_scalar y)
 {
-    nz_scalar larger = (nz_scalar)(x > y ? x : y);
-    return (nz_scalar)(nz_scalar_isnan(x) ? x : larger);
+    nz_scalar larger = nz_scalar_larger(x, y);
+    return nz_choose(nz_scalar_isnan(x), x, larger);
 }
 
 static inline nz_scalar nz_scalar_minimum(nz_scalar x, nz_scalar y)
 {
-    nz_scalar smaller = (nz_scalar)(x < y ? x : y);
-    return (nz_scalar)(nz_scalar_isnan(x) ? x : smaller);
+    nz_scalar smaller = nz_scalar_smaller(x, y);
+    return nz_choose(nz_scalar_isnan(x), x, smaller);
 }
 
 static inline nz_scalar nz_scalar_clip(nz_scalar x, nz_scalar least, nz_scalar most)
@@ -78,13 +93,18 @@ static inline nz_scalar nz_scalar_clip(nz_scalar x, nz_scalar least, nz_scalar m
 
 static inline nz_scalar nz_scalar_relu(nz_scalar x)
 {
-    return (nz_scalar)(nz_scalar_less_than(x, 0) ? 0 : x);
+    return nz_scalar_larger(NZ_SCALAR_ZERO, x);
+}
+
+static inline nz_scalar nz_scalar_leaky_relu(nz_scalar x, nz_scalar alpha)
+{
+    return nz_choose(nz_scalar_less_than(x, NZ_SCALAR_ZERO), nz_scalar_multiply(alpha, x), x);
 }
 
 /* Subtracting from zero makes either zero positive. An unsigned x passes the test only as 0. */
 static inline nz_scalar nz_scalar_abs(nz_scalar x)
 {
-    return (nz_scalar)(x <= 0 ? nz_scalar_subtract(0, x) : x);
+    return nz_choose(nz_scalar_less_equal(x, NZ_SCALAR_ZERO), nz_scalar_subtract(NZ_SCALAR_ZERO, x), x);
 }
 
 static inline nz_scalar nz_scalar_scale(nz_scalar x, nz_scalar before, nz_scalar scale,

@@ -1,5 +1,6 @@
 /* The kernel table of one ISA. */
 #include "kernels/cpu/entries.h"
+#include "kernels/dense/cpu/machine.h"
 #include "kernels/kernels.h"
 
 NZ_KERNELS(NZ_DECLARE_KERNEL)
@@ -28,4 +29,4 @@ NZ_KERNELS(NZ_DECLARE_KERNEL)
         REALS(name), INTEGERS(name), [NZ_COMPLEX128] = nz_cpu_##name##_baseline_complex128         \
     }
 
-const nz_kernels NZ_FOR_ISA(table) = {.isa = QUOTE(NZ_ISA), NZ_KERNELS(ENTRY)};
+const nz_kernels NZ_FOR_ISA(table) = {.isa = QUOTE(NZ_ISA), .compile = NZ_FOR_ISA(compile), NZ_KERNELS(ENTRY)};

@@ -20,11 +20,6 @@ NZ_INLINE nz_vector divide(nz_vector x, nz_vector y)
     return x / y;
 }
 
-NZ_INLINE nz_vector leaky_relu(nz_vector x, nz_vector alpha)
-{
-    return nz_blend(x < 0, alpha * x, x);
-}
-
 NZ_INLINE nz_vector elu(nz_vector x, nz_vector alpha)
 {
     return nz_blend(x < 0, alpha * nz_vector_expm1(x), x);
@@ -130,10 +125,18 @@ NZ_LINE(fourth_power, each_vector, fourth_power)
 NZ_LINE(same, each_vector, same)
 NZ_LINE(divide_scalar, each_with_parameter, divide)
 NZ_LINE(elu, each_with_parameter, elu)
-NZ_LINE(leaky_relu, each_with_parameter, leaky_relu)
 NZ_LINE(any_power, each_with_parameter, nz_vector_pow)
 NZ_LINE(divide, each_vector_pair, divide)
 NZ_LINE(pow, each_vector_pair, nz_vector_pow)
+
+static void leaky_relu_line(const nz_line_args *args)
+{
+    const nz_line_args a = *args;
+    nz_real alpha = (nz_real)a.parameters.values[0];
+#pragma omp simd
+    for (int64_t i = 0; i < a.count; i++)
+        ((nz_real *)a.out)[i] = nz_scalar_leaky_relu(((const nz_real *)a.in[0])[i], alpha);
+}
 
 static void pow_scalar_line(const nz_line_args *a)
 {

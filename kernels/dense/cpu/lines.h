@@ -28,6 +28,9 @@ extern const nz_lines NZ_LINES(int8), NZ_LINES(uint8), NZ_LINES(int16), NZ_LINES
  * that conversion is all there is to do. */
 nz_line NZ_FOR_ISA(find_line)(nz_function function, nz_dtype dtype, nz_dtype *working);
 
+/* As many bytes could be read or written while the line computes an element. */
+int64_t NZ_FOR_ISA(line_cost)(nz_function function, nz_dtype working);
+
 /* Defines NAME_line, which hands `function` to a loop that inlines it. */
 #define NZ_LINE(name, loop, function)                                                              \
     static void name##_line(const nz_line_args *a)                                                 \

@@ -1,6 +1,7 @@
 /* Finds the line for a function and a dtype, and has those lines that do no arithmetic. */
 #include "kernels/dense/cpu/lines.h"
 
+#include "kernels/cpu/simd.h"
 #include "kernels/dense/cpu/convert.h"
 
 #include <string.h>
@@ -114,4 +115,47 @@ nz_line NZ_FOR_ISA(find_line)(nz_function function, nz_dtype dtype, nz_dtype *wo
     else if (!lines_of(dtype)[function])
         *working = NZ_HUB_OF(dtype);
     return lines_of(*working)[function];
+}
+
+/* Roughly how many items could be read or written in the time that a function takes. */
+static int64_t cost_of(nz_function function)
+{
+    switch (function) {
+    case NZ_FN_POW:
+        return 32;
+    case NZ_FN_ACOS:
+    case NZ_FN_ACOSH:
+    case NZ_FN_ASIN:
+    case NZ_FN_ASINH:
+    case NZ_FN_ATAN:
+    case NZ_FN_ATANH:
+    case NZ_FN_COS:
+    case NZ_FN_GELU:
+    case NZ_FN_POW_SCALAR:
+    case NZ_FN_SIN:
+    case NZ_FN_TAN:
+        return 8;
+    case NZ_FN_ELU:
+    case NZ_FN_EXPM1:
+    case NZ_FN_GELU_TANH:
+    case NZ_FN_LOG:
+    case NZ_FN_LOG1P:
+    case NZ_FN_SIGMOID:
+    case NZ_FN_SINH:
+    case NZ_FN_TANH:
+        return 4;
+    case NZ_FN_EXP:
+    case NZ_FN_SQRT:
+        return 2;
+    default:
+        return 0;
+    }
+}
+
+int64_t NZ_FOR_ISA(line_cost)(nz_function function, nz_dtype working)
+{
+    int64_t items = cost_of(function);
+    if (nz_dtype_in(working, NZ_COMPLEX_DTYPES))
+        items = 2 + 4 * items;
+    return items * nz_dtype_size(working) * (64 / NZ_VECTOR_BYTES);
 }

@@ -8,10 +8,6 @@
 
 NZ_MAP_KERNELS(NZ_DECLARE_KERNEL)
 
-/* When the arrays are this large together, the result would not stay in the cache, so it is written
- * past it. The figure comes from timing relu and add with an L3 cache of 32 MiB. */
-#define STREAM_BYTES (INT64_C(48) << 20)
-
 /* Picking out a row takes as long as moving this many bytes in order. */
 enum { ROW_COST = 48 };
 
@@ -71,48 +67,11 @@ static void map_tiles(const void *context, nz_range tiles)
         nz_finish_copying();
 }
 
-/* Roughly how many items could be read or written in the time that a function takes. */
-static int64_t cost_of(nz_function function)
-{
-    switch (function) {
-    case NZ_FN_POW:
-        return 32;
-    case NZ_FN_ACOS:
-    case NZ_FN_ACOSH:
-    case NZ_FN_ASIN:
-    case NZ_FN_ASINH:
-    case NZ_FN_ATAN:
-    case NZ_FN_ATANH:
-    case NZ_FN_COS:
-    case NZ_FN_GELU:
-    case NZ_FN_POW_SCALAR:
-    case NZ_FN_SIN:
-    case NZ_FN_TAN:
-        return 8;
-    case NZ_FN_ELU:
-    case NZ_FN_EXPM1:
-    case NZ_FN_GELU_TANH:
-    case NZ_FN_LOG:
-    case NZ_FN_LOG1P:
-    case NZ_FN_SIGMOID:
-    case NZ_FN_SINH:
-    case NZ_FN_TANH:
-        return 4;
-    case NZ_FN_EXP:
-    case NZ_FN_SQRT:
-        return 2;
-    default:
-        return 0;
-    }
-}
-
 /* As many bytes could be read or written in the time that an element takes. */
 static int64_t element_cost(const plan *p, nz_dtype working)
 {
-    int64_t items = cost_of(p->args->function), size = nz_dtype_size(working);
-    if (nz_dtype_in(working, NZ_COMPLEX_DTYPES))
-        items = 2 + 4 * items;
-    int64_t bytes = items * size * (64 / NZ_VECTOR_BYTES) + p->out_size;
+    int64_t size = nz_dtype_size(working);
+    int64_t bytes = NZ_FOR_ISA(line_cost)(p->args->function, working) + p->out_size;
     for (int i = 0; i < p->arity; i++) {
         const nz_reader *r = &p->readers[i];
         if (r->reading != NZ_READ_PERIODIC)
@@ -142,11 +101,12 @@ void NZ_FOR_ISA(map)(const nz_stream *stream, const void *args)
     for (int i = 0; i < p.arity; i++)
         p.in_place |= a->operands[i].values == a->out;
     p.streaming =
-        !p.in_place && NZ_VECTOR_BYTES > 16 && p.count * p.out_size >= STREAM_BYTES / (1 + p.arity);
+        !p.in_place && NZ_VECTOR_BYTES > 16 && p.count * p.out_size >= NZ_STREAM_BYTES / (1 + p.arity);
     p.in_one_step = !p.in_place && !p.streaming && working == a->dtype &&
                     (!p.line || p.computed == a->out_dtype);
     for (int i = 0; i < p.arity; i++) {
-        NZ_FOR_ISA(open_reader)(&p.readers[i], a, i, working, p.tile);
+        bool condition = i == 2;
+        NZ_FOR_ISA(open_reader)(&p.readers[i], a->rank, a->shape, &a->operands[i], condition ? NZ_BOOL : a->dtype, condition ? NZ_BOOL : working, p.tile);
         p.in_one_step &= p.readers[i].reading == NZ_READ_STRAIGHT;
     }
     nz_parallel_for(stream, nz_divide_up(p.count, p.tile),

@@ -31,19 +31,27 @@ typedef struct nz_reader {
 /* One thread's memory for a reader's tiles. */
 typedef struct nz_stage {
     _Alignas(64) char bytes[2 * NZ_TILE_BYTES + 64];
-    int64_t longest;      /* of the tiles */
-    int64_t staged_until; /* `bytes` serves the tiles of a spread row that ends here */
+    int64_t longest;    /* of the tiles */
+    int64_t staged_end; /* `bytes` serves the tiles of a spread row that ends here */
 } nz_stage;
 
 /* For tiles of at most `tile` elements, in a result that is not empty. */
-void NZ_FOR_ISA(open_reader)(nz_reader *reader, const nz_map_args *args, int operand,
-                             nz_dtype working, int64_t tile);
+void NZ_FOR_ISA(open_reader)(nz_reader *reader, int rank, const int64_t *shape,
+                             const nz_map_operand *x, nz_dtype dtype, nz_dtype working,
+                             int64_t tile);
 
 /* Readies a stage for tiles of up to `count` elements. */
 void NZ_FOR_ISA(prepare_stage)(const nz_reader *reader, nz_stage *stage, int64_t count);
 
-/* The operand's elements from `first` on. It may lower `count`. A stage's tiles come in order. */
+/* The operand's elements from `first` on. It may lower `count`. */
 const void *NZ_FOR_ISA(read_tile)(const nz_reader *reader, nz_stage *stage, int64_t first,
                                   int64_t *count);
+
+/* Writes each of `count` items `width` times, and may spill a vector more. */
+void NZ_FOR_ISA(spread)(char *out, const char *items, int64_t count, int64_t width, int size);
+
+/* When a loop's arrays are this large together, its result would not stay in the cache, so it is
+ * written past it. The figure comes from timing relu and add with an L3 cache of 32 MiB. */
+#define NZ_STREAM_BYTES (INT64_C(48) << 20)
 
 #endif

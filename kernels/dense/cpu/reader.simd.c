@@ -96,8 +96,7 @@ NZ_INLINE void spread_sized(char *out, const char *items, int64_t count, int64_t
         spread_in_pieces(out, items, count, width * size, size, whole);
 }
 
-/* Writes each of `count` items `width` times. */
-static void spread(char *out, const char *items, int64_t count, int64_t width, int size)
+void NZ_FOR_ISA(spread)(char *out, const char *items, int64_t count, int64_t width, int size)
 {
     if (size == 1)
         spread_sized(out, items, count, width, 1);
@@ -125,10 +124,9 @@ static void finish_rows(const nz_reader *r, nz_stage *stage, const char *values,
                         int64_t width)
 {
     nz_stage items;
+    values = converted(r, r->spread ? items.bytes : stage->bytes, values, r->spread ? rows : rows * width);
     if (r->spread)
-        spread(stage->bytes, converted(r, items.bytes, values, rows), rows, width, r->working_size);
-    else
-        converted(r, stage->bytes, values, rows * width);
+        NZ_FOR_ISA(spread)(stage->bytes, values, rows, width, r->working_size);
 }
 
 /* Where element `first` of the result is in the operand. `left` gets the rest of its row's length.
@@ -158,9 +156,9 @@ static const char *read_long_row(const nz_reader *r, nz_stage *stage, int64_t fi
     *count = nz_min(*count, left);
     if (!r->spread)
         return converted(r, stage->bytes, values, *count);
-    if (first >= stage->staged_until)
-        finish_rows(r, stage, values, 1, nz_min(left, stage->longest));
-    stage->staged_until = first + left;
+    if (first + left != stage->staged_end)
+        finish_rows(r, stage, values, 1, nz_min(r->width, stage->longest));
+    stage->staged_end = first + left;
     return stage->bytes;
 }
 
@@ -228,7 +226,7 @@ const void *NZ_FOR_ISA(read_tile)(const nz_reader *reader, nz_stage *stage, int6
 void NZ_FOR_ISA(prepare_stage)(const nz_reader *reader, nz_stage *stage, int64_t count)
 {
     stage->longest = count;
-    stage->staged_until = 0;
+    stage->staged_end = 0;
     if (reader->reading != NZ_READ_PERIODIC)
         return;
     if (reader->spread) {
@@ -246,25 +244,24 @@ static nz_reading reading_of(const nz_reader *r, int64_t tile)
 {
     if (!r->at.data && r->walk.rank == 1)
         return r->spread ? NZ_READ_PERIODIC : NZ_READ_STRAIGHT;
-    if (!r->at.data && r->walk.rank == 2 && !r->spread && r->width <= tile)
+    if (!r->at.data && r->walk.rank == 2 && r->walk.strides[0][0] == 0 && r->width <= tile)
         return NZ_READ_PERIODIC;
     return r->width >= tile / LONG_ROWS_IN_A_TILE ? NZ_READ_LONG_ROWS : NZ_READ_SHORT_ROWS;
 }
 
-void NZ_FOR_ISA(open_reader)(nz_reader *reader, const nz_map_args *args, int operand,
-                             nz_dtype working, int64_t tile)
+void NZ_FOR_ISA(open_reader)(nz_reader *reader, int rank, const int64_t *shape,
+                             const nz_map_operand *x, nz_dtype dtype, nz_dtype working,
+                             int64_t tile)
 {
-    const nz_map_operand *x = &args->operands[operand];
-    bool condition = operand == 2;
     reader->values = x->values;
     reader->at = x->at;
-    reader->walk = nz_walk_of(args->rank, args->shape, x->strides, x->strides);
+    reader->walk = nz_walk_of(rank, shape, x->strides, x->strides);
     int last = reader->walk.rank - 1;
-    reader->width = x->at.data ? args->shape[1] : reader->walk.shape[last];
+    reader->width = x->at.data ? shape[1] : reader->walk.shape[last];
     reader->spread =
         reader->width > 1 && (x->at.data ? x->strides[1] : reader->walk.strides[0][last]) == 0;
-    reader->dtype = condition ? NZ_BOOL : args->dtype;
-    reader->working = condition ? NZ_BOOL : working;
+    reader->dtype = dtype;
+    reader->working = working;
     reader->size = nz_dtype_size(reader->dtype);
     reader->working_size = nz_dtype_size(reader->working);
     reader->reading = reading_of(reader, tile);

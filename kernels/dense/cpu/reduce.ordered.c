@@ -1,6 +1,7 @@
 /* The sum, maximum or minimum of each column of each segment. */
 #include "kernels/dense/cpu/convert.h"
 #include "kernels/dense/cpu/fold.h"
+#include "kernels/dense/cpu/folder.h"
 
 NZ_REDUCE_KERNELS(NZ_DECLARE_KERNEL)
 
@@ -9,46 +10,64 @@ enum {
     TILE = 4096     /* the elements that are converted at once */
 };
 
-/* Fills out[0], out[width]... for the stretch's segments, whose rows start at `in`. */
 NZ_INLINE void fold_stretch(nz_number *out, const nz_number *in, int64_t width, nz_stretch s,
                             int how)
 {
     int64_t start = nz_start_of(s.bounds, s.segments.begin);
     if (width == 1) {
-        nz_fold_rows(out, in + start, s.bounds, s.segments, how);
+        nz_fold_rows(out, in, s.bounds, s.segments, how);
         return;
     }
     for (int64_t i = s.segments.begin; i < s.segments.end; i++, out += width) {
         int64_t end = nz_start_of(s.bounds, i + 1);
-        nz_fold_columns(out, in + start * width, end - start, width, s.columns, how);
+        nz_fold_columns(out, in, end - start, width, s.columns, how);
+        in += (end - start) * width;
         start = end;
     }
 }
 
-static void fold_sum(nz_number *out, const nz_number *in, int64_t width, const nz_stretch *s)
+static void fold_sum(void *out, const void *in, int64_t width, const nz_stretch *s)
 {
     fold_stretch(out, in, width, *s, NZ_REDUCE_SUM);
 }
 
-static void fold_max(nz_number *out, const nz_number *in, int64_t width, const nz_stretch *s)
+static void fold_max(void *out, const void *in, int64_t width, const nz_stretch *s)
 {
     fold_stretch(out, in, width, *s, NZ_REDUCE_MAX);
 }
 
-static void fold_min(nz_number *out, const nz_number *in, int64_t width, const nz_stretch *s)
+static void fold_min(void *out, const void *in, int64_t width, const nz_stretch *s)
 {
     fold_stretch(out, in, width, *s, NZ_REDUCE_MIN);
 }
-
-typedef void folder(nz_number *out, const nz_number *in, int64_t width, const nz_stretch *s);
-static folder *const folders[] = {
-    [NZ_REDUCE_SUM] = fold_sum, [NZ_REDUCE_MAX] = fold_max, [NZ_REDUCE_MIN] = fold_min};
 
 /* `count` segments of `rows` each. */
 static nz_stretch even_stretch(int64_t count, int64_t rows, int64_t columns)
 {
     return (nz_stretch){{NULL, rows}, {0, count}, 0, columns};
 }
+
+static void fold_partials(nz_number *out, const nz_number *in, int64_t width, int64_t rows,
+                          int64_t columns, nz_reduction how)
+{
+    nz_stretch block = even_stretch(1, rows, columns);
+    NZ_FOR_TYPE(folder).fold[how](out, in, width, &block);
+}
+
+/* Each round leaves its results in the first rows. */
+static void join(void *out, void *all, int64_t width, const nz_piece *p, nz_reduction how)
+{
+    nz_number *partials = (nz_number *)all + p->partial;
+    int64_t count = p->count;
+    for (; count > JOIN_ROWS; count = nz_divide_up(count, JOIN_ROWS))
+        for (int64_t row = 0; row < count; row += JOIN_ROWS)
+            fold_partials(partials + row / JOIN_ROWS * width, partials + row * width, width,
+                          nz_min(count - row, JOIN_ROWS), p->columns, how);
+    fold_partials(out, partials, width, count, p->columns, how);
+}
+
+const nz_folder NZ_FOR_TYPE(folder) = {
+    {[NZ_REDUCE_SUM] = fold_sum, [NZ_REDUCE_MAX] = fold_max, [NZ_REDUCE_MIN] = fold_min}, join};
 
 /* Packs rows of the input, from element `first` on, into a tile. */
 static void convert_rows(const nz_reduce_segments_args *a, nz_number *tile, int64_t first,
@@ -77,7 +96,7 @@ static void fold_converted(const nz_reduce_segments_args *a, nz_number *out, int
             if (row > 0)
                 memcpy(tile + rows++ * columns, out, columns * sizeof *out);
             nz_stretch in_tile = even_stretch(count, rows, columns);
-            folders[a->how](out, tile, columns, &in_tile);
+            NZ_FOR_TYPE(folder).fold[a->how](out, tile, columns, &in_tile);
         }
         out += count * width;
     }
@@ -87,17 +106,11 @@ static void fold_converted(const nz_reduce_segments_args *a, nz_number *out, int
 static void fold_input(const nz_reduce_segments_args *a, nz_number *out, int64_t first,
                        const nz_stretch *s)
 {
+    int64_t width = a->segments.width, start = first + nz_start_of(s->bounds, s->segments.begin) * width;
     if (a->convert)
         fold_converted(a, out, first, s);
     else
-        folders[a->how](out, (const nz_number *)a->in + first, a->segments.width, s);
-}
-
-static void fold_partials(const nz_reduce_segments_args *a, nz_number *out, const nz_number *in,
-                          int64_t rows, int64_t columns)
-{
-    nz_stretch block = even_stretch(1, rows, columns);
-    folders[a->how](out, in, a->segments.width, &block);
+        NZ_FOR_TYPE(folder).fold[a->how](out, (const nz_number *)a->in + start, width, s);
 }
 
 static void divide(const nz_reduce_segments_args *a, nz_number *out, int64_t rows, int64_t columns)
@@ -130,18 +143,11 @@ static void reduce_piece(const void *args, const nz_piece *p)
                &block);
 }
 
-/* Each round leaves its results in the first rows. */
 static void join_pieces(const void *args, const nz_piece *p)
 {
     const nz_reduce_segments_args *a = args;
-    int64_t width = a->segments.width, count = p->count;
-    nz_number *partials = (nz_number *)a->partials + p->partial;
-    for (; count > JOIN_ROWS; count = nz_divide_up(count, JOIN_ROWS))
-        for (int64_t row = 0; row < count; row += JOIN_ROWS)
-            fold_partials(a, partials + row / JOIN_ROWS * width, partials + row * width,
-                          nz_min(count - row, JOIN_ROWS), p->columns);
-    nz_number *out = (nz_number *)a->out + p->segment * width + p->column;
-    fold_partials(a, out, partials, count, p->columns);
+    nz_number *out = (nz_number *)a->out + p->segment * a->segments.width + p->column;
+    join(out, a->partials, a->segments.width, p, a->how);
     divide(a, out, 1, p->columns);
 }
 

@@ -3,6 +3,7 @@
 #include "kernels/dense/cpu/segments.h"
 
 #include "kernels/cpu/entries.h"
+#include "kernels/dense/expression.h"
 #include "kernels/sparse/cpu/search.h"
 
 enum {
@@ -130,4 +131,16 @@ void nz_visit_segments(const nz_stream *stream, const nz_segments *segments,
     v.first_pieces_only = false;
     if (v.piece)
         nz_parallel_for(stream, items, grain, visit_items, &v);
+}
+
+nz_cpu_kernel nz_cpu_longest_run;
+
+void nz_cpu_longest_run(const nz_stream *stream, const void *args)
+{
+    const nz_longest_run_args *a = args;
+    int64_t longest = 0;
+    (void)stream;
+    for (int64_t i = 0; i < a->count; i++)
+        longest = nz_max(longest, a->starts[i + 1] - a->starts[i]);
+    *a->out = longest;
 }

@@ -1,0 +1,102 @@
+/* What an expression is compiled to on the CPU.
+ *
+ * A loop is cut into blocks of whole segments, and each section goes through a block a tile at a
+ * time. Within a section values pass through registers, which are tiles in the first-level cache.
+ * A value that another section reads is kept for the whole block. */
+#ifndef NZ_KERNELS_DENSE_CPU_MACHINE_H
+#define NZ_KERNELS_DENSE_CPU_MACHINE_H
+
+#include "kernels/dense/cpu/chain.h"
+#include "kernels/dense/cpu/folder.h"
+#include "kernels/dense/cpu/lines.h"
+#include "kernels/dense/cpu/reader.h"
+#include "kernels/dense/expression.h"
+
+typedef enum nz_place_kind {
+    NZ_IN_REGISTER, /* a constant is a register that is filled once */
+    NZ_IN_BLOCK,
+    NZ_IN_ARRAY,
+    NZ_IN_HOST,
+    NZ_IN_READER,
+    NZ_IN_BAND
+} nz_place_kind;
+
+/* Where a section finds the tiles of a value. */
+typedef struct nz_place {
+    nz_place_kind kind;
+    int size;       /* of an item */
+    int64_t offset; /* in a worker's memory */
+    union {
+        char *array;
+        const struct nz_feed *feed;
+    };
+} nz_place;
+
+/* A source that cannot be read where it lies. A view is copied a band at a time: `rows` steps along
+ * one axis of its walk, with all the later axes. */
+typedef struct nz_feed {
+    enum { NZ_FEED_CONSTANT, NZ_FEED_READER, NZ_FEED_BAND } kind;
+    nz_reader reader;
+    int64_t offset; /* of its register, stage or band in a worker's memory */
+    int axis;
+    int64_t rows;
+} nz_feed;
+
+/* The elements of a view that a worker has copied. They follow it. */
+typedef struct nz_band {
+    _Alignas(NZ_ALIGNMENT) nz_range held;
+} nz_band;
+
+/* A step of a section, on the places that it numbers. */
+typedef struct nz_operation {
+    enum { NZ_RUN_CHAIN, NZ_RUN_LINE, NZ_RUN_CONVERT, NZ_RUN_COPY, NZ_RUN_STREAM } kind;
+    int out, in[NZ_MAX_OPERANDS];
+    nz_dtype dtype, in_dtype;
+    nz_line line;
+    nz_parameters parameters;
+    nz_link *links;
+    int link_count;
+} nz_operation;
+
+/* A reduction or an expansion, which takes a whole block before its section starts. */
+typedef struct nz_crossing {
+    nz_place from, to;
+    const nz_folder *folder; /* NULL for an expansion */
+    nz_reduction how;
+    char *partials;
+} nz_crossing;
+
+typedef struct nz_section {
+    nz_place *places;
+    nz_operation *operations;
+    nz_crossing *crossings;
+    int place_count, operation_count, crossing_count;
+} nz_section;
+
+/* No instruction needs more of a section's places, operations or links. */
+enum { NZ_PER_INSTRUCTION = 10 };
+
+typedef struct nz_worker {
+    _Alignas(NZ_ALIGNMENT) atomic_bool busy;
+    bool prepared;
+} nz_worker;
+
+typedef struct nz_machine {
+    nz_compiled compiled;
+    int64_t count, tile;
+    nz_segments segments;
+    int64_t block, block_results; /* the elements of a block, unless it is one segment or piece */
+    int64_t cost;                 /* of an element, in the bytes that could be moved meanwhile */
+    bool streaming;
+    nz_section *sections;
+    nz_feed *feeds;
+    nz_worker *workers;
+    int section_count, feed_count, worker_count;
+    int64_t worker_size;
+    void *memory; /* of all the lists */
+} nz_machine;
+
+nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads);
+void NZ_FOR_ISA(finish)(const nz_compiled *compiled, void *values, int64_t first, int64_t count);
+
+#endif

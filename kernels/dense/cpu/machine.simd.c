@@ -1,0 +1,300 @@
+/* Runs a compiled expression. Reductions are cut as reduce_segments cuts them, and every function
+ * gives the bits of its line, so a fused loop gives the bits of its separate ops. */
+#include "kernels/dense/cpu/machine.h"
+
+#include "kernels/cpu/transfer.h"
+#include "kernels/dense/args.h"
+#include "kernels/dense/cpu/convert.h"
+#include "kernels/sparse/cpu/search.h"
+
+NZ_ARRAY_KERNELS(NZ_DECLARE_KERNEL)
+NZ_EXPRESSION_KERNELS(NZ_DECLARE_KERNEL)
+
+/* One thread's part in a run. */
+typedef struct turn {
+    const nz_machine *m;
+    nz_worker *worker;
+    char *memory;
+    char *host; /* at element `host_first` */
+    int64_t host_first;
+} turn;
+
+static void prepare(const turn *t)
+{
+    for (const nz_feed *f = t->m->feeds; f < t->m->feeds + t->m->feed_count; f++) {
+        void *own = t->memory + f->offset;
+        int64_t tile = nz_min(t->m->tile, t->m->count);
+        if (f->kind == NZ_FEED_BAND)
+            ((nz_band *)own)->held = (nz_range){0};
+        else if (f->kind == NZ_FEED_READER)
+            NZ_FOR_ISA(prepare_stage)(&f->reader, own, tile);
+        else
+            NZ_FOR_ISA(spread)(own, f->reader.values, 1, tile, f->reader.size);
+    }
+}
+
+/* A thread comes back to the memory that it had, which is in its cache. There are as many workers
+ * as threads, so one is free. */
+static turn begin_turn(const nz_machine *m)
+{
+    static _Thread_local int own;
+    int index = own < m->worker_count ? own : 0;
+    while (atomic_exchange_explicit(&m->workers[index].busy, true, memory_order_acquire))
+        own = index = (index + 1) % m->worker_count;
+    turn t = {m, &m->workers[index], (char *)m->compiled.workspace + index * m->worker_size};
+    if (!t.worker->prepared)
+        prepare(&t);
+    t.worker->prepared = true;
+    return t;
+}
+
+static void end_turn(const turn *t)
+{
+    if (t->m->streaming)
+        nz_finish_copying();
+    atomic_store_explicit(&t->worker->busy, false, memory_order_release);
+}
+
+static void copy_band(const nz_feed *f, nz_band *band, int64_t first)
+{
+    const nz_walk *walk = &f->reader.walk;
+    int rank = walk->rank - f->axis;
+    int64_t shape[NZ_MAX_RANK], strides[NZ_MAX_RANK], offsets[2];
+    memcpy(shape, walk->shape + f->axis, rank * sizeof *shape);
+    nz_row_major_strides(rank, shape, strides);
+    int64_t row = first / strides[0] % shape[0], skipped = row % f->rows;
+    shape[0] = nz_min(f->rows, shape[0] - (row - skipped));
+    band->held.begin = (first / strides[0] - skipped) * strides[0];
+    band->held.end = band->held.begin + shape[0] * strides[0];
+    nz_walk_offsets(walk, band->held.begin, offsets);
+    nz_cpu_copy(&(nz_stream){.threads = 1},
+                &(nz_copy_args){band + 1, f->reader.values + offsets[0] * f->reader.size,
+                                nz_walk_of(rank, shape, strides, walk->strides[0] + f->axis),
+                                f->reader.size});
+}
+
+static char *read_band(const nz_feed *f, nz_band *band, int64_t first, int64_t *count)
+{
+    if (first < band->held.begin || first >= band->held.end)
+        copy_band(f, band, first);
+    *count = nz_min(*count, band->held.end - first);
+    return (char *)(band + 1) + (first - band->held.begin) * f->reader.size;
+}
+
+/* The tile that starts at element `first` of the loop, and `local` of the block. It may lower
+ * `count`. */
+NZ_INLINE char *locate(const turn *t, const nz_place *p, int64_t first, int64_t local,
+                       int64_t *count)
+{
+    void *own = t->memory + p->offset;
+    if (p->kind == NZ_IN_REGISTER)
+        return own;
+    if (p->kind == NZ_IN_ARRAY)
+        return p->array + first * p->size;
+    if (p->kind == NZ_IN_BLOCK)
+        return (char *)own + local * p->size;
+    if (p->kind == NZ_IN_HOST)
+        return t->host + (first - t->host_first) * p->size;
+    if (p->kind == NZ_IN_READER)
+        return (char *)NZ_FOR_ISA(read_tile)(&p->feed->reader, own, first, count);
+    return read_band(p->feed, own, first, count);
+}
+
+static void operate(const nz_operation *o, char *const *at, int64_t count, const nz_place *places)
+{
+    char *out = at[o->out];
+    const char *in = at[o->in[0]];
+    if (o->kind == NZ_RUN_CHAIN && o->dtype == NZ_FLOAT32)
+        NZ_CHAIN(float32)(o->links, o->link_count, at, count);
+    else if (o->kind == NZ_RUN_CHAIN)
+        NZ_CHAIN(float64)(o->links, o->link_count, at, count);
+    else if (o->kind == NZ_RUN_LINE)
+        o->line(&(nz_line_args){out, {in, at[o->in[1]], at[o->in[2]]}, count, o->parameters});
+    else if (o->kind == NZ_RUN_CONVERT)
+        NZ_FOR_ISA(convert)(out, o->dtype, in, o->in_dtype, count);
+    else if (o->kind == NZ_RUN_STREAM)
+        nz_copy_past_cache(out, in, count * places[o->out].size);
+    else
+        memmove(out, in, count * places[o->out].size);
+}
+
+/* Only whole cache lines are stored past the cache, so tiles then start at multiples of this. */
+enum { LINE_ITEMS = NZ_ALIGNMENT / sizeof(float) };
+
+static void run_tiles(const turn *t, const nz_section *s, int64_t first, int64_t local,
+                      int64_t left)
+{
+    char *at[NZ_PER_INSTRUCTION * NZ_MAX_INSTRUCTIONS];
+    for (int64_t count; left > 0 && s->operation_count > 0; left -= count) {
+        int64_t ragged = t->m->streaming ? -first & (LINE_ITEMS - 1) : 0;
+        count = nz_min(ragged ? ragged : t->m->tile, left);
+        for (int i = 0; i < s->place_count; i++)
+            at[i] = locate(t, &s->places[i], first, local, &count);
+        for (int i = 0; i < s->operation_count; i++)
+            operate(&s->operations[i], at, count, s->places);
+        first += count;
+        local += count;
+    }
+}
+
+void NZ_FOR_ISA(finish)(const nz_compiled *compiled, void *values, int64_t first, int64_t count)
+{
+    turn t = begin_turn((const nz_machine *)compiled);
+    t.host = values;
+    t.host_first = first;
+    run_tiles(&t, t.m->sections, first, 0, count);
+    end_turn(&t);
+}
+
+/* A panel of some segments, or of one piece, whose first is at row `row` of the loop. */
+typedef struct block {
+    nz_stretch stretch;
+    int64_t row, rows;
+} block;
+
+/* A panel that is narrower than the loop has one segment. */
+static void run_rows(const turn *t, const nz_section *s, const block *b)
+{
+    int64_t width = t->m->segments.width, columns = b->stretch.columns;
+    if (columns == width)
+        run_tiles(t, s, b->row * width, 0, b->rows * width);
+    else
+        for (int64_t row = 0; row < b->rows; row++)
+            run_tiles(t, s, (b->row + row) * width + b->stretch.column, row * columns, columns);
+}
+
+static void fold(const turn *t, const nz_crossing *c, const block *b, void *out)
+{
+    int64_t width = t->m->segments.width;
+    if (c->from.kind == NZ_IN_ARRAY)
+        c->folder->fold[c->how](out,
+                                c->from.array + (b->row * width + b->stretch.column) * c->from.size,
+                                width, &b->stretch);
+    else
+        c->folder->fold[c->how](out, t->memory + c->from.offset, b->stretch.columns, &b->stretch);
+}
+
+/* Whole vectors are written. What spills over is overwritten, or falls in the block's margin. */
+NZ_INLINE void expand_items(char *out, const char *items, const nz_stretch *s, int64_t size)
+{
+    int64_t start = nz_start_of(s->bounds, s->segments.begin);
+    for (int64_t i = s->segments.begin; i < s->segments.end; i++, items += size) {
+        int64_t end = nz_start_of(s->bounds, i + 1), bytes = (end - start) * size;
+        nz_store_repeated(out, items, (int)size, NZ_VECTOR_BYTES);
+        for (int64_t done = NZ_VECTOR_BYTES; done < bytes; done += NZ_VECTOR_BYTES)
+            nz_store_repeated(out + done, items, (int)size, NZ_VECTOR_BYTES);
+        out += bytes;
+        start = end;
+    }
+}
+
+static void expand(const turn *t, const nz_crossing *c, const nz_stretch *s)
+{
+    char *restrict out = t->memory + c->to.offset;
+    const char *restrict rows = t->memory + c->from.offset;
+    int64_t bytes = s->columns * c->from.size;
+    if (s->columns == 1) {
+        NZ_WITH_ITEM_SIZE(bytes, expand_items, out, rows, s);
+        return;
+    }
+    for (int64_t i = s->segments.begin; i < s->segments.end; i++, rows += bytes) {
+        int64_t length = nz_start_of(s->bounds, i + 1) - nz_start_of(s->bounds, i);
+        for (int64_t row = 0; row < length; row++, out += bytes)
+            for (int64_t done = 0; done < bytes; done += NZ_VECTOR_BYTES)
+                memcpy(out + done, rows + done, NZ_VECTOR_BYTES);
+    }
+}
+
+static void run_block(const turn *t, const block *b)
+{
+    const nz_stretch *s = &b->stretch;
+    for (int i = 0; i < t->m->section_count; i++) {
+        const nz_section *section = &t->m->sections[i];
+        for (int j = 0; j < section->crossing_count; j++) {
+            const nz_crossing *c = &section->crossings[j];
+            if (c->folder)
+                fold(t, c, b, t->memory + c->to.offset);
+            else
+                expand(t, c, s);
+        }
+        if (i % 2 == 0)
+            run_rows(t, section, b);
+        else
+            run_tiles(t, section, s->segments.begin * t->m->segments.width + s->column, 0,
+                      (s->segments.end - s->segments.begin) * s->columns);
+    }
+}
+
+/* How many of the segments from `first` on make a block. */
+static int64_t segments_in_block(const nz_machine *m, const nz_stretch *s, int64_t first)
+{
+    if (s->columns < m->segments.width)
+        return 1;
+    int64_t most = nz_min(s->segments.end - first, m->block_results / s->columns);
+    int64_t rows = m->block / s->columns;
+    const int64_t *starts = s->bounds.starts;
+    return nz_max(starts ? nz_keys_below(starts + first + 1, most, starts[first] + rows + 1)
+                         : nz_min(most, rows / s->bounds.length),
+                  1);
+}
+
+static void run_stretch(const void *args, const nz_stretch *s)
+{
+    turn t = begin_turn(args);
+    block b = {*s};
+    for (nz_range *own = &b.stretch.segments; own->begin < s->segments.end; own->begin = own->end) {
+        own->end = own->begin + segments_in_block(t.m, s, own->begin);
+        b.row = nz_start_of(s->bounds, own->begin);
+        b.rows = nz_start_of(s->bounds, own->end) - b.row;
+        run_block(&t, &b);
+    }
+    end_turn(&t);
+}
+
+/* A loop that has pieces has no expansion, and so two sections. */
+static void run_piece(const void *args, const nz_piece *p)
+{
+    turn t = begin_turn(args);
+    const nz_section *after = &t.m->sections[1];
+    block b = {{{NULL, p->rows}, {0, 1}, p->column, p->columns}, p->row, p->rows};
+    run_rows(&t, t.m->sections, &b);
+    for (const nz_crossing *c = after->crossings; c < after->crossings + after->crossing_count; c++)
+        fold(&t, c, &b, c->partials + p->partial * c->to.size);
+    end_turn(&t);
+}
+
+static void join_pieces(const void *args, const nz_piece *p)
+{
+    turn t = begin_turn(args);
+    const nz_section *after = &t.m->sections[1];
+    int64_t width = t.m->segments.width;
+    for (const nz_crossing *c = after->crossings; c < after->crossings + after->crossing_count; c++)
+        c->folder->join(t.memory + c->to.offset, c->partials, width, p, c->how);
+    run_tiles(&t, after, p->segment * width + p->column, 0, p->columns);
+    end_turn(&t);
+}
+
+static void run_range(const void *args, nz_range tiles)
+{
+    const nz_run_loop_args *a = args;
+    turn t = begin_turn((const nz_machine *)a->compiled);
+    int64_t first = tiles.begin * t.m->tile;
+    t.host = a->host;
+    run_tiles(&t, t.m->sections, first, 0, nz_min(tiles.end * t.m->tile, t.m->count) - first);
+    end_turn(&t);
+}
+
+void NZ_FOR_ISA(run_loop)(const nz_stream *stream, const void *args)
+{
+    const nz_run_loop_args *a = args;
+    const nz_machine *m = (const nz_machine *)a->compiled;
+    nz_stream team = *stream;
+    team.threads = m->worker_count;
+    if (m->segments.count > 0)
+        nz_visit_segments(&team, &m->segments,
+                          &(nz_segment_steps){run_stretch, run_piece, join_pieces, NULL, (int)m->cost},
+                          m);
+    else
+        nz_parallel_for(&team, nz_divide_up(m->count, m->tile),
+                        nz_grain_of_vector_bytes(m->tile * m->cost), run_range, a);
+}
