@@ -1,7 +1,6 @@
 /* Runs a schedule. Each value goes to the collector after its last use. */
-#include "graph/schedule.h"
+#include "graph/execution.h"
 
-#include "core/error.h"
 #include "core/sizes.h"
 
 #include <stdlib.h>
@@ -11,14 +10,6 @@
 /* Only the first inputs of a long list are offered for reuse. */
 enum { SPENT_BITS = 16 };
 
-typedef struct run {
-    const nz_schedule *schedule;
-    const nz_run_settings *settings;
-    nz_collector *collector;
-    nz_tensor **values;       /* a reference to each one that is alive */
-    const nz_tensor **inputs; /* room for those of any node */
-} run;
-
 static double milliseconds_now(void)
 {
     struct timespec now;
@@ -26,86 +17,112 @@ static double milliseconds_now(void)
     return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
 }
 
-static nz_status compute_attr(run *r, const nz_node *node, const nz_operand *operand, nz_attr *attr)
+/* What has been launched cannot be stopped, so a run that can be cancelled stays one step ahead. */
+nz_status nz_begin_step(nz_execution *e)
 {
-    const nz_tensor *x = r->values[operand->value];
+    nz_collector_step(e->collector);
+    nz_event_completed(e->finished[e->steps % 2], e->settings->cancelled != NULL);
+    e->started = e->settings->options.observer ? milliseconds_now() : 0;
+    return nz_check_cancelled(e->settings);
+}
+
+void nz_end_step(nz_execution *e, const char *name, const nz_node *last)
+{
+    const nz_run_options *options = &e->settings->options;
+    e->finished[e->steps++ % 2] = nz_stream_record(&e->collector->stream);
+    if (options->observer && nz_stream_drained(&e->collector->stream, true))
+        options->observer(&(nz_step){name, e->values[last->result], milliseconds_now() - e->started,
+                                     last->call.variable},
+                          options->observer_arg);
+}
+
+static nz_status compute_attr(nz_execution *e, const nz_node *node, const nz_operand *operand,
+                              nz_attr *attr)
+{
+    const nz_tensor *x = e->values[operand->value];
     bool real = attr->kind == NZ_ATTR_REAL || attr->kind == NZ_ATTR_REALS;
     if (nz_tensor_nnz(x) != 1)
         return NZ_FAIL(NZ_INVALID, "%s: a number of attribute '%s' is a tensor of shape %s",
                        node->call.op->name, attr->name, NZ_SHAPE_OF(x));
-    return nz_read_values(r->collector, x, real ? NZ_FLOAT64 : NZ_INT64,
+    return nz_read_values(e->collector, x, real ? NZ_FLOAT64 : NZ_INT64,
                           &attr->ints[operand->element]);
 }
 
-static bool dies_at(const run *r, int value, int node)
+const nz_attr *nz_attrs_of(nz_execution *e, const nz_node *node, nz_attr *room, nz_status *status)
 {
-    return value != NZ_ABSENT && r->schedule->values[value].last_use == node;
+    const nz_operand *operands = nz_operands_of(&e->schedule->code, node);
+    *status = NZ_OK;
+    if (node->operands == node->slots)
+        return node->attrs;
+    memcpy(room, node->attrs, sizeof node->attrs);
+    for (int i = node->slots; i < node->operands && *status == NZ_OK; i++)
+        *status = compute_attr(e, node, &operands[i], &room[operands[i].attr]);
+    return *status == NZ_OK ? room : NULL;
 }
 
-static nz_status execute_node(run *r, const nz_node *node, int index)
+nz_status nz_launch_node(nz_execution *e, const nz_node *node, const nz_call *call, unsigned spent)
 {
-    const nz_operand *operands = nz_operands_of(&r->schedule->code, node);
-    nz_attr attrs[NZ_MAX_ATTRS];
-    nz_status status = NZ_OK;
-    unsigned spent = 0;
-    memcpy(attrs, node->attrs, sizeof attrs);
+    const nz_operand *operands = nz_operands_of(&e->schedule->code, node);
+    nz_attr room[NZ_MAX_ATTRS];
+    nz_status status;
+    const nz_attr *attrs = nz_attrs_of(e, node, room, &status);
     for (int i = 0; i < node->slots; i++)
-        r->inputs[i] = operands[i].value == NZ_ABSENT ? NULL : r->values[operands[i].value];
-    for (int i = 0; i < nz_min(node->slots, SPENT_BITS) && r->settings->in_place; i++)
-        spent |= (unsigned)dies_at(r, operands[i].value, index) << i;
-    for (int i = node->slots; i < node->operands && status == NZ_OK; i++)
-        status = compute_attr(r, node, &operands[i], &attrs[operands[i].attr]);
-    if (status != NZ_OK)
-        return status;
-    return nz_execute(r->collector, &node->call, r->inputs, node->slots, spent, attrs,
-                      r->values + node->result);
-}
-
-static void collect_if_last(run *r, int value, int node)
-{
-    if (!dies_at(r, value, node))
-        return;
-    nz_collect(r->collector, r->values[value]);
-    r->values[value] = NULL;
-}
-
-static nz_status run_node(run *r, int index)
-{
-    const nz_node *node = &r->schedule->code.nodes.items[index];
-    const nz_run_options *options = &r->settings->options;
-    double start = options->observer ? milliseconds_now() : 0;
-    nz_status status = execute_node(r, node, index);
-    if (status == NZ_OK && options->observer && nz_stream_drained(&r->collector->stream, true))
-        options->observer(
-            &(nz_step){node->call.op->name, r->values[node->result], milliseconds_now() - start},
-            options->observer_arg);
-    for (int i = 0; i < node->operands; i++)
-        collect_if_last(r, nz_operands_of(&r->schedule->code, node)[i].value, index);
-    for (int i = 0; i <= node->call.op->extra_results; i++)
-        collect_if_last(r, node->result + i, index);
-    nz_collector_step(r->collector);
+        e->inputs[i] = operands[i].value == NZ_ABSENT ? NULL : e->values[operands[i].value];
+    if (attrs)
+        status = nz_execute(e->collector, call, e->inputs, node->slots,
+                            e->settings->in_place ? spent : 0, attrs, e->values + node->result);
+    if (status != NZ_OK && status != NZ_DECLINED)
+        nz_blame_node(e->graph, node);
     return status;
 }
 
-static nz_status run_nodes(run *r, const nz_graph *graph)
+static bool dies_at(const nz_execution *e, int value, int node)
 {
-    const nz_code *code = &r->schedule->code;
+    return value != NZ_ABSENT && e->schedule->values[value].last_use == node;
+}
+
+void nz_collect_value(nz_execution *e, int value)
+{
+    nz_collect(e->collector, e->values[value]);
+    e->values[value] = NULL;
+}
+
+nz_status nz_run_node(nz_execution *e, int index, bool counts)
+{
+    const nz_node *node = &e->schedule->code.nodes.items[index];
+    const nz_operand *operands = nz_operands_of(&e->schedule->code, node);
+    unsigned spent = 0;
+    for (int i = 0; i < nz_min(node->slots, SPENT_BITS); i++)
+        spent |= (unsigned)dies_at(e, operands[i].value, index) << i;
+    nz_status status = nz_begin_step(e);
+    if (status == NZ_OK)
+        status = nz_launch_node(e, node, &node->call, spent);
+    if (status == NZ_OK && counts)
+        nz_end_step(e, node->call.op->name, node);
+    for (int i = 0; i < node->operands; i++)
+        if (dies_at(e, operands[i].value, index))
+            nz_collect_value(e, operands[i].value);
+    for (int i = 0; i <= node->call.op->extra_results; i++)
+        if (dies_at(e, node->result + i, index))
+            nz_collect_value(e, node->result + i);
+    return status;
+}
+
+static nz_status run_nodes(nz_execution *e)
+{
+    const nz_schedule *s = e->schedule;
     nz_status status = NZ_OK;
-    nz_event finished[2] = {{0}}; /* of the last two steps */
-    int steps = 0;
-    for (int i = 0; i < code->nodes.count && status == NZ_OK; i++) {
-        if (!code->nodes.items[i].call.op)
-            continue;
-        /* What has been launched cannot be stopped, so a run that can be cancelled stays one step
-         * ahead. */
-        nz_event_completed(finished[steps % 2], r->settings->cancelled != NULL);
-        if ((status = nz_check_cancelled(r->settings)) != NZ_OK)
-            break;
-        if ((status = run_node(r, i)) != NZ_OK)
-            nz_blame_node(graph, &code->nodes.items[i]);
-        finished[steps++ % 2] = nz_stream_record(&r->collector->stream);
+    for (int i = 0, groups = 0; i < s->code.nodes.count && status == NZ_OK; i++) {
+        if (groups < s->groups.count && s->groups.items[groups].first == i) {
+            const nz_group *group = &s->groups.items[groups++];
+            status = (nz_group_is_checked(e, group) ? nz_check_group : nz_run_group)(e, group);
+            i += group->count - 1;
+        } else if (s->code.nodes.items[i].call.op) {
+            status = nz_run_node(e, i, true);
+        }
     }
-    r->collector->ctx->steps += steps;
+    nz_collector_step(e->collector);
+    e->collector->ctx->steps += e->steps;
     return status;
 }
 
@@ -114,25 +131,25 @@ nz_status nz_schedule_run(nz_context *ctx, const nz_graph *graph, const nz_sched
 {
     int count = schedule->value_count;
     nz_tensor **values = calloc(count + schedule->most_slots, sizeof(nz_tensor *));
-    run r = {schedule, settings, .values = values};
-    nz_status status = values ? nz_collector_open(ctx, &r.collector) : NZ_NO_MEMORY();
+    nz_execution e = {graph, schedule, settings, .values = values};
+    nz_status status = values ? nz_collector_open(ctx, &e.collector) : NZ_NO_MEMORY();
     if (status != NZ_OK) {
         free(values);
         return status;
     }
-    r.inputs = (const nz_tensor **)values + count;
+    e.inputs = (const nz_tensor **)values + count;
     for (int i = 0; i < count; i++)
         values[i] = nz_retain(schedule->values[i].constant);
     for (int i = 0; i < graph->inputs.count; i++) {
         values[graph->inputs.items[i].value] = inputs[i];
         inputs[i] = NULL;
     }
-    status = run_nodes(&r, graph);
+    status = run_nodes(&e);
     for (int i = 0; i < graph->outputs.count && status == NZ_OK; i++)
         outputs[i] = nz_retain(values[graph->outputs.items[i].value]);
     for (int i = 0; i < count; i++)
-        nz_collect(r.collector, values[i]);
-    nz_collector_close(r.collector);
+        nz_collect(e.collector, values[i]);
+    nz_collector_close(e.collector);
     free(values);
     return status;
 }

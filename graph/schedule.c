@@ -14,6 +14,11 @@ static void destroy(void *object)
         nz_release(s->values[i].constant);
     nz_cache_destroy(&s->folded);
     nz_release(s->once);
+    for (int i = 0; i < s->groups.count; i++) {
+        free(s->groups.items[i].ties);
+        free(s->groups.items[i].shortcut);
+    }
+    free(s->groups.items);
     free(s->values);
     free(s->made_up);
     free(s->code.nodes.items);

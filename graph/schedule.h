@@ -5,7 +5,7 @@
 #define NZ_GRAPH_SCHEDULE_H
 
 #include "core/error.h"
-#include "graph/graph.h"
+#include "graph/fusion/group.h"
 
 typedef struct nz_value_facts {
     nz_type type;
@@ -19,8 +19,9 @@ typedef struct nz_value_facts {
 
 typedef struct nz_schedule {
     nz_object object;
-    const nz_device *device; /* that the kernels were chosen for. The program keeps it alive */
-    nz_code code;            /* a node whose op is NULL has been removed */
+    const nz_device *device;   /* that the kernels were chosen for. The program keeps it alive */
+    nz_code code;              /* a node whose op is NULL has been removed */
+    NZ_ARRAY(nz_group) groups; /* in the order of their nodes */
     int value_count, most_slots;
     nz_value_facts *values; /* as the graph numbers them */
     char (*made_up)[16];    /* names for those that have none */
@@ -64,7 +65,7 @@ nz_status nz_merge_repeats(nz_schedule *schedule);
 /* fold.c: sets `once`. */
 nz_status nz_fold_constants(nz_schedule *schedule);
 
-/* fuse.c. It needs `readers` and `last_use`, and leaves them stale. */
+/* fusion/fuse.c. It needs `readers` and `last_use`, and leaves them stale. */
 nz_status nz_fuse(nz_schedule *schedule);
 
 typedef struct nz_run_settings {

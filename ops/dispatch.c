@@ -32,7 +32,8 @@ nz_status nz_run_driver(nz_collector *collector, const nz_call *call, const nz_t
                   .dtype = op->widens ? nz_working_dtype(call->dtype) : call->dtype,
                   .type = working.results,
                   .unused = call->unused,
-                  .variable = call->variable};
+                  .variable = call->variable,
+                  .epilogue = call->epilogue};
     prepare_inputs(&job, call, in);
     if (job.status == NZ_OK)
         job.results[0] = call->variant->run(&job);
@@ -51,7 +52,7 @@ nz_status nz_execute(nz_collector *collector, const nz_call *call, const nz_tens
 {
     nz_status status = (call->check == NZ_CHECK_NONE ? nz_run_driver : nz_run_checked_call)(
         collector, call, in, slots, spent, attrs, results);
-    if (status != NZ_OK)
+    if (status != NZ_OK && status != NZ_DECLINED)
         nz_error_prefix("%s", call->op->name);
     return status;
 }

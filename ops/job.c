@@ -19,6 +19,20 @@ void *nz_job_refuse(nz_job *job, const char *format, ...)
     return NULL;
 }
 
+void *nz_job_decline(nz_job *job)
+{
+    if (job->status == NZ_OK)
+        job->status = NZ_DECLINED;
+    return NULL;
+}
+
+const nz_compiled *nz_job_epilogue(nz_job *job, const nz_tensor *result)
+{
+    nz_epilogue_source source = job->epilogue;
+    job->epilogue.make = NULL;
+    return source.make && job->status == NZ_OK ? source.make(source.arg, job, result) : NULL;
+}
+
 void *nz_job_hold(nz_job *job, void *object)
 {
     if (job->status == NZ_OK)

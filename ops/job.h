@@ -12,6 +12,8 @@
 #include "ops/op.h"
 #include "sparse/pattern.h"
 
+typedef struct nz_loop nz_loop;
+
 struct nz_job {
     nz_collector *collector;
     const nz_stream *stream;    /* one of the collector's */
@@ -25,6 +27,8 @@ struct nz_job {
     const char *variable;                     /* see nz_call */
     unsigned spent; /* a bit for each input that nothing reads after this job */
     nz_status status;
+    nz_loop *loop; /* if set, the op is being offered to it, and must not launch its arithmetic */
+    nz_epilogue_source epilogue;
     bool planned_aside;
     NZ_ARRAY(const void *) held;
 };
@@ -38,6 +42,19 @@ static inline bool nz_job_wants(const nz_job *job, int result)
 
 /* Fails the job, unless it has failed already. Gives NULL, for the driver to return. */
 void *nz_job_refuse(nz_job *job, const char *format, ...) NZ_PRINTF(2);
+
+/* The same for a shortcut of a fused group, whose ops are to run in its place. It leaves no
+ * message.
+ */
+#define NZ_DECLINED ((nz_status)-1)
+void *nz_job_decline(nz_job *job);
+
+/* The ops that follow this one in a fused group, compiled, or NULL. The driver must then have all
+ * of `result` passed to nz_finish() or nz_launch_loop() once it is filled, and return it as it is.
+ *
+ * A shortcut passes NULL instead, and gets its chain, which overwrites any list of values of the
+ * job's dtype, with `first` 0. The job is declined if it has a chain that cannot run so. */
+const nz_compiled *nz_job_epilogue(nz_job *job, const nz_tensor *result);
 
 /* Takes over a reference and returns it. NULL stands for a failed allocation. */
 void *nz_job_hold(nz_job *job, void *object);

@@ -72,6 +72,17 @@ typedef struct nz_variant {
     unsigned dtypes; /* 0: those of the op */
 } nz_variant;
 
+/* How an op takes part in fused loops. With any kind between the first and the last, its drivers
+ * must heed `job->loop`: see fusion/loop.h. */
+typedef enum nz_fusion {
+    NZ_FUSES_NOT,
+    NZ_FUSES_ELEMENTWISE, /* each element of the result comes from that of the first input */
+    NZ_FUSES_BROADCAST,   /* the same, from several inputs that broadcast */
+    NZ_FUSES_INJECTIVE,   /* each element of a dense result is one of the input's */
+    NZ_FUSES_REDUCTION,
+    NZ_FUSES_HOST /* its driver may ask for an epilogue */
+} nz_fusion;
+
 typedef struct nz_op {
     const char *name;
     const char *summary;
@@ -93,6 +104,7 @@ typedef struct nz_op {
      * the first operand. Later results start as zeros. An absent type follows the last input, to
      * end a list. */
     nz_status (*infer)(const nz_type *in, const nz_attr *attrs, nz_type *out);
+    nz_fusion fusion;
 } nz_op;
 
 #define NZ_DECLARE_OP(name) extern const nz_op nz_op_##name;
@@ -137,6 +149,14 @@ nz_attr nz_dtype_attr(const char *name, nz_dtype dtype);
 /* What runs for a call: its kernel, both that and its reference, or the reference alone. */
 typedef enum nz_check { NZ_CHECK_NONE, NZ_CHECK_COMPARE, NZ_CHECK_FALLBACK } nz_check;
 
+/* What answers nz_job_epilogue, for a call in a fused group. */
+typedef const struct nz_compiled *nz_epilogue_maker(void *arg, nz_job *job,
+                                                    const nz_tensor *result);
+typedef struct nz_epilogue_source {
+    nz_epilogue_maker *make;
+    void *arg;
+} nz_epilogue_source;
+
 /* An op whose variant has been chosen. */
 typedef struct nz_call {
     const nz_op *op;
@@ -146,6 +166,7 @@ typedef struct nz_call {
     unsigned unused; /* a bit for each result that nothing reads. It may come out NULL */
     nz_check check;
     const char *variable; /* for reports. A schedule sets it after resolving; may be NULL */
+    nz_epilogue_source epilogue;
 } nz_call;
 
 nz_type nz_type_of(const nz_tensor *x);

@@ -38,13 +38,11 @@ typedef struct nz_track_norm_args {
     double momentum, epsilon;
 } nz_track_norm_args;
 
-/* Works a bias and the batch norm after it into `norm` [3, channels]: centre, gain and shift.
- * Any input may be NULL, but mean and variance come together. */
+/* Works a batch norm into `norm` [3, channels]: centre, gain and shift. The last two inputs may be
+ * NULL. */
 typedef struct nz_fold_norm_args {
     void *norm;
     int64_t channels;
-    const void *bias;
-    int64_t bias_stride;
     const void *mean, *variance, *scale, *shift;
     double epsilon;
     const double *batch; /* from measure_batch: it stands in for mean and variance */
@@ -56,12 +54,5 @@ typedef struct nz_normalize_args {
     const void *in, *norm;
     int64_t outer, channels, inner;
 } nz_normalize_args;
-
-/* What is done to a row of results, in this order, while it is still in cache. */
-typedef struct nz_epilogue {
-    const void *norm;     /* from fold_norm, or NULL */
-    const void *residual; /* shaped like the output, or NULL */
-    bool relu;
-} nz_epilogue;
 
 #endif

@@ -5,7 +5,7 @@
 #ifndef NZ_KERNELS_SPARSE_CONV_ARGS_H
 #define NZ_KERNELS_SPARSE_CONV_ARGS_H
 
-#include "kernels/dense/norm.h"
+#include "kernels/dense/expression.h"
 #include "sparse/coords.h"
 
 /* clang-format off */
@@ -101,8 +101,14 @@ typedef struct nz_conv_args {
     const void *in, *weights;
     nz_conv_groups groups;
     nz_pairs pairs;
-    nz_epilogue epilogue;
+    const nz_compiled *epilogue; /* only without an order */
 } nz_conv_args;
+
+/* With an epilogue one thread takes all of a tile's channels, so there must be tiles to share. */
+static inline bool nz_conv_finishes_tiles(int64_t sites, int threads)
+{
+    return threads == 1 || sites >= (int64_t)4 * threads * NZ_CONV_TILE;
+}
 
 /* Each output row, in sorted order, gets the greatest of its inputs in each channel. */
 typedef struct nz_max_pool_args {

@@ -68,6 +68,7 @@ const nz_op nz_op_multiply = {
                  {"SD", NZ_ANY_LAYOUT, run_multiply},
                  {"DS", NZ_ANY_LAYOUT, run_multiply}},
     .infer = infer_multiply,
+    .fusion = NZ_FUSES_BROADCAST,
 };
 
 NZ_BINARY_CALL(multiply)
@@ -95,7 +96,7 @@ static const nz_tensor *divide_sparse(nz_job *job)
     const nz_tensor *x = job->in[0], *y = job->in[1];
     if (!asks_for(job->attrs, "full"))
         return run_divide(job);
-    if (!nz_check_same_shape(job))
+    if (job->loop || !nz_check_same_shape(job))
         return NULL;
     const nz_tensor *left = nz_scatter(job, x, x->pattern->rank);
     const nz_tensor *right = nz_scatter(job, y, y->pattern->rank);
@@ -129,6 +130,7 @@ const nz_op nz_op_divide = {
                  {"SS", NZ_ANY_LAYOUT, divide_sparse},
                  {"SD", NZ_ANY_LAYOUT, run_divide}},
     .infer = infer_divide,
+    .fusion = NZ_FUSES_BROADCAST,
 };
 
 NZ_BINARY_CALL(divide)
@@ -162,6 +164,7 @@ const nz_op nz_op_pow = {
     .dtypes = NZ_NUMBER_DTYPES,
     .variants = {{"DD", NZ_DENSE, run_pow}, {"SD", NZ_ANY_LAYOUT, run_pow}},
     .infer = infer_pow,
+    .fusion = NZ_FUSES_BROADCAST,
 };
 
 nz_status nz_pow(nz_context *ctx, const nz_tensor *x, const nz_tensor *y, double factor,

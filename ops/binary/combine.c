@@ -3,6 +3,7 @@
 #include "ops/binary/sample.h"
 #include "ops/elementwise/map.h"
 #include "ops/entries.h"
+#include "ops/fusion/loop.h"
 #include "ops/rearrange.h"
 
 static const nz_tensor *combine_dense(nz_job *job, nz_function function)
@@ -13,6 +14,10 @@ static const nz_tensor *combine_dense(nz_job *job, nz_function function)
     if (!nz_broadcast_shape(x, y, shape))
         return nz_job_refuse(job, "shapes %s and %s do not broadcast", NZ_SHAPE_OF(x),
                              NZ_SHAPE_OF(y));
+    if (job->loop) {
+        nz_tensor like = nz_form_of(rank, shape, NULL);
+        return nz_loop_map(job, function, (nz_parameters){0}, job->in, &like);
+    }
     nz_broadcast_strides(x, rank, x_strides);
     nz_broadcast_strides(y, rank, y_strides);
     nz_tensor *out = nz_job_in_place(job, job->type->dtype, rank, shape, NULL);
@@ -26,6 +31,11 @@ static const nz_tensor *combine_dense(nz_job *job, nz_function function)
 static const nz_tensor *combine_sparse(nz_job *job, nz_function function, nz_overlap overlap)
 {
     const nz_tensor *x = job->in[0], *y = job->in[1];
+    if (job->loop)
+        return x->pattern == y->pattern || (nz_loop_fits(job, x) && x->pattern->sorted &&
+                                            nz_patterns_are_equal(job, x->pattern, y->pattern))
+                   ? nz_loop_map(job, function, (nz_parameters){0}, job->in, x)
+                   : NULL;
     if (x->pattern != y->pattern)
         return nz_combine_sparse(job, function, overlap, x, y);
     nz_tensor *out = nz_job_in_place(job, job->type->dtype, x->rank, x->shape, x->pattern);
@@ -56,8 +66,21 @@ static bool scales_by(nz_function function, const nz_tensor *x, const nz_tensor 
            nz_broadcasts_to(y, x->rank, x->shape);
 }
 
+static const nz_tensor *smaller_in_loop(nz_job *job, nz_function function)
+{
+    const nz_tensor *x = job->in[0], *y = job->in[1];
+    if (x->pattern->index_dtype != job->type->index_dtype || !nz_loop_fits(job, x))
+        return NULL;
+    if (nz_is_pending(y))
+        return nz_loop_map(job, function, (nz_parameters){0}, job->in, x);
+    y = nz_scatter(job, y, job->type->sparse_rank);
+    return y ? nz_combine_at_entries(job, function, x, y) : NULL;
+}
+
 static const nz_tensor *combine_with_smaller(nz_job *job, nz_function function)
 {
+    if (job->loop)
+        return smaller_in_loop(job, function);
     nz_form form = nz_sorted_form(job->in[0]);
     form.index_dtype = job->type->index_dtype;
     form.keep_order = true;

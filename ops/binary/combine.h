@@ -40,7 +40,8 @@ bool nz_check_same_shape(nz_job *job);
                               .inputs = {{"x"}, {"y"}},                                            \
                               .dtypes = (set),                                                     \
                               .variants = {{"DD", NZ_DENSE, run_##op}, __VA_ARGS__},               \
-                              .infer = infer_##op};                                                \
+                              .infer = infer_##op,                                                 \
+                              .fusion = NZ_FUSES_BROADCAST};                                       \
     NZ_BINARY_CALL(op)
 
 #endif

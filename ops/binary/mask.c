@@ -54,6 +54,7 @@ const nz_op nz_op_mask_as = {
     .dtypes = NZ_ALL_DTYPES,
     .variants = {{"DS", NZ_ANY_LAYOUT, mask_as}},
     .infer = infer_mask_as,
+    .fusion = NZ_FUSES_BROADCAST,
 };
 
 nz_status nz_mask_as(nz_context *ctx, const nz_tensor *x, const nz_tensor *mask, nz_tensor **out)

@@ -37,8 +37,7 @@ static bool differ(nz_job *job, const nz_buffer *left, const nz_buffer *right, i
     return nz_job_count(job, found) != 0;
 }
 
-/* Whether two patterns list the same entries in the same order and form. */
-static bool are_equal(nz_job *job, const nz_pattern *x, const nz_pattern *y)
+bool nz_patterns_are_equal(nz_job *job, const nz_pattern *x, const nz_pattern *y)
 {
     if (x == y)
         return true;
@@ -165,13 +164,13 @@ static pair pair_up(nz_job *job, nz_overlap overlap, const nz_tensor *x, const n
     nz_form form = nz_sorted_form(x);
     if (y->pattern->index_dtype != form.index_dtype)
         form.index_dtype = NZ_INT64;
-    if (!x->pattern->sorted && are_equal(job, x->pattern, y->pattern))
+    if (!x->pattern->sorted && nz_patterns_are_equal(job, x->pattern, y->pattern))
         y = nz_job_tensor(job, y->dtype, y->rank, y->shape, y->buffer, x->pattern);
     x = nz_rearrange(job, x, &form);
     y = y ? nz_rearrange(job, y, &form) : NULL;
     if (!x || !y)
         return (pair){0};
-    if (are_equal(job, x->pattern, y->pattern))
+    if (nz_patterns_are_equal(job, x->pattern, y->pattern))
         return (pair){{x, y}, .pattern = x->pattern};
     const match *plan = plan_match(job, overlap, x->pattern, y->pattern);
     if (!plan)

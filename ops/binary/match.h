@@ -10,6 +10,9 @@
 
 typedef enum nz_overlap { NZ_UNION, NZ_INTERSECTION } nz_overlap;
 
+/* Whether two patterns of one shape list the same entries in the same order and form. */
+bool nz_patterns_are_equal(nz_job *job, const nz_pattern *x, const nz_pattern *y);
+
 /* function(x, y), where an absent entry counts as zeros. x and y have one shape and dtype. */
 const nz_tensor *nz_combine_sparse(nz_job *job, nz_function function, nz_overlap overlap,
                                    const nz_tensor *x, const nz_tensor *y);

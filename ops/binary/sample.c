@@ -2,6 +2,9 @@
 
 #include "ops/elementwise/map.h"
 #include "ops/entries.h"
+#include "ops/fusion/loop.h"
+
+#include <string.h>
 
 /* The size of a dense tensor on an axis of the broadcast shape. */
 static int64_t size_on(const nz_tensor *dense, int rank, int axis)
@@ -104,9 +107,27 @@ static const void *gather(nz_job *job, const operand *o, nz_dtype dtype)
     return rows;
 }
 
+static const nz_tensor *sample_in_loop(nz_job *job, const nz_tensor *dense, const nz_tensor *like)
+{
+    if (nz_is_pending(dense) || !nz_loop_fits(job, like))
+        return NULL;
+    operand o = operand_for(job, dense, like);
+    int64_t width = nz_entry_width(like);
+    nz_source source = {2, {o.shape[0], width}, nz_picked_operand(o.rows, width)};
+    if (!is_picked(&o)) {
+        source = (nz_source){o.rank, .operand = {gather(job, &o, dense->dtype)}};
+        memcpy(source.shape, o.shape, sizeof o.shape);
+        memcpy(source.operand.strides, o.strides, sizeof o.strides);
+    }
+    return nz_loop_load(job, source, dense, dense->dtype, like);
+}
+
 const nz_tensor *nz_sample(nz_job *job, const nz_tensor *dense, const nz_pattern *pattern, int rank,
                            const int64_t *shape)
 {
+    nz_tensor like = nz_form_of(rank, shape, pattern);
+    if (job->loop)
+        return sample_in_loop(job, dense, &like);
     int item_size = nz_dtype_size(dense->dtype);
     int64_t width = nz_product(rank - pattern->rank, shape + pattern->rank);
     nz_buffer *values = nz_job_buffer(job, nz_times(pattern->nnz, width), item_size);
@@ -128,6 +149,11 @@ const nz_tensor *nz_combine_at_entries(nz_job *job, nz_function function, const 
 {
     bool flipped = x->layout == NZ_DENSE;
     const nz_tensor *sparse = flipped ? y : x;
+    if (job->loop) {
+        const nz_tensor *operands[] = {x, y};
+        operands[!flipped] = sample_in_loop(job, operands[!flipped], sparse);
+        return nz_loop_map(job, function, (nz_parameters){0}, operands, sparse);
+    }
     nz_tensor *out = nz_job_in_place(job, nz_function_result(function, x->dtype), sparse->rank,
                                      sparse->shape, sparse->pattern);
     if (!out || nz_stored_count(out) == 0)

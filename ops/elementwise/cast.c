@@ -1,14 +1,17 @@
+#include "ops/fusion/loop.h"
 #include "ops/rearrange.h"
 
 enum { INDEX_DTYPE, VALUE_DTYPE };
 
-static const nz_tensor *cast_dense(nz_job *job)
+static const nz_tensor *cast_values(nz_job *job)
 {
-    return nz_job_cast(job, job->in[0], job->type->dtype);
+    return (job->loop ? nz_loop_cast : nz_job_cast)(job, job->in[0], job->type->dtype);
 }
 
 static const nz_tensor *cast_sparse(nz_job *job)
 {
+    if (job->loop)
+        return job->in[0]->pattern->index_dtype == job->type->index_dtype ? cast_values(job) : NULL;
     nz_form form = nz_sorted_form(job->in[0]);
     form.index_dtype = job->type->index_dtype;
     form.keep_order = true;
@@ -36,10 +39,11 @@ const nz_op nz_op_cast = {
     .attrs = {{{"index_dtype", NZ_ATTR_TEXT, .text = ""}, .dtypes = NZ_INDEX_DTYPES},
               {{"value_dtype", NZ_ATTR_TEXT, .text = ""}, .dtypes = NZ_ALL_DTYPES}},
     .dtypes = NZ_ALL_DTYPES,
-    .variants = {{"D", NZ_DENSE, cast_dense},
+    .variants = {{"D", NZ_DENSE, cast_values},
                  {"C", NZ_COO, cast_sparse},
                  {"R", NZ_CSR, cast_sparse}},
     .infer = infer,
+    .fusion = NZ_FUSES_ELEMENTWISE,
 };
 
 nz_status nz_cast(nz_context *ctx, const nz_tensor *x, nz_dtype index_dtype, nz_dtype value_dtype,

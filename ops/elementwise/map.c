@@ -26,7 +26,7 @@ void nz_map_walk(nz_job *job, nz_function function, nz_dtype dtype, void *out, c
     launch(job, &args);
 }
 
-static nz_map_operand operand_of(nz_picked picked, int64_t width)
+nz_map_operand nz_picked_operand(nz_picked picked, int64_t width)
 {
     return (nz_map_operand){
         picked.values, {picked.one_per_row ? 1 : width, !picked.one_per_row}, picked.at};
@@ -35,7 +35,7 @@ static nz_map_operand operand_of(nz_picked picked, int64_t width)
 void nz_map_rows(nz_job *job, nz_function function, nz_dtype dtype, void *out, nz_picked left,
                  nz_picked right, int64_t rows, int64_t width)
 {
-    launch(job,
-           &(nz_map_args){function, .dtype = dtype, .out = out, .rank = 2, .shape = {rows, width},
-                          .operands = {operand_of(left, width), operand_of(right, width)}});
+    launch(job, &(nz_map_args){
+                    function, .dtype = dtype, .out = out, .rank = 2, .shape = {rows, width},
+                    .operands = {nz_picked_operand(left, width), nz_picked_operand(right, width)}});
 }

@@ -15,6 +15,8 @@ typedef struct nz_picked {
     bool one_per_row; /* each row of `values` is one element, which serves the whole width */
 } nz_picked;
 
+nz_map_operand nz_picked_operand(nz_picked picked, int64_t width);
+
 /* out[i] = function(in[i]) */
 void nz_map_unary(nz_job *job, nz_function function, nz_dtype dtype, void *out, const void *in,
                   int64_t count, nz_parameters parameters);

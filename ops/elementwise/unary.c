@@ -1,11 +1,14 @@
 /* The value-only ops that have no attributes. */
 #include "ops/elementwise/unary.h"
+#include "ops/fusion/loop.h"
 
 const nz_tensor *nz_map_input(nz_job *job, nz_function function, nz_parameters parameters)
 {
     const nz_tensor *x = job->in[0];
     if (function == NZ_FN_CONJ && !nz_dtype_in(x->dtype, NZ_COMPLEX_DTYPES))
         return x;
+    if (job->loop)
+        return nz_loop_map(job, function, parameters, &x, x);
     nz_tensor *y = nz_job_in_place(job, nz_function_result(function, x->dtype), x->rank, x->shape,
                                    x->layout == NZ_DENSE ? NULL : x->pattern);
     nz_map_unary(job, function, x->dtype, nz_data(y), nz_data(x), nz_stored_count(x), parameters);

@@ -5,7 +5,7 @@
 #include "ops/elementwise/map.h"
 
 #define NZ_ON_EVERY_LAYOUT(driver)                                                                 \
-    .inputs = {{"x"}},                                                                             \
+    .inputs = {{"x"}}, .fusion = NZ_FUSES_ELEMENTWISE,                                             \
     .variants = {{"D", NZ_DENSE, driver}, {"C", NZ_COO, driver}, {"R", NZ_CSR, driver}}
 
 /* The job's first input, with `function` applied to its stored values. */

@@ -1,4 +1,4 @@
-#include "ops/job.h"
+#include "ops/fusion/loop.h"
 
 enum { CONDITION, X, Y };
 
@@ -13,6 +13,9 @@ static const nz_tensor *where(nz_job *job)
         return nz_job_refuse(job, "shapes %s, %s and %s do not broadcast",
                              NZ_SHAPE_OF(job->in[CONDITION]), NZ_SHAPE_OF(job->in[X]),
                              NZ_SHAPE_OF(job->in[Y]));
+    nz_tensor like = nz_form_of(args.rank, args.shape, NULL);
+    if (job->loop)
+        return nz_loop_map(job, NZ_FN_WHERE, (nz_parameters){0}, operands, &like);
     for (int i = 0; i < NZ_COUNT_OF(operands); i++) {
         args.operands[i].values = nz_data(operands[i]);
         nz_broadcast_strides(operands[i], args.rank, args.operands[i].strides);
@@ -37,6 +40,7 @@ const nz_op nz_op_where = {
     .dtypes = NZ_ALL_DTYPES,
     .variants = {{"DDD", NZ_DENSE, where}},
     .infer = infer,
+    .fusion = NZ_FUSES_BROADCAST,
 };
 
 nz_status nz_where(nz_context *ctx, const nz_tensor *condition, const nz_tensor *x,

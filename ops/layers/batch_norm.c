@@ -1,4 +1,4 @@
-#include "ops/layers/batch_norm.h"
+#include "ops/fusion/loop.h"
 
 #include <string.h>
 
@@ -14,27 +14,17 @@ static void check_statistics(nz_job *job, int64_t channels, const nz_tensor *con
                 nz_op_batch_norm.inputs[i + 1].name, NZ_SHAPE_OF(statistics[i]), channels);
 }
 
-static const void *fold(nz_job *job, int64_t channels, const nz_tensor *bias,
-                        const nz_tensor *const statistics[4], double epsilon, const double *batch)
+static const char *fold(nz_job *job, int64_t channels, const double *batch)
 {
+    const nz_tensor *const *statistics = job->in + 1;
     void *norm = nz_job_scratch(job, nz_times(3, channels), nz_dtype_size(job->dtype));
-    NZ_LAUNCH_TYPED(job, fold_norm, norm, channels, nz_data(bias), bias && bias->shape[0] > 1,
-                    nz_data(statistics[0]), nz_data(statistics[1]), nz_data(statistics[2]),
-                    nz_data(statistics[3]), epsilon, batch);
+    NZ_LAUNCH_TYPED(job, fold_norm, norm, channels, nz_data(statistics[0]), nz_data(statistics[1]),
+                    nz_data(statistics[2]), nz_data(statistics[3]), job->attrs[EPSILON].reals[0],
+                    batch);
     return norm;
 }
 
-const void *nz_fold_norm(nz_job *job, int64_t channels, const nz_tensor *bias,
-                         const nz_tensor *const statistics[4], double epsilon)
-{
-    if (bias && bias->shape[0] != 1 && bias->shape[0] != channels)
-        nz_job_refuse(job, "a bias of shape %s does not fit %" PRId64 " channels",
-                      NZ_SHAPE_OF(bias), channels);
-    check_statistics(job, channels, statistics);
-    return fold(job, channels, bias, statistics, epsilon, NULL);
-}
-
-bool nz_norm_measures_batch(const nz_attr *attrs)
+static bool measures_batch(const nz_attr *attrs)
 {
     return !attrs[USE_GLOBAL_STATS].ints[0] &&
            (!attrs[IS_TEST].ints[0] || attrs[TRAINABLE_STATISTICS].ints[0]);
@@ -72,6 +62,25 @@ static bool channels_come_first(const char *data_layout)
     return strncmp(data_layout, "NC", 2) == 0;
 }
 
+static const nz_tensor *normalize_in_loop(nz_job *job, int64_t outer, int64_t channels,
+                                          int64_t inner)
+{
+    static const nz_function steps[] = {NZ_FN_SUBTRACT, NZ_FN_MULTIPLY, NZ_FN_ADD};
+    const nz_tensor *x = job->in[0];
+    bool fits = nz_loop_fits(job, x) && !measures_batch(job->attrs);
+    for (int i = 1; i < job->slots; i++)
+        fits &= !nz_is_pending(job->in[i]);
+    const char *norm = fits ? fold(job, channels, NULL) : NULL;
+    for (int i = 0; norm && x && i < NZ_COUNT_OF(steps); i++) {
+        nz_source row = {3,
+                         {outer, channels, inner},
+                         {norm + i * channels * nz_dtype_size(x->dtype), {0, 1, 0}}};
+        const nz_tensor *operands[] = {x, nz_loop_load(job, row, NULL, x->dtype, x)};
+        x = nz_loop_map(job, steps[i], (nz_parameters){0}, operands, x);
+    }
+    return norm ? x : NULL;
+}
+
 static const nz_tensor *normalize(nz_job *job)
 {
     const nz_tensor *x = job->in[0];
@@ -80,10 +89,11 @@ static const nz_tensor *normalize(nz_job *job)
     int64_t channels = x->shape[axis], inner = nz_product(x->rank - axis - 1, x->shape + axis + 1);
     int64_t outer = nz_stored_count(x) > 0 ? nz_stored_count(x) / channels / inner : 0;
     check_statistics(job, channels, job->in + 1);
-    const double *batch = outer > 0 && nz_norm_measures_batch(job->attrs)
-                              ? measure(job, outer, channels, inner)
-                              : NULL;
-    const void *norm = fold(job, channels, NULL, job->in + 1, job->attrs[EPSILON].reals[0], batch);
+    if (job->loop)
+        return normalize_in_loop(job, outer, channels, inner);
+    const double *batch =
+        outer > 0 && measures_batch(job->attrs) ? measure(job, outer, channels, inner) : NULL;
+    const void *norm = fold(job, channels, batch);
     nz_tensor *y = nz_job_like(job, x, x->dtype);
     if (outer > 0)
         NZ_LAUNCH_TYPED(job, normalize, nz_data(y), nz_data(x), norm, outer, channels, inner);
@@ -125,6 +135,7 @@ const nz_op nz_op_batch_norm = {
     .widens = true,
     .variants = {{"CDDDD", NZ_COO, normalize}, {"DDDDD", NZ_DENSE, normalize}},
     .infer = infer,
+    .fusion = NZ_FUSES_BROADCAST,
 };
 
 nz_status nz_batch_norm(nz_context *ctx, const nz_tensor *x, const nz_tensor *mean,

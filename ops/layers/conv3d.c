@@ -1,9 +1,8 @@
-#include "ops/fused.h"
-#include "ops/layers/batch_norm.h"
+#include "ops/fusion/loop.h"
 #include "ops/layers/neighbours.h"
 
 enum { X, KERNEL };
-enum { PADDINGS, DILATIONS, STRIDES, GROUPS, SUBM, KEY, FUSED_EPSILON, FUSED_RELU };
+enum { PADDINGS, DILATIONS, STRIDES, GROUPS, SUBM, KEY };
 
 static int64_t out_channels(const nz_job *job)
 {
@@ -30,7 +29,7 @@ static const nz_buffer *packed_weights(nz_job *job, const nz_tensor *kernel, nz_
     return packed;
 }
 
-static const nz_tensor *convolve(nz_job *job, nz_epilogue epilogue)
+static const nz_tensor *convolve(nz_job *job)
 {
     const nz_tensor *x = job->in[X], *kernel = job->in[KERNEL];
     int last = x->rank - 1;
@@ -50,15 +49,13 @@ static const nz_tensor *convolve(nz_job *job, nz_epilogue epilogue)
     if (!map)
         return NULL;
     nz_tensor *y = nz_window_result(job, map, x, out_channels(job));
+    const nz_compiled *epilogue = y ? nz_job_epilogue(job, y) : NULL;
+    bool by_tiles = !map->order && nz_conv_finishes_tiles(map->pairs.sites, job->stream->threads);
     NZ_LAUNCH_TYPED(job, conv, nz_data(y), nz_buffer_data(map->order), nz_data(x),
                     nz_buffer_data(packed_weights(job, kernel, groups)), groups, map->pairs,
-                    epilogue);
+                    by_tiles ? epilogue : NULL);
+    nz_launch_loop(job, by_tiles ? NULL : epilogue, nz_data(y));
     return y;
-}
-
-static const nz_tensor *conv_alone(nz_job *job)
-{
-    return convolve(job, (nz_epilogue){0});
 }
 
 static nz_status infer(const nz_type *in, const nz_attr *attrs, nz_type *out)
@@ -77,16 +74,6 @@ static nz_status infer(const nz_type *in, const nz_attr *attrs, nz_type *out)
     return NZ_OK;
 }
 
-/* clang-format off */
-#define CONV_ATTRS                                                                                 \
-    {{"paddings", NZ_ATTR_INTS, 1, .ints = {0}}},                                                  \
-    {{"dilations", NZ_ATTR_INTS, 1, .ints = {1}}},                                                 \
-    {{"strides", NZ_ATTR_INTS, 1, .ints = {1}}},                                                   \
-    {{"groups", NZ_ATTR_INT, .ints = {1}}, .fixed = true},                                         \
-    {{"subm", NZ_ATTR_BOOL}},                                                                      \
-    {{"key", NZ_ATTR_TEXT, .text = ""}}
-/* clang-format on */
-
 const nz_op nz_op_conv3d = {
     .name = "conv3d",
     .summary = "Sparse convolution of x [N, D, H, W, C] with kernel [kD, kH, kW, C / groups, M]; "
@@ -96,11 +83,17 @@ const nz_op nz_op_conv3d = {
                "the output has the sites of x in their order. The key is ignored: layers share a "
                "neighbour map whenever their sites and geometry are the same.",
     .inputs = {{"x"}, {"kernel", .unwidened = true}},
-    .attrs = {CONV_ATTRS},
+    .attrs = {{{"paddings", NZ_ATTR_INTS, 1, .ints = {0}}},
+              {{"dilations", NZ_ATTR_INTS, 1, .ints = {1}}},
+              {{"strides", NZ_ATTR_INTS, 1, .ints = {1}}},
+              {{"groups", NZ_ATTR_INT, .ints = {1}}, .fixed = true},
+              {{"subm", NZ_ATTR_BOOL}},
+              {{"key", NZ_ATTR_TEXT, .text = ""}}},
     .dtypes = NZ_FLOAT_DTYPES,
     .widens = true,
-    .variants = {{"CD", NZ_COO, conv_alone}},
+    .variants = {{"CD", NZ_COO, convolve}},
     .infer = infer,
+    .fusion = NZ_FUSES_HOST,
 };
 
 nz_status nz_conv3d(nz_context *ctx, const nz_tensor *x, const nz_tensor *kernel,
@@ -120,33 +113,3 @@ nz_status nz_conv3d(nz_context *ctx, const nz_tensor *x, const nz_tensor *kernel
     return nz_call_eagerly(ctx, &nz_op_conv3d, (const nz_tensor *[]){x, kernel}, 2, attrs,
                            NZ_COUNT_OF(attrs), out);
 }
-
-static const nz_tensor *conv_fused(nz_job *job)
-{
-    const nz_tensor *bias = job->in[NZ_FUSED_BIAS], *residual = job->in[NZ_FUSED_RESIDUAL];
-    nz_epilogue epilogue = {.residual = nz_data(residual), .relu = job->attrs[FUSED_RELU].ints[0]};
-    if (residual && nz_entry_width(residual) != out_channels(job))
-        return nz_job_refuse(job, "its %" PRId64 " channels cannot be added to shape %s",
-                             out_channels(job), NZ_SHAPE_OF(residual));
-    if (bias || job->in[NZ_FUSED_NORM])
-        epilogue.norm = nz_fold_norm(job, out_channels(job), bias, job->in + NZ_FUSED_NORM,
-                                     job->attrs[FUSED_EPSILON].reals[0]);
-    return convolve(job, epilogue);
-}
-
-const nz_op nz_op_conv3d_fused = {
-    .name = "conv3d",
-    .inputs = {{"x"},
-               {"kernel", .unwidened = true},
-               {"bias", .optional = true},
-               {"mean", .optional = true},
-               {"variance", .optional = true},
-               {"scale", .optional = true},
-               {"shift", .optional = true},
-               {"residual", .optional = true}},
-    .attrs = {CONV_ATTRS, {{"epsilon", NZ_ATTR_REAL}}, {{"relu", NZ_ATTR_BOOL}}},
-    .dtypes = NZ_FLOAT_DTYPES,
-    .widens = true,
-    .variants = {{"CDDDDDDC", NZ_COO, conv_fused}},
-    .infer = infer,
-};

@@ -1,4 +1,5 @@
 #include "ops/reductions/axes.h"
+#include "ops/fusion/loop.h"
 
 #include <float.h>
 #include <math.h>
@@ -149,15 +150,36 @@ const nz_buffer *nz_reduce_axes(nz_job *job, nz_reducer reducer, const nz_buffer
     return values;
 }
 
+const nz_tensor *nz_reduce_in_loop(nz_job *job, const nz_tensor *x, nz_reduction how, unsigned axes,
+                                   const nz_tensor *like)
+{
+    if (!x || !nz_loop_fits(job, x) || nz_dtype_kind(x->dtype) == 'c')
+        return NULL;
+    nz_tensor values = nz_values_form(x);
+    int64_t merged[NZ_MAX_RANK + 1];
+    int rank = merge_axes(values.rank, values.shape, &axes, merged);
+    if (merged[0] == 1)
+        axes &= ~1U;
+    if (__builtin_popcount(axes) != 1)
+        return NULL;
+    return nz_loop_reduce(job, x, how, nz_segments_along(rank, merged, __builtin_ctz(axes)), like);
+}
+
 const nz_tensor *nz_reduce_dense(nz_job *job, const nz_tensor *x, nz_reduction how, bool mean)
 {
     unsigned axes = nz_axes_named(&job->attrs[NZ_AXIS_ATTR], x->rank);
     int64_t terms = how == NZ_REDUCE_SUM ? nz_product_of_axes(x->rank, x->shape, axes) : 1;
     nz_dtype dtype = nz_quickest_dtype(x->dtype, terms);
-    nz_reducer reducer = {dtype, how, mean, dtype == x->dtype ? NZ_ANY_DTYPE : x->dtype};
-    const nz_buffer *values = nz_reduce_axes(job, reducer, x->buffer, x->rank, x->shape, axes);
     int64_t shape[NZ_MAX_RANK];
     int rank =
         nz_reduced_shape(x->rank, x->shape, axes, job->type->rank < x->rank ? axes : 0, shape);
+    if (job->loop) {
+        nz_tensor like = nz_form_of(rank, shape, NULL);
+        x = nz_reduce_in_loop(job, nz_loop_cast(job, x, dtype), how, axes, &like);
+        return mean ? nz_loop_map(job, NZ_FN_DIVIDE_SCALAR, (nz_parameters){{(double)terms}}, &x, x)
+                    : x;
+    }
+    nz_reducer reducer = {dtype, how, mean, dtype == x->dtype ? NZ_ANY_DTYPE : x->dtype};
+    const nz_buffer *values = nz_reduce_axes(job, reducer, x->buffer, x->rank, x->shape, axes);
     return nz_job_tensor(job, dtype, rank, shape, values, NULL);
 }

@@ -56,6 +56,10 @@ const nz_buffer *nz_reduce_segments(nz_job *job, nz_reducer reducer, const nz_bu
 const nz_buffer *nz_reduce_axes(nz_job *job, nz_reducer reducer, const nz_buffer *values, int rank,
                                 const int64_t *shape, unsigned axes);
 
+/* The same for the stored values of x in a fused loop, which takes axes that are side by side. */
+const nz_tensor *nz_reduce_in_loop(nz_job *job, const nz_tensor *x, nz_reduction how, unsigned axes,
+                                   const nz_tensor *like);
+
 /* The same for dense x of any dtype, on the axes of the job's attribute. They go if the result has
  * fewer. The result has the quickest dtype. */
 const nz_tensor *nz_reduce_dense(nz_job *job, const nz_tensor *x, nz_reduction how, bool mean);

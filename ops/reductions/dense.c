@@ -84,6 +84,7 @@ const nz_op nz_op_mean = {
     .dtypes = NZ_INEXACT_DTYPES,
     .variants = {{"D", NZ_DENSE, mean_dense}},
     .infer = infer,
+    .fusion = NZ_FUSES_REDUCTION,
 };
 
 const nz_op nz_op_max = {
@@ -95,6 +96,7 @@ const nz_op nz_op_max = {
     .dtypes = NZ_ORDERED_DTYPES,
     .variants = {{"D", NZ_DENSE, max_dense}},
     .infer = infer,
+    .fusion = NZ_FUSES_REDUCTION,
 };
 
 const nz_op nz_op_min = {
@@ -106,6 +108,7 @@ const nz_op nz_op_min = {
     .dtypes = NZ_ORDERED_DTYPES,
     .variants = {{"D", NZ_DENSE, min_dense}},
     .infer = infer,
+    .fusion = NZ_FUSES_REDUCTION,
 };
 
 const nz_op nz_op_argmax = {

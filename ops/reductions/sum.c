@@ -1,6 +1,7 @@
 /* A sparse sum takes the dense axes first. Entries that are grouped already are then summed where
  * they lie. Others are added into a dense array if that is not much larger than they are, and are
  * sorted if it is. */
+#include "ops/fusion/loop.h"
 #include "ops/reductions/axes.h"
 #include "ops/reductions/cells.h"
 #include "ops/reductions/groups.h"
@@ -27,9 +28,14 @@ static unsigned dropped_axes(const nz_type *x, const nz_attr *attrs)
     return x->layout == NZ_COO && (axes & sparse) == sparse ? axes & ~1U : axes;
 }
 
+static const nz_tensor *cast(nz_job *job, const nz_tensor *x, nz_dtype dtype)
+{
+    return (job->loop ? nz_loop_cast : nz_job_cast)(job, x, dtype);
+}
+
 static const nz_tensor *addends(nz_job *job)
 {
-    return *job->attrs[DTYPE].text ? nz_job_cast(job, job->in[0], job->type->dtype) : job->in[0];
+    return *job->attrs[DTYPE].text ? cast(job, job->in[0], job->type->dtype) : job->in[0];
 }
 
 /* An integer sum passes through 64 bits, from which it wraps where a real would saturate. */
@@ -37,7 +43,7 @@ static const nz_tensor *sum_dense(nz_job *job)
 {
     const nz_tensor *x = addends(job);
     x = x ? nz_reduce_dense(job, x, NZ_REDUCE_SUM, false) : NULL;
-    return nz_job_cast(job, x, nz_reducing_dtype(job->type->dtype));
+    return cast(job, x, nz_reducing_dtype(job->type->dtype));
 }
 
 static entry_values sum_within_entries(nz_job *job, const nz_tensor *x, unsigned axes)
@@ -81,20 +87,41 @@ static entry_values sum_cells(nz_job *job, entry_values x, unsigned summed, unsi
     return (entry_values){plan->pattern, filled, sums->dtype, x.width};
 }
 
+/* A loop sums within entries, or over entries that are grouped already. */
+static const nz_tensor *sum_in_loop(nz_job *job, const nz_tensor *x, unsigned axes,
+                                    unsigned dropped, nz_tensor like)
+{
+    unsigned sparse = nz_first_axes(x->pattern->rank);
+    if (!(axes & sparse))
+        return nz_reduce_in_loop(job, x, NZ_REDUCE_SUM, axes >> x->pattern->rank << 1, &like);
+    if (axes > sparse || !nz_is_grouped(x->pattern, axes) || !nz_loop_fits(job, x) ||
+        nz_dtype_kind(x->dtype) == 'c')
+        return NULL;
+    const nz_arrangement *plan = nz_plan_runs(job, x->pattern, axes, dropped);
+    if (!plan)
+        return NULL;
+    like.pattern = plan->pattern;
+    nz_segments runs = {plan->pattern->nnz, x->pattern->nnz, nz_entry_width(x),
+                        nz_buffer_data(plan->starts)};
+    return nz_loop_reduce(job, x, NZ_REDUCE_SUM, runs, &like);
+}
+
 static const nz_tensor *sum_sparse(nz_job *job)
 {
-    const nz_tensor *x = nz_job_cast(job, addends(job), nz_reducing_dtype(job->type->dtype));
+    const nz_tensor *x = cast(job, addends(job), nz_reducing_dtype(job->type->dtype));
     if (!x)
         return NULL;
     nz_type type = nz_type_of(x);
     unsigned axes = nz_axes_named(&job->attrs[NZ_AXIS_ATTR], x->rank);
     unsigned dropped = dropped_axes(&type, job->attrs), sparse = nz_first_axes(type.sparse_rank);
+    int64_t shape[NZ_MAX_RANK];
+    int rank = nz_reduced_shape(x->rank, x->shape, axes, dropped, shape);
+    if (job->loop)
+        return sum_in_loop(job, x, axes, dropped, nz_form_of(rank, shape, x->pattern));
     entry_values sums = sum_within_entries(job, x, axes);
     if (sums.buffer && (axes & sparse))
         sums = (nz_suits_cells(x->pattern, axes & sparse, sums.width) ? sum_cells : sum_runs)(
             job, sums, axes & sparse, dropped & sparse);
-    int64_t shape[NZ_MAX_RANK];
-    int rank = nz_reduced_shape(x->rank, x->shape, axes, dropped, shape);
     return nz_job_tensor(job, sums.dtype, rank, shape, sums.buffer, sums.pattern);
 }
 
@@ -128,6 +155,7 @@ const nz_op nz_op_sum = {
     .dtypes = NZ_ALL_DTYPES,
     .variants = {{"D", NZ_DENSE, sum_dense}, {"C", NZ_COO, sum_sparse}, {"R", NZ_CSR, sum_sparse}},
     .infer = infer,
+    .fusion = NZ_FUSES_REDUCTION,
 };
 
 nz_status nz_sum(nz_context *ctx, const nz_tensor *x, int axis_count, const int64_t *axes,

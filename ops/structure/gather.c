@@ -2,6 +2,7 @@
  * are grouped by that axis, each index finds its run of them. Otherwise each entry finds its run in
  * the sorted index. */
 #include "ops/entries.h"
+#include "ops/fusion/loop.h"
 #include "ops/structure/pieces.h"
 
 #include <string.h>
@@ -46,6 +47,12 @@ static const nz_tensor *take(nz_job *job, const nz_tensor *x, int axis, nz_coord
     int64_t shape[NZ_MAX_RANK];
     memcpy(shape, x->shape, sizeof shape);
     shape[axis] = index.count;
+    if (job->loop) {
+        nz_tensor like = nz_form_of(x->rank, shape, NULL);
+        int64_t width = x->strides[axis];
+        nz_source rows = {2, {index.count, width}, {nz_data(x), {width, 1}, index.axes[0]}};
+        return nz_loop_load(job, rows, x, x->dtype, &like);
+    }
     nz_tensor *out = nz_job_dense(job, x->dtype, x->rank, shape);
     if (out && nz_tensor_nnz(out) > 0)
         NZ_LAUNCH(job, take_rows, nz_data(out), nz_data(x), index.axes[0].data,
@@ -54,14 +61,28 @@ static const nz_tensor *take(nz_job *job, const nz_tensor *x, int axis, nz_coord
     return out;
 }
 
+/* A loop picks whole rows, of tensors that exist. */
+static bool suits_loop(nz_job *job)
+{
+    const nz_tensor *x = job->in[0], *index = job->in[1];
+    int axis = nz_axis_from(job->attrs[0].ints[0], x->rank);
+    if (nz_is_pending(x) || nz_is_pending(index) || axis < 0 || nz_product(axis, x->shape) != 1)
+        return false;
+    nz_tensor like = nz_form_of(x->rank, x->shape, NULL);
+    like.shape[axis] = nz_tensor_nnz(index);
+    return nz_loop_fits(job, &like);
+}
+
 static const nz_tensor *gather_dense(nz_job *job)
 {
     request r;
+    if (job->loop && !suits_loop(job))
+        return NULL;
     const nz_tensor *out = read_request(job, &r) ? take(job, job->in[0], r.axis, r.index) : NULL;
     if (!out || job->in[1]->rank > 0)
         return out;
     memmove(r.shape + r.axis, r.shape + r.axis + 1, (out->rank - r.axis - 1) * sizeof(int64_t));
-    return nz_job_tensor(job, out->dtype, out->rank - 1, r.shape, out->buffer, NULL);
+    return nz_values_as(job, out, out->rank - 1, r.shape);
 }
 
 static nz_entry_runs join(nz_job *job, nz_coords queries, nz_coords keys)
@@ -173,6 +194,7 @@ const nz_op nz_op_gather = {
     .dtypes = NZ_ALL_DTYPES,
     .variants = {{"DD", NZ_DENSE, gather_dense}, {"SD", NZ_ANY_LAYOUT, gather_sparse}},
     .infer = infer,
+    .fusion = NZ_FUSES_INJECTIVE,
 };
 
 nz_status nz_gather(nz_context *ctx, const nz_tensor *x, const nz_tensor *index, int axis,

@@ -54,6 +54,7 @@ const nz_op nz_op_values = {
     .dtypes = NZ_ALL_DTYPES,
     .variants = {{"C", NZ_DENSE, take_values}, {"R", NZ_DENSE, take_values}},
     .infer = infer_values,
+    .fusion = NZ_FUSES_INJECTIVE,
 };
 
 nz_status nz_values(nz_context *ctx, const nz_tensor *x, nz_tensor **out)

@@ -1,5 +1,6 @@
 #include "ops/structure/pieces.h"
 
+#include "ops/fusion/loop.h"
 #include "ops/rearrange.h"
 
 #include <string.h>
@@ -12,14 +13,19 @@ int nz_job_axis(nz_job *job, const nz_tensor *x, int64_t axis)
     return found;
 }
 
+const nz_tensor *nz_values_as(nz_job *job, const nz_tensor *x, int rank, const int64_t *shape)
+{
+    nz_tensor like = nz_form_of(rank, shape, NULL);
+    return job->loop ? nz_loop_reshape(job, x, &like)
+                     : nz_job_tensor(job, x->dtype, rank, shape, x->buffer, NULL);
+}
+
 const nz_tensor *nz_values_of(nz_job *job, const nz_tensor *x)
 {
     if (!x)
         return NULL;
-    int dense_rank = x->rank - x->pattern->rank;
-    int64_t shape[NZ_MAX_RANK] = {x->pattern->nnz};
-    memcpy(shape + 1, x->shape + x->pattern->rank, dense_rank * sizeof *shape);
-    return nz_job_tensor(job, x->dtype, 1 + dense_rank, shape, x->buffer, NULL);
+    nz_tensor form = nz_values_form(x);
+    return nz_values_as(job, x, form.rank, form.shape);
 }
 
 const nz_tensor *nz_from_parts(nz_job *job, const nz_pattern *pattern, const nz_tensor *values)

@@ -38,4 +38,7 @@ const nz_tensor *nz_fill_with(nz_job *job, const nz_tensor *out, const nz_tensor
 /* A scalar. Fails the job if the dtype cannot hold the number. */
 const nz_tensor *nz_job_number(nz_job *job, nz_dtype dtype, double number);
 
+/* The stored values of x, with no copy, as a dense tensor of as many elements. */
+const nz_tensor *nz_values_as(nz_job *job, const nz_tensor *x, int rank, const int64_t *shape);
+
 #endif

@@ -1,4 +1,5 @@
 #include "ops/rearrange.h"
+#include "ops/structure/pieces.h"
 
 #include <string.h>
 
@@ -30,11 +31,8 @@ static bool settle_shape(nz_job *job, int64_t *shape)
 
 static const nz_tensor *reshape_dense(nz_job *job)
 {
-    const nz_tensor *x = job->in[0];
     int64_t shape[NZ_MAX_RANK];
-    if (!settle_shape(job, shape))
-        return NULL;
-    return nz_job_tensor(job, x->dtype, job->type->rank, shape, x->buffer, NULL);
+    return settle_shape(job, shape) ? nz_values_as(job, job->in[0], job->type->rank, shape) : NULL;
 }
 
 static const nz_tensor *reshape_sparse(nz_job *job)
@@ -81,6 +79,7 @@ const nz_op nz_op_reshape = {
                  {"C", NZ_COO, reshape_sparse},
                  {"R", NZ_CSR, reshape_sparse}},
     .infer = infer,
+    .fusion = NZ_FUSES_INJECTIVE,
 };
 
 nz_status nz_reshape(nz_context *ctx, const nz_tensor *x, int rank, const int64_t *shape,

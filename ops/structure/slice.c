@@ -1,4 +1,5 @@
 #include "ops/entries.h"
+#include "ops/fusion/loop.h"
 #include "ops/structure/pieces.h"
 
 #include <string.h>
@@ -35,12 +36,16 @@ static const nz_tensor *cut_dense(nz_job *job, const nz_tensor *x, const int64_t
 {
     if (!x || memcmp(shape, x->shape, x->rank * sizeof *shape) == 0)
         return x;
-    nz_tensor *out = nz_job_dense(job, x->dtype, x->rank, shape);
-    if (!out || nz_tensor_nnz(out) == 0)
-        return out;
+    if (nz_product(x->rank, shape) == 0)
+        return job->loop ? NULL : nz_job_dense(job, x->dtype, x->rank, shape);
     int64_t start = 0, size = nz_dtype_size(x->dtype);
     for (int axis = 0; axis < x->rank; axis++)
         start += first[axis] * x->strides[axis];
+    if (job->loop)
+        return nz_loop_view(job, x, start, shape, x->strides);
+    nz_tensor *out = nz_job_dense(job, x->dtype, x->rank, shape);
+    if (!out)
+        return NULL;
     NZ_LAUNCH(job, copy, nz_data(out), (char *)nz_data(x) + start * size,
               nz_walk_of(x->rank, shape, out->strides, x->strides), (int)size);
     return out;
@@ -63,7 +68,7 @@ static const nz_tensor *slice_dense(nz_job *job)
     for (int axis = 0; axis < job->in[0]->rank; axis++)
         if (box.shape[axis] >= 0)
             box.shape[rank++] = box.shape[axis];
-    return out ? nz_job_tensor(job, out->dtype, rank, box.shape, out->buffer, NULL) : NULL;
+    return out ? nz_values_as(job, out, rank, box.shape) : NULL;
 }
 
 static const nz_tensor *slice_csr(nz_job *job)
@@ -144,6 +149,7 @@ const nz_op nz_op_slice = {
     .dtypes = NZ_ALL_DTYPES,
     .variants = {{"D", NZ_DENSE, slice_dense}, {"C", NZ_COO, slice_coo}, {"R", NZ_CSR, slice_csr}},
     .infer = infer,
+    .fusion = NZ_FUSES_INJECTIVE,
 };
 
 nz_status nz_slice(nz_context *ctx, const nz_tensor *x, int count, const int64_t *axes,

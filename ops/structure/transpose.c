@@ -1,3 +1,4 @@
+#include "ops/fusion/loop.h"
 #include "ops/rearrange.h"
 
 /* The axis of x that becomes `axis`, or -1. */
@@ -14,7 +15,8 @@ static const nz_tensor *transpose_dense(nz_job *job)
         shape[axis] = x->shape[source_axis(job->attrs, x->rank, axis)];
         strides[axis] = x->strides[source_axis(job->attrs, x->rank, axis)];
     }
-    return nz_job_strided_copy(job, x, shape, strides);
+    return job->loop ? nz_loop_view(job, x, 0, shape, strides)
+                     : nz_job_strided_copy(job, x, shape, strides);
 }
 
 /* Permutes the dense axes within each entry. */
@@ -79,6 +81,7 @@ const nz_op nz_op_transpose = {
                  {"C", NZ_COO, transpose_sparse},
                  {"R", NZ_CSR, transpose_sparse}},
     .infer = infer,
+    .fusion = NZ_FUSES_INJECTIVE,
 };
 
 nz_status nz_transpose(nz_context *ctx, const nz_tensor *x, const int64_t *perm, nz_tensor **out)

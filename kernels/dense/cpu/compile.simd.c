@@ -18,8 +18,8 @@ enum { NOWHERE = -1 };
 
 typedef struct value {
     int readers, last_reader;
-    bool crosses;  /* another section reads it */
-    nz_place home; /* if it is a source or crosses */
+    bool crosses;       /* another section reads it */
+    nz_place home;      /* if it is a source or crosses */
     int place, section; /* where the section that last used it has it */
     bool in_register;
 } value;
@@ -31,8 +31,8 @@ typedef struct compiler {
     nz_section *s;
     nz_link *next_link;
     int running; /* the value that the last operation, if it is a chain, ends with */
-    int widest, arrays;
-    int64_t block_room; /* the most elements of any block */
+    int widest, arrays, outputs; /* the last two are as large as the loop, and apart */
+    int64_t block_room;          /* the most elements of any block */
     value values[NZ_MAX_INSTRUCTIONS];
     int64_t free_registers[NZ_MAX_INSTRUCTIONS];
     int free_count;
@@ -218,7 +218,8 @@ static bool stays_running(const compiler *c, int index)
         return false;
     for (const nz_instruction *x = &c->e->instructions[index + 1];
          x < &c->e->instructions[v->last_reader]; x++)
-        if (x->section == c->section && (x->action == NZ_DO_APPLY || is_stored(x)))
+        if (x->action == NZ_DO_REDUCE ||
+            (x->section == c->section && (x->action == NZ_DO_APPLY || is_stored(x))))
             return false;
     return true;
 }
@@ -245,11 +246,9 @@ static void compile_link(compiler *c, int index)
 
 static int convert(compiler *c, int to, nz_dtype dtype, int from, nz_dtype from_dtype)
 {
-    add_operation(c, (nz_operation){dtype == from_dtype ? NZ_RUN_COPY : NZ_RUN_CONVERT,
-                                    to,
-                                    {from},
-                                    dtype,
-                                    from_dtype});
+    add_operation(
+        c, (nz_operation){
+               dtype == from_dtype ? NZ_RUN_COPY : NZ_RUN_CONVERT, to, {from}, dtype, from_dtype});
     return to;
 }
 
@@ -338,7 +337,7 @@ static void survey(compiler *c)
         if (x->action != NZ_DO_LOAD && x->section % 2 == 0)
             c->m->cost += NZ_FOR_ISA(line_cost)(x->function, working) + (is_link(c, x) ? 1 : size);
         c->m->cost += is_stored(x) && x->section % 2 == 0 ? size : 0;
-        c->arrays += x->out && !x->over_source && x->section % 2 == 0;
+        c->outputs += x->out && !x->over_source && x->section % 2 == 0;
         bool squares = is_link(c, x) && x->function == NZ_FN_MULTIPLY && x->in[0] == x->in[1];
         for (int j = squares; j < nz_input_count(x); j++) {
             value *in = &c->values[x->in[j]];
@@ -362,8 +361,8 @@ static void choose_sizes(compiler *c)
     for (int i = 0; i < c->e->instruction_count; i++)
         if (c->e->instructions[i].action == NZ_DO_LOAD)
             c->values[i].home = open_source(c, &c->e->instructions[i]);
-    m->streaming = NZ_VECTOR_BYTES > 16 && !c->e->hosted &&
-                   m->count * c->widest >= NZ_STREAM_BYTES / nz_max(c->arrays, 1);
+    m->streaming = NZ_VECTOR_BYTES > 16 && !c->e->hosted && c->outputs > 0 &&
+                   m->count * c->widest >= NZ_STREAM_BYTES / (c->arrays + c->outputs);
 }
 
 /* The lists of a machine, which lie one after the other. */
@@ -389,7 +388,8 @@ static bool lay_out(compiler *c, int threads, nz_section *first)
     if (!memory)
         return false;
     memory += -(uintptr_t)memory % NZ_ALIGNMENT;
-    c->m->workers = memset(take(&memory, threads, sizeof(nz_worker)), 0, threads * sizeof(nz_worker));
+    c->m->workers =
+        memset(take(&memory, threads, sizeof(nz_worker)), 0, threads * sizeof(nz_worker));
     c->m->feeds = take(&memory, c->e->source_count, sizeof(nz_feed));
     c->m->sections = take(&memory, c->m->section_count, sizeof(nz_section));
     first->crossings = take(&memory, count, sizeof(nz_crossing));
@@ -408,7 +408,7 @@ nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads)
         return NULL;
     c.e = expression;
     c.m = m;
-    c.widest = c.arrays = c.free_count = 0;
+    c.widest = c.arrays = c.outputs = c.free_count = 0;
     m->count = expression->count;
     m->segments = expression->segments;
     survey(&c);

@@ -1,6 +1,6 @@
 /* Batch norm. */
 #include "kernels/dense/norm.h"
-#include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/lanes.h"
 #include "kernels/scalar.h"
 
 #include <math.h>
@@ -38,21 +38,35 @@ void NZ_FOR_TYPE(fold_norm)(const nz_stream *stream, const void *args)
     for (int64_t c = 0; c < a->channels; c++) {
         double mean = a->batch ? a->batch[c] : element_or(a->mean, c, 0);
         double variance = a->batch ? a->batch[a->channels + c] : element_or(a->variance, c, 1);
-        double spread = a->variance ? sqrt(variance + a->epsilon) : 1;
-        centre[c] = (nz_real)(mean - element_or(a->bias, c * a->bias_stride, 0));
-        gain[c] = (nz_real)(element_or(a->scale, c, 1) / spread);
+        centre[c] = (nz_real)mean;
+        gain[c] = (nz_real)(element_or(a->scale, c, 1) / sqrt(variance + a->epsilon));
         /* A batch's mean has more digits than the centre holds, and the shift takes the rest. */
         double rest = a->batch ? (mean - centre[c]) * gain[c] : 0;
         shift[c] = (nz_real)(element_or(a->shift, c, 0) - (isfinite(rest) ? rest : 0));
     }
 }
 
+/* It rounds as nz_scalar_normalize does, but on vectors, so that the end of a row takes one step.
+ */
+NZ_INLINE void normalize_lanes(const nz_normalize_args *a, int64_t row, int64_t c, int lanes)
+{
+    const nz_real *norm = (const nz_real *)a->norm + c;
+    int64_t at = row * a->channels + c;
+    nz_vector x = nz_load_up_to((const nz_real *)a->in + at, lanes) - nz_load_up_to(norm, lanes);
+    x = x * nz_load_up_to(norm + a->channels, lanes) + nz_load_up_to(norm + 2 * a->channels, lanes);
+    nz_store_up_to((nz_real *)a->out + at, x, lanes);
+}
+
 static void normalize_rows(const void *args, nz_range rows)
 {
     const nz_normalize_args a = *(const nz_normalize_args *)args;
-    for (int64_t row = rows.begin; row < rows.end; row++)
-        nz_finish_row((nz_epilogue){.norm = a.norm}, (const nz_real *)a.in + row * a.channels,
-                      a.out, row, a.channels, (nz_range){0, a.channels});
+    int64_t whole = a.channels & -NZ_LANES;
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        for (int64_t c = 0; c < whole; c += NZ_LANES)
+            normalize_lanes(&a, row, c, NZ_LANES);
+        if (whole < a.channels)
+            normalize_lanes(&a, row, whole, (int)(a.channels & (NZ_LANES - 1)));
+    }
 }
 
 static void normalize_planes(const void *args, nz_range planes)

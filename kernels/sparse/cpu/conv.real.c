@@ -6,7 +6,7 @@
  * one thread, so its bits do not depend on the thread count.
  *
  * A panel stays within one group, unless the groups are so narrow that one vector holds several. */
-#include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/lanes.h"
 #include "kernels/sparse/conv_args.h"
 
 NZ_CONV_KERNELS(NZ_DECLARE_KERNEL)
@@ -188,10 +188,15 @@ static void convolve_tile(const nz_conv_args *a, int64_t tile, panel p)
     else
         for (int64_t tap = 0; tap < taps; tap++, w.weights += g.in * p.vectors)
             multiply_tap(&w, (nz_range){starts[tap], starts[tap + 1]}, p.vectors);
-    nz_epilogue epilogue = a->epilogue;
-    for (int64_t site = 0; site < sites; site++)
-        nz_finish_row(epilogue, (const nz_real *)&sums[site * p.vectors], a->out,
-                      nz_order_at(a->order, first + site), g.count * g.out, p.outputs);
+    int last_lanes = (int)(p.outputs.end - p.outputs.begin - (p.vectors - 1) * NZ_LANES);
+    for (int64_t site = 0; site < sites; site++) {
+        const nz_vector *row = &sums[site * p.vectors];
+        nz_real *out = (nz_real *)a->out + nz_order_at(a->order, first + site) * g.count * g.out +
+                       p.outputs.begin;
+        for (int v = 0; v < p.vectors - 1; v++, out += NZ_LANES)
+            nz_store(out, *row++);
+        nz_store_up_to(out, *row, last_lanes);
+    }
 }
 
 static void convolve_range(const void *args, nz_range tasks)
@@ -202,9 +207,23 @@ static void convolve_range(const void *args, nz_range tasks)
         convolve_tile(a, task / panels, panel_at(a->groups, task % panels));
 }
 
+static void convolve_and_finish(const void *args, nz_range tiles)
+{
+    const nz_conv_args *a = args;
+    int64_t panels = panel_count(a->groups), width = a->groups.count * a->groups.out;
+    for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
+        int64_t first = tile * NZ_CONV_TILE, sites = nz_min(NZ_CONV_TILE, a->pairs.sites - first);
+        convolve_range(a, (nz_range){tile * panels, (tile + 1) * panels});
+        nz_finish(a->epilogue, (nz_real *)a->out + first * width, first * width, sites * width);
+    }
+}
+
 void NZ_FOR_TYPE(conv)(const nz_stream *stream, const void *args)
 {
     const nz_conv_args *a = args;
     int64_t tiles = nz_divide_up(a->pairs.sites, NZ_CONV_TILE);
-    nz_parallel_for(stream, tiles * panel_count(a->groups), 1, convolve_range, a);
+    if (a->epilogue)
+        nz_parallel_for(stream, tiles, 1, convolve_and_finish, a);
+    else
+        nz_parallel_for(stream, tiles * panel_count(a->groups), 1, convolve_range, a);
 }
