@@ -49,8 +49,8 @@ void *nz_job_refuse(nz_job *job, const char *format, ...) NZ_PRINTF(2);
 #define NZ_DECLINED ((nz_status)-1)
 void *nz_job_decline(nz_job *job);
 
-/* The ops that follow this one in a fused group, compiled, or NULL. The driver must then have all
- * of `result` passed to nz_finish() or nz_launch_loop() once it is filled, and return it as it is.
+/* The ops that follow this one in a fused group, compiled, or NULL. The driver must then give it to
+ * the kernel that fills `result`, and return that as it is.
  *
  * A shortcut passes NULL instead, and gets its chain, which overwrites any list of values of the
  * job's dtype, with `first` 0. The job is declined if it has a chain that cannot run so. */

@@ -54,9 +54,9 @@ static bool is_ready(const group_run *r, nz_members i)
 
 static const nz_tensor *tensor_for(const group_run *r, nz_members i, int value)
 {
-    EACH_MEMBER(maker, r->group->ties[i].needs & r->taken)
-    if (member(r, maker)->result == value)
-        return r->results[maker];
+    EACH_MEMBER (maker, r->group->ties[i].needs & r->taken)
+        if (member(r, maker)->result == value)
+            return r->results[maker];
     return value == NZ_ABSENT ? NULL : r->e->values[value];
 }
 
@@ -83,9 +83,9 @@ static const nz_tensor *offer(group_run *r, nz_members i, const nz_tensor *chain
 
 static void take_what_fits(group_run *r)
 {
-    EACH_MEMBER(i, waiting_members(r))
-    if (is_ready(r, i) && (r->results[i] = offer(r, i, NULL)))
-        r->taken |= bit(i);
+    EACH_MEMBER (i, waiting_members(r))
+        if (is_ready(r, i) && (r->results[i] = offer(r, i, NULL)))
+            r->taken |= bit(i);
 }
 
 /* Makes real the results that outlive this step. `joined` are the members that are in the loop. */
@@ -93,11 +93,10 @@ static const nz_compiled *compile(group_run *r, nz_members joined)
 {
     const nz_tensor *wanted[NZ_MAX_MEMBERS], *spent[NZ_MAX_SOURCES];
     int values[NZ_MAX_MEMBERS], wanted_count = 0, spent_count = 0;
-    EACH_MEMBER(host, r->taken & ~joined)
-    if (is_spent(r, member(r, host)->result, r->group->ties[host].readers))
-        spent[spent_count++] = r->loop.host;
-    EACH_MEMBER(i, joined)
-    {
+    EACH_MEMBER (host, r->taken & ~joined)
+        if (is_spent(r, member(r, host)->result, r->group->ties[host].readers))
+            spent[spent_count++] = r->loop.host;
+    EACH_MEMBER (i, joined) {
         const nz_node *node = member(r, i);
         if (!is_spent(r, node->result, r->group->ties[i].readers)) {
             values[wanted_count] = node->result;
@@ -194,8 +193,7 @@ static nz_members smallest_ready(const group_run *r)
 {
     nz_members best = NZ_MAX_MEMBERS;
     int64_t least = 0;
-    EACH_MEMBER(i, waiting_members(r))
-    {
+    EACH_MEMBER (i, waiting_members(r)) {
         const nz_node *node = member(r, i);
         int64_t size = node->call.op->fusion == NZ_FUSES_HOST ? INT64_MAX : 0;
         if (!is_ready(r, i))
@@ -220,8 +218,9 @@ static nz_status run_next(group_run *r)
         take_what_fits(r);
     }
     bool several = r->taken & ~bit(first);
-    if (several)
-        nz_launch_loop(&r->loop.job, compile(r, r->taken), NULL);
+    const nz_compiled *compiled = several ? compile(r, r->taken) : NULL;
+    if (compiled)
+        NZ_LAUNCH(&r->loop.job, run_loop, compiled);
     nz_status status = end_loop(r, member(r, first));
     return several || status != NZ_OK ? status : run_alone(r, first);
 }
@@ -240,8 +239,7 @@ static void end_step(group_run *r)
     if (r->e->settings->options.observer)
         nz_name_members(&r->e->schedule->code, r->group, r->taken, &name);
     nz_end_step(r->e, name.text, member(r, NZ_MAX_MEMBERS - 1 - __builtin_clzll(r->taken)));
-    EACH_MEMBER(i, r->taken)
-    {
+    EACH_MEMBER (i, r->taken) {
         const nz_node *node = member(r, i);
         for (int slot = 0; slot < node->slots; slot++)
             if (is_spent(r, input_of(r, node, slot), r->group->ties[i].sharers[slot]))

@@ -5,6 +5,7 @@
 #ifndef NZ_KERNELS_DENSE_EXPRESSION_H
 #define NZ_KERNELS_DENSE_EXPRESSION_H
 
+#include "core/stream.h"
 #include "kernels/dense/map.h"
 #include "kernels/dense/reduce.h"
 
@@ -68,6 +69,7 @@ struct nz_compiled {
     int64_t workspace_size;
     void *workspace; /* the driver supplies it */
     void (*finish)(const nz_compiled *compiled, void *values, int64_t first, int64_t count);
+    void (*finish_all)(const nz_stream *stream, const nz_compiled *compiled, void *values);
 };
 
 /* It runs on the host, and reads no array. NULL with the message set. */
@@ -75,7 +77,6 @@ typedef nz_compiled *(*nz_compiler)(const nz_expression *expression, int threads
 
 typedef struct nz_run_loop_args {
     const nz_compiled *compiled;
-    void *host; /* the whole result of the host, for an epilogue that its kernel left undone */
 } nz_run_loop_args;
 
 /* A CPU kernel that hosts an epilogue calls this once for each part of its result, from the thread
@@ -85,6 +86,13 @@ static inline void nz_finish(const nz_compiled *epilogue, void *values, int64_t 
 {
     if (epilogue)
         epilogue->finish(epilogue, values, first, count);
+}
+
+/* Or, where its parts are not runs of elements, it calls this at the end. */
+static inline void nz_finish_all(const nz_stream *stream, const nz_compiled *epilogue, void *values)
+{
+    if (epilogue)
+        epilogue->finish_all(stream, epilogue, values);
 }
 
 /* A part of this many bytes is still in the first-level cache when it is finished. */

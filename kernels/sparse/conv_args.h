@@ -101,14 +101,8 @@ typedef struct nz_conv_args {
     const void *in, *weights;
     nz_conv_groups groups;
     nz_pairs pairs;
-    const nz_compiled *epilogue; /* only without an order */
+    const nz_compiled *epilogue;
 } nz_conv_args;
-
-/* With an epilogue one thread takes all of a tile's channels, so there must be tiles to share. */
-static inline bool nz_conv_finishes_tiles(int64_t sites, int threads)
-{
-    return threads == 1 || sites >= (int64_t)4 * threads * NZ_CONV_TILE;
-}
 
 /* Each output row, in sorted order, gets the greatest of its inputs in each channel. */
 typedef struct nz_max_pool_args {

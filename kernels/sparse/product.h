@@ -5,6 +5,7 @@
 
 #include "core/sizes.h"
 #include "dense/dense.h"
+#include "kernels/dense/expression.h"
 #include "kernels/dense/tail.h"
 #include "sparse/coords.h"
 
@@ -32,6 +33,7 @@ typedef struct nz_gemm_args {
     int64_t rows, inner, columns;
     nz_walk batches;                /* through left, then right */
     bool left_turned, right_turned; /* each matrix is stored transposed */
+    const nz_compiled *epilogue;
 } nz_gemm_args;
 
 /* out = alpha out + beta in, where the walk goes through out, then in. `in` may be NULL. For
@@ -71,6 +73,7 @@ typedef struct nz_spmm_args {
     nz_terms terms;
     bool dense_turned, out_turned; /* each matrix is stored transposed */
     void *workspace;               /* nz_spmm_workspace() bytes; NULL if that is 0 */
+    const nz_compiled *epilogue;   /* only for reals, and not where they are scattered */
 } nz_spmm_args;
 
 /* A sum, with a width of 1. */
@@ -209,7 +212,8 @@ static inline int64_t nz_spgemm_tile_bytes(const nz_spgemm_args *a)
     return places * (NZ_ALIGNMENT + 12);
 }
 
-/* Where pruned rows wait, in the order in which they were finished, until their places are known. */
+/* Where pruned rows wait, in the order in which they were finished, until their places are known.
+ */
 typedef struct nz_shelves {
     int32_t *columns; /* [workers, capacity], and so are the values */
     void *values;
@@ -239,7 +243,8 @@ static inline int64_t nz_prune_block_room(const nz_spgemm_args *a)
 
 static inline int64_t nz_prune_progress_bytes(const nz_spgemm_args *a, int64_t item_size)
 {
-    return a->workers * (NZ_ALIGNMENT + NZ_PROGRESS_BYTES + nz_prune_block_room(a) * (item_size + 4));
+    return a->workers *
+           (NZ_ALIGNMENT + NZ_PROGRESS_BYTES + nz_prune_block_room(a) * (item_size + 4));
 }
 
 /* Moves shelved entries to their places, once the offsets are summed. */

@@ -116,12 +116,6 @@ const nz_compiled *nz_loop_compile_over_host(nz_loop *loop, const nz_tensor *x)
     return compile(loop);
 }
 
-void nz_launch_loop(nz_job *job, const nz_compiled *compiled, void *host)
-{
-    if (compiled)
-        NZ_LAUNCH(job, run_loop, compiled, host);
-}
-
 /* The pattern of a sum may be new, and the side stream must not read it before it is filled. */
 nz_status nz_loop_end(nz_loop *loop)
 {

@@ -91,9 +91,6 @@ const nz_compiled *nz_loop_compile(nz_loop *loop, const nz_tensor **wanted, int 
 /* For a host that is only a form and a dtype: the epilogue leaves pending x in its place. */
 const nz_compiled *nz_loop_compile_over_host(nz_loop *loop, const nz_tensor *x);
 
-/* For a host whose kernel does not apply the epilogue, which may be NULL: a pass of its own. */
-void nz_launch_loop(nz_job *job, const nz_compiled *compiled, void *host);
-
 /* Call it after the last launch that uses the loop. */
 nz_status nz_loop_end(nz_loop *loop);
 

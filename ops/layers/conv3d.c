@@ -1,4 +1,3 @@
-#include "ops/fusion/loop.h"
 #include "ops/layers/neighbours.h"
 
 enum { X, KERNEL };
@@ -49,12 +48,9 @@ static const nz_tensor *convolve(nz_job *job)
     if (!map)
         return NULL;
     nz_tensor *y = nz_window_result(job, map, x, out_channels(job));
-    const nz_compiled *epilogue = y ? nz_job_epilogue(job, y) : NULL;
-    bool by_tiles = !map->order && nz_conv_finishes_tiles(map->pairs.sites, job->stream->threads);
     NZ_LAUNCH_TYPED(job, conv, nz_data(y), nz_buffer_data(map->order), nz_data(x),
                     nz_buffer_data(packed_weights(job, kernel, groups)), groups, map->pairs,
-                    by_tiles ? epilogue : NULL);
-    nz_launch_loop(job, by_tiles ? NULL : epilogue, nz_data(y));
+                    nz_job_epilogue(job, y));
     return y;
 }
 

@@ -12,13 +12,13 @@ static void batch_strides(const nz_matmul_sizes *p, const nz_tensor *x, int64_t 
     }
 }
 
-void nz_dense_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
+void nz_dense_times_dense(nz_job *job, const nz_matmul_sizes *p, const nz_tensor *out)
 {
     const nz_factors *f = &p->factors;
     int64_t left[NZ_MAX_RANK], right[NZ_MAX_RANK];
     batch_strides(p, f->x, left);
     batch_strides(p, f->y, right);
-    nz_gemm_args args = {out,
+    nz_gemm_args args = {nz_data(out),
                          nz_data(f->x),
                          nz_data(f->y),
                          job->dtype,
@@ -27,7 +27,8 @@ void nz_dense_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
                          p->columns,
                          nz_walk_of(p->batch_rank, p->shape, left, right),
                          f->transpose_x,
-                         f->transpose_y};
+                         f->transpose_y,
+                         nz_job_epilogue(job, out)};
     /* Batches that all meet one y are just more rows. */
     if (nz_tensor_nnz(f->y) == p->inner * p->columns && !f->transpose_x &&
         p->batches * p->rows <= INT32_MAX) {
@@ -133,7 +134,7 @@ static bool scatter_first_call(nz_job *job, const nz_tensor *x, nz_spmm_args a)
 }
 
 /* With the dense factor on the left, it works out the transpose of the product. */
-void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
+void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, const nz_tensor *out)
 {
     const nz_factors *f = &p->factors;
     bool swapped = f->x->layout == NZ_DENSE;
@@ -142,7 +143,7 @@ void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
     int64_t width = swapped ? p->rows : p->columns;
     int64_t count = sparse->pattern->rank > 2 ? p->batches : 1;
     nz_spmm_args a = {
-        out,
+        nz_data(out),
         {.count = count, .rows = swapped ? p->columns : p->rows, .nnz = sparse->pattern->nnz},
         nz_data(dense),
         p->batches,
@@ -173,6 +174,7 @@ void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out)
         real ? nz_spmm_workspace(&a, nz_dtype_size(job->dtype), job->stream->threads) : 0;
     if (room > 0)
         a.workspace = nz_job_scratch(job, room, 1);
+    a.epilogue = real ? nz_job_epilogue(job, out) : NULL;
     nz_job_launch(job, vector ? NZ_TYPED_KERNEL(job, spmv) : NZ_TYPED_KERNEL(job, spmm), &a,
                   sizeof a);
 }

@@ -63,6 +63,7 @@ const nz_op nz_op_matmul = {
                  {"SS", NZ_ANY_LAYOUT, run_matmul},
                  {"DD", NZ_DENSE, run_matmul}},
     .infer = infer_matmul,
+    .fusion = NZ_FUSES_HOST,
 };
 
 nz_status nz_matmul(nz_context *ctx, const nz_tensor *x, const nz_tensor *y, nz_tensor **out)
@@ -104,6 +105,7 @@ const nz_op nz_op_mv = {
     .widens = true,
     .variants = {{"SD", NZ_DENSE, run_mv}, {"DD", NZ_DENSE, run_mv}},
     .infer = infer_mv,
+    .fusion = NZ_FUSES_HOST,
 };
 
 nz_status nz_mv(nz_context *ctx, const nz_tensor *x, const nz_tensor *vec, nz_tensor **out)

@@ -109,9 +109,9 @@ static nz_tensor *dense_product(nz_job *job, const nz_matmul_sizes *p)
     if (!out || !has_terms)
         NZ_LAUNCH(job, fill, nz_data(out), count, nz_dtype_size(job->dtype), {0});
     else if (x->layout == NZ_DENSE && y->layout == NZ_DENSE)
-        nz_dense_times_dense(job, p, nz_data(out));
+        nz_dense_times_dense(job, p, out);
     else
-        nz_sparse_times_dense(job, p, nz_data(out));
+        nz_sparse_times_dense(job, p, out);
     return out;
 }
 

@@ -36,7 +36,7 @@ nz_matrices nz_matrices_of(nz_job *job, const nz_tensor *x, bool transposed);
 nz_tensor *nz_sparse_times_sparse(nz_job *job, const nz_matmul_sizes *p);
 
 /* These fill `out`, and no size is 0. The second takes the sparse factor on either side. */
-void nz_dense_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out);
-void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, void *out);
+void nz_dense_times_dense(nz_job *job, const nz_matmul_sizes *p, const nz_tensor *out);
+void nz_sparse_times_dense(nz_job *job, const nz_matmul_sizes *p, const nz_tensor *out);
 
 #endif

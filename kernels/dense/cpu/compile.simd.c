@@ -431,5 +431,6 @@ nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads)
     m->worker_count = small ? 1 : threads;
     m->compiled.workspace_size = m->worker_count * m->worker_size;
     m->compiled.finish = NZ_FOR_ISA(finish);
+    m->compiled.finish_all = NZ_FOR_ISA(finish_all);
     return &m->compiled;
 }

@@ -19,6 +19,9 @@ enum { UNPACKED_TERMS = 1000000, FEWEST_UNPACKED_ROWS = 60 };
  */
 enum { KERNEL_ROWS = 24, KERNEL_COLUMNS = 16 };
 
+/* The rows of a narrower tile are too short to be given to an epilogue one at a time. */
+enum { FINISHED_COLUMNS = 256 };
+
 /* Part of an operand, as BLAS takes it. */
 typedef struct block {
     const void *data;
@@ -122,6 +125,7 @@ static void multiply_tile(const nz_gemm_args *a, int64_t batch, nz_range rows, n
 typedef struct tiling {
     const nz_gemm_args *args;
     int64_t down, across;
+    const nz_compiled *epilogue; /* if it is applied tile by tile */
 } tiling;
 
 /* As nz_part_of, but cut at multiples of `unit` where the parts are several units long. */
@@ -132,16 +136,47 @@ static nz_range cut(int64_t count, int64_t parts, int64_t index, int64_t unit)
     return (nz_range){units.begin * unit, nz_min(units.end * unit, count)};
 }
 
+static void finish(const tiling *t, nz_range elements)
+{
+    if (elements.begin < elements.end)
+        nz_finish(t->epilogue,
+                  (char *)t->args->out + elements.begin * nz_dtype_size(t->args->dtype),
+                  elements.begin, elements.end - elements.begin);
+}
+
+/* `waiting` has elements that are made and not finished. Small tiles are finished together. */
+static void finish_tile(const tiling *t, nz_range *waiting, int64_t batch, nz_range rows,
+                        nz_range columns)
+{
+    const nz_gemm_args *a = t->args;
+    for (int64_t row = rows.begin, count = t->across > 1 ? 1 : rows.end - row; row < rows.end;
+         row += count) {
+        int64_t first = (batch * a->rows + row) * a->columns + columns.begin;
+        if (first != waiting->end ||
+            (first - waiting->begin) * nz_dtype_size(a->dtype) >= NZ_FINISH_BYTES) {
+            finish(t, *waiting);
+            waiting->begin = first;
+        }
+        waiting->end = first + count * (columns.end - columns.begin);
+    }
+}
+
 static void multiply_tiles(const void *args, nz_range tiles)
 {
     const tiling *t = args;
     /* OpenBLAS takes its thread count from this setting, which belongs to the calling thread. */
     int threads = omp_get_max_threads();
     omp_set_num_threads(1);
-    for (int64_t i = tiles.begin; i < tiles.end; i++)
-        multiply_tile(t->args, i / t->across / t->down,
-                      cut(t->args->rows, t->down, i / t->across % t->down, KERNEL_ROWS),
-                      cut(t->args->columns, t->across, i % t->across, KERNEL_COLUMNS));
+    nz_range waiting = {0};
+    for (int64_t i = tiles.begin; i < tiles.end; i++) {
+        int64_t batch = i / t->across / t->down;
+        nz_range rows = cut(t->args->rows, t->down, i / t->across % t->down, KERNEL_ROWS);
+        nz_range columns = cut(t->args->columns, t->across, i % t->across, KERNEL_COLUMNS);
+        multiply_tile(t->args, batch, rows, columns);
+        if (t->epilogue)
+            finish_tile(t, &waiting, batch, rows, columns);
+    }
+    finish(t, waiting);
     omp_set_num_threads(threads);
 }
 
@@ -167,7 +202,10 @@ void nz_cpu_gemm(const nz_stream *stream, const void *args)
     const nz_gemm_args *a = args;
     int64_t batches = nz_product(a->batches.rank, a->batches.shape);
     tiling t = tiling_of(a, batches);
+    t.epilogue = t.across == 1 || a->columns / t.across >= FINISHED_COLUMNS ? a->epilogue : NULL;
     int64_t flops = 2 * (a->rows / t.down) * (a->columns / t.across) * a->inner;
     nz_parallel_for(stream, batches * t.down * t.across, nz_divide_up(GRAIN_FLOPS, flops),
                     multiply_tiles, &t);
+    if (!t.epilogue)
+        nz_finish_all(stream, a->epilogue, a->out);
 }

@@ -98,5 +98,6 @@ typedef struct nz_machine {
 
 nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads);
 void NZ_FOR_ISA(finish)(const nz_compiled *compiled, void *values, int64_t first, int64_t count);
+void NZ_FOR_ISA(finish_all)(const nz_stream *stream, const nz_compiled *compiled, void *values);
 
 #endif

@@ -29,7 +29,7 @@ static void prepare(const turn *t)
         else if (f->kind == NZ_FEED_READER)
             NZ_FOR_ISA(prepare_stage)(&f->reader, own, tile);
         else
-            NZ_FOR_ISA(spread)(own, f->reader.values, 1, tile, f->reader.size);
+            NZ_FOR_ISA(repeat_items)(own, f->reader.values, 1, tile, f->reader.size);
     }
 }
 
@@ -276,25 +276,29 @@ static void join_pieces(const void *args, const nz_piece *p)
 
 static void run_range(const void *args, nz_range tiles)
 {
-    const nz_run_loop_args *a = args;
-    turn t = begin_turn((const nz_machine *)a->compiled);
+    const turn *all = args;
+    turn t = begin_turn(all->m);
     int64_t first = tiles.begin * t.m->tile;
-    t.host = a->host;
+    t.host = all->host;
     run_tiles(&t, t.m->sections, first, 0, nz_min(tiles.end * t.m->tile, t.m->count) - first);
     end_turn(&t);
 }
 
-void NZ_FOR_ISA(run_loop)(const nz_stream *stream, const void *args)
+void NZ_FOR_ISA(finish_all)(const nz_stream *stream, const nz_compiled *compiled, void *values)
 {
-    const nz_run_loop_args *a = args;
-    const nz_machine *m = (const nz_machine *)a->compiled;
+    const nz_machine *m = (const nz_machine *)compiled;
+    nz_segment_steps steps = {run_stretch, run_piece, join_pieces, NULL, (int)m->cost};
     nz_stream team = *stream;
     team.threads = m->worker_count;
     if (m->segments.count > 0)
-        nz_visit_segments(&team, &m->segments,
-                          &(nz_segment_steps){run_stretch, run_piece, join_pieces, NULL, (int)m->cost},
-                          m);
+        nz_visit_segments(&team, &m->segments, &steps, m);
     else
         nz_parallel_for(&team, nz_divide_up(m->count, m->tile),
-                        nz_grain_of_vector_bytes(m->tile * m->cost), run_range, a);
+                        nz_grain_of_vector_bytes(m->tile * m->cost), run_range,
+                        &(turn){m, .host = values});
+}
+
+void NZ_FOR_ISA(run_loop)(const nz_stream *stream, const void *args)
+{
+    NZ_FOR_ISA(finish_all)(stream, ((const nz_run_loop_args *)args)->compiled, NULL);
 }

@@ -48,7 +48,7 @@ const void *NZ_FOR_ISA(read_tile)(const nz_reader *reader, nz_stage *stage, int6
                                   int64_t *count);
 
 /* Writes each of `count` items `width` times, and may spill a vector more. */
-void NZ_FOR_ISA(spread)(char *out, const char *items, int64_t count, int64_t width, int size);
+void NZ_FOR_ISA(repeat_items)(char *out, const char *items, int64_t count, int64_t width, int size);
 
 /* When a loop's arrays are this large together, its result would not stay in the cache, so it is
  * written past it. The figure comes from timing relu and add with an L3 cache of 32 MiB. */

@@ -96,7 +96,7 @@ NZ_INLINE void spread_sized(char *out, const char *items, int64_t count, int64_t
         spread_in_pieces(out, items, count, width * size, size, whole);
 }
 
-void NZ_FOR_ISA(spread)(char *out, const char *items, int64_t count, int64_t width, int size)
+void NZ_FOR_ISA(repeat_items)(char *out, const char *items, int64_t count, int64_t width, int size)
 {
     if (size == 1)
         spread_sized(out, items, count, width, 1);
@@ -124,9 +124,10 @@ static void finish_rows(const nz_reader *r, nz_stage *stage, const char *values,
                         int64_t width)
 {
     nz_stage items;
-    values = converted(r, r->spread ? items.bytes : stage->bytes, values, r->spread ? rows : rows * width);
+    values = converted(r, r->spread ? items.bytes : stage->bytes, values,
+                       r->spread ? rows : rows * width);
     if (r->spread)
-        NZ_FOR_ISA(spread)(stage->bytes, values, rows, width, r->working_size);
+        NZ_FOR_ISA(repeat_items)(stage->bytes, values, rows, width, r->working_size);
 }
 
 /* Where element `first` of the result is in the operand. `left` gets the rest of its row's length.

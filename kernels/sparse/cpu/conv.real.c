@@ -222,8 +222,12 @@ void NZ_FOR_TYPE(conv)(const nz_stream *stream, const void *args)
 {
     const nz_conv_args *a = args;
     int64_t tiles = nz_divide_up(a->pairs.sites, NZ_CONV_TILE);
-    if (a->epilogue)
+    int64_t panels = panel_count(a->groups);
+    /* To finish a tile one thread takes all its panels, so there must be tiles enough to share. */
+    if (a->epilogue && !a->order && (panels == 1 || tiles >= (int64_t)4 * stream->threads)) {
         nz_parallel_for(stream, tiles, 1, convolve_and_finish, a);
-    else
-        nz_parallel_for(stream, tiles * panel_count(a->groups), 1, convolve_range, a);
+        return;
+    }
+    nz_parallel_for(stream, tiles * panels, 1, convolve_range, a);
+    nz_finish_all(stream, a->epilogue, a->out);
 }

@@ -30,6 +30,7 @@ typedef struct product {
     int64_t vectors, panels; /* in a row; the panels share the vectors evenly */
     int64_t work;            /* of one panel */
     int64_t shares;
+    int64_t finished_rows; /* that go to the epilogue together, if they do so while in cache */
 } product;
 
 static nz_panel panel_of(const product *t, int64_t index, int64_t batch)
@@ -43,26 +44,26 @@ static nz_panel panel_of(const product *t, int64_t index, int64_t batch)
     int last_bytes = t->loops == NZ_FOR_TYPE(sum_loops)
                          ? 1 << nz_index_bits(nz_max((width - (count - 1) * NZ_LANES) * size, 16))
                          : NZ_VECTOR_BYTES;
-    nz_panel p = {nz_batch_offsets(m, batch),
-                  m->columns,
-                  m->values,
-                  (const nz_real *)a->dense + batch * a->dense_step +
-                      first * (a->dense_turned ? a->inner : 1),
-                  (nz_real *)a->out + batch * m->rows * a->width +
-                      first * (a->out_turned ? m->rows : 1),
-                  a->width,
-                  a->width,
-                  first,
-                  width,
-                  width - last_bytes / size,
-                  width - last_bytes / size,
-                  .last_bytes = last_bytes,
-                  .size = a->width < NZ_LANES ? 0 : (int)count,
-                  .streaming = !a->out_turned && row_bytes % NZ_ALIGNMENT == 0 &&
-                               a->batches * m->rows * row_bytes >= STREAM_BYTES,
-                  .long_rows = m->nnz >= NZ_SPMM_LONG_ROW * m->count * m->rows,
-                  .last_entry = m->nnz - 1,
-                  .args = a};
+    nz_panel p = {
+        nz_batch_offsets(m, batch),
+        m->columns,
+        m->values,
+        (const nz_real *)a->dense + batch * a->dense_step +
+            first * (a->dense_turned ? a->inner : 1),
+        (nz_real *)a->out + batch * m->rows * a->width + first * (a->out_turned ? m->rows : 1),
+        a->width,
+        a->width,
+        first,
+        width,
+        width - last_bytes / size,
+        width - last_bytes / size,
+        .last_bytes = last_bytes,
+        .size = a->width < NZ_LANES ? 0 : (int)count,
+        .streaming = !a->out_turned && !t->finished_rows && row_bytes % NZ_ALIGNMENT == 0 &&
+                     a->batches * m->rows * row_bytes >= STREAM_BYTES,
+        .long_rows = m->nnz >= NZ_SPMM_LONG_ROW * m->count * m->rows,
+        .last_entry = m->nnz - 1,
+        .args = a};
     if (a->inner * (a->dense_turned ? width * size : row_bytes) > NZ_SPMM_PREFETCH_BYTES)
         p.ahead = (int64_t)PREFETCH_LINES * NZ_ALIGNMENT / NZ_VECTOR_BYTES / count;
     return p;
@@ -89,10 +90,24 @@ static void multiply_turned(const product *t, const nz_panel *p, nz_range rows)
     }
 }
 
+/* Rows come to their last panel last, unless a transposed operand is shared out by panels. */
+static void multiply_and_finish(const product *t, nz_panel *p, nz_range rows)
+{
+    int64_t width = t->args.width;
+    for (int64_t row = rows.begin, count; row < rows.end; row += count) {
+        nz_real *out = p->out - p->first + row * width;
+        count = nz_min(t->finished_rows, rows.end - row);
+        run_row_loop(t, p, (nz_range){row, row + count});
+        nz_finish(t->args.epilogue, out, out - (nz_real *)t->args.out, count * width);
+    }
+}
+
 static void multiply(const product *t, nz_panel *p, nz_range rows)
 {
     if (t->args.out_turned)
         multiply_turned(t, p, rows);
+    else if (t->finished_rows && p->first + p->width == t->args.width)
+        multiply_and_finish(t, p, rows);
     else
         run_row_loop(t, p, rows);
 }
@@ -251,10 +266,14 @@ void NZ_FOR_TYPE(spmm)(const nz_stream *stream, const void *args)
     t.shares = nz_min(stream->threads, nz_max((t.work + a->batches * a->inner) / grain, 1));
     int64_t share = t.work / stream->threads;
     int64_t piece = share < UNCUT_GRAINS * grain ? nz_max(share, grain) : grain;
+    if (a->epilogue && !a->out_turned && (!a->dense_turned || t.panels == 1))
+        t.finished_rows = nz_divide_up(NZ_FINISH_BYTES / sizeof(nz_real), a->width);
     if (!a->workspace)
         nz_parallel_for(stream, t.work, piece, multiply_in_place, &t);
     else if (nz_spmm_shares_panel(a, sizeof(nz_real)))
         multiply_panel_by_panel(stream, &t);
     else
         nz_parallel_for(stream, t.shares, 1, multiply_packed, &t);
+    if (!t.finished_rows)
+        nz_finish_all(stream, a->epilogue, a->out);
 }

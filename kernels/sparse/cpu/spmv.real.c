@@ -134,11 +134,15 @@ static void multiply_share(const void *args, nz_range work)
     nz_vector_bits masks[3 * NZ_LANES + 1];
     for (int i = 0; i < NZ_COUNT_OF(masks); i++)
         masks[i] = nz_lane_numbers() < (nz_lane_bits)(i - NZ_LANES);
-    for (nz_row_span span = nz_first_span(m, work); nz_has_rows(span); span = nz_next_span(m, span))
+    for (nz_row_span span = nz_first_span(m, work); nz_has_rows(span);
+         span = nz_next_span(m, span)) {
+        int64_t first = span.batch * m->rows + span.rows.begin;
         multiply_rows((operands){nz_batch_offsets(m, span.batch), m->columns, m->values,
                                  (const nz_real *)a->dense + span.batch * a->dense_step, m->nnz,
                                  masks + NZ_LANES},
                       span.rows, (nz_real *)a->out + span.batch * m->rows);
+        nz_finish(a->epilogue, (nz_real *)a->out + first, first, span.rows.end - span.rows.begin);
+    }
 }
 
 void NZ_FOR_TYPE(spmv)(const nz_stream *stream, const void *args)
