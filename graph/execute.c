@@ -1,7 +1,7 @@
 /* Runs a schedule. Each value goes to the collector after its last use. */
 #include "graph/execution.h"
 
-#include "core/sizes.h"
+#include "ops/job.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,6 +3,7 @@
 #ifndef NZ_GRAPH_FUSION_MATCH_H
 #define NZ_GRAPH_FUSION_MATCH_H
 
+#include "core/sizes.h"
 #include "graph/schedule.h"
 
 typedef struct nz_match {
