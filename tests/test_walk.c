@@ -2,8 +2,10 @@
  * both index widths, against the naive references in walk/. An op without a case there fails.
  *
  * `test_walk NAME...` runs only those ops, on the same numbers. With NZ_WALK_TRACE set, each trial
- * is printed before it runs. NZ_WALK_SEED=N draws other trials. */
+ * is printed before it runs. NZ_WALK_SEED=N draws other trials. Some small trials, by lot, also
+ * check the library's own references; with NZ_WALK_REFERENCES set, all trials do. */
 #include "tests/walk/checks.h"
+#include "tests/walk/references.h"
 #include "tests/walk/text.h"
 
 #include <jansson.h>
@@ -11,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_REPORTS = 4, MAX_TRIES = 20 };
+enum { MAX_REPORTS = 4, MAX_TRIES = 20, REFERENCE_ODDS = 32 };
 
 /* The walk through one op. */
 typedef struct walk {
@@ -100,10 +102,22 @@ static void note_attrs(walk *w)
                 w->attrs_given |= 1U << j;
 }
 
+static const char *check_kernel_and_reference(const trial *t, int round, int64_t *compared)
+{
+    bool always = getenv("NZ_WALK_REFERENCES");
+    const char *fault = check_results(t, compared);
+    if (!fault && (always || (!is_large(t) && one_in(REFERENCE_ODDS))))
+        fault = check_references(t);
+    if (!fault && !t->refusal && t->dtype == NZ_FLOAT32 &&
+        (t->edge == PLAIN ? always || round < 2 : always && is_large(t)))
+        fault = check_error_is_caught(t);
+    return fault;
+}
+
 static const char *check_trial(walk *w, int round, int64_t *compared)
 {
     const trial *t = &w->trial;
-    const char *fault = check_results(t, compared);
+    const char *fault = check_kernel_and_reference(t, round, compared);
     if (fault || t->refusal)
         return fault;
     note_attrs(w);
@@ -137,7 +151,7 @@ static void walk_large(walk *w, const trial *kernel, unsigned dtypes)
         while (!(dtypes >> dtype & 1))
             dtype = any_dtype();
         draw_valid_trial(w, kernel, dtype, round % 2 ? LOPSIDED : THREADED, (int)random_below(100));
-        if (!passes(w, check_results(&w->trial, &compared)))
+        if (!passes(w, check_kernel_and_reference(&w->trial, round, &compared)))
             return;
     }
     passes(w, compared ? NULL : "no large trial of this kernel compared an element");
@@ -199,12 +213,19 @@ static void walk_op(void **state)
             fail_msg("no trial gives attribute '%s'", text_at(attrs, i));
 }
 
+static int begin_walk(void **state)
+{
+    open_checked_contexts();
+    return open_contexts(state);
+}
+
 static int end_walk(void **state)
 {
     walk *w = *state;
     if (w->in_trial)
         print_trial(&w->trial);
     free_arrays();
+    close_checked_contexts();
     return close_contexts(state);
 }
 
@@ -229,7 +250,7 @@ int main(int argc, char **argv)
         const char *name = json_string_value(field(op, "name"));
         walks[i] = (walk){op, find_case(name)};
         if (is_chosen(name, argc - 1, argv + 1))
-            tests[count++] = (struct CMUnitTest){name, walk_op, open_contexts, end_walk, &walks[i]};
+            tests[count++] = (struct CMUnitTest){name, walk_op, begin_walk, end_walk, &walks[i]};
     }
     if (count == 0 || count < argc - 1)
         print_error("not every name is that of an op in the table\n");
