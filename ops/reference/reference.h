@@ -13,7 +13,7 @@
  * be an input. */
 typedef void nz_reference(nz_job *job, const nz_plain *const *in, const nz_plain **out);
 
-#define NZ_DECLARE_REFERENCE(name) __attribute__((weak)) nz_reference nz_reference_##name;
+#define NZ_DECLARE_REFERENCE(name) nz_reference nz_reference_##name;
 NZ_OPS(NZ_DECLARE_REFERENCE)
 
 /* The shape of the driver's first result. A reference takes it where it follows from the inputs'

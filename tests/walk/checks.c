@@ -61,7 +61,7 @@ static const char *check_refused(const trial *t, int count, const char *const *w
     release_all(&out);
     if (status == NZ_OK)
         return "it is not refused";
-    if (status != NZ_INVALID && status != NZ_UNSUPPORTED)
+    if (t->mismatches ? status != NZ_MISMATCH : status != NZ_INVALID && status != NZ_UNSUPPORTED)
         return words("it fails with status %d: %s", status, nz_last_error());
     for (int i = 0; i < count; i++)
         if (!has_word(nz_last_error(), wanted[i]))

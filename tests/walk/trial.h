@@ -48,7 +48,7 @@ typedef struct op_case {
 
 extern const op_case unary_cases[], binary_cases[], mask_cases[], reduction_cases[],
     product_cases[], solver_cases[], layer_cases[], structure_cases[], conversion_cases[],
-    creation_cases[];
+    creation_cases[], accuracy_cases[];
 
 struct trial {
     const op_case *of;
@@ -67,6 +67,7 @@ struct trial {
     int input_count, result_count, attr_count;
     real settings[3];    /* attributes, for the case's rule */
     const char *refusal; /* if set, the call must fail with this word, which may be empty */
+    bool mismatches;     /* and it fails with NZ_MISMATCH */
 };
 
 static inline bool is_large(const trial *t)
