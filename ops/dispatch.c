@@ -1,6 +1,6 @@
 /* Runs the driver of a resolved call, in a program or eagerly. */
-#include "ops/describe.h"
 #include "ops/checks/checks.h"
+#include "ops/describe.h"
 #include "ops/job.h"
 
 #include <stdlib.h>
@@ -16,8 +16,8 @@ static void prepare_inputs(nz_job *job, const nz_call *call, const nz_tensor **i
     }
 }
 
-nz_status nz_run_driver(nz_collector *collector, const nz_call *call, const nz_tensor **in, int slots,
-                     unsigned spent, const nz_attr *attrs, nz_tensor **results)
+nz_status nz_run_driver(nz_collector *collector, const nz_call *call, const nz_tensor **in,
+                        int slots, unsigned spent, const nz_attr *attrs, nz_tensor **results)
 {
     const nz_op *op = call->op;
     nz_call working = *call;

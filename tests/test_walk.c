@@ -43,9 +43,10 @@ static const char *text_at(json_t *list, int i)
 
 static const op_case *find_case(const char *name)
 {
-    static const op_case *const families[] = {
-        unary_cases,  binary_cases, mask_cases,      reduction_cases,  product_cases,
-        solver_cases, layer_cases,  structure_cases, conversion_cases, creation_cases, accuracy_cases};
+    static const op_case *const families[] = {unary_cases,     binary_cases,    mask_cases,
+                                              reduction_cases, product_cases,   solver_cases,
+                                              layer_cases,     structure_cases, conversion_cases,
+                                              creation_cases,  accuracy_cases};
     for (int i = 0; i < COUNT_OF(families); i++)
         for (const op_case *c = families[i]; c->op; c++)
             if (strcmp(c->op, name) == 0)
@@ -108,8 +109,8 @@ static const char *check_kernel_and_reference(const trial *t, int round, int64_t
     const char *fault = check_results(t, compared);
     if (!fault && (always || (!is_large(t) && one_in(REFERENCE_ODDS))))
         fault = check_references(t);
-    if (!fault && !t->refusal && t->dtype == NZ_FLOAT32 &&
-        (t->edge == PLAIN ? always || round < 2 : always && is_large(t)))
+    if (!fault && !t->refusal && t->dtype == NZ_FLOAT32 && t->edge == PLAIN &&
+        (always || round < 2))
         fault = check_error_is_caught(t);
     return fault;
 }

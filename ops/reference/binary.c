@@ -43,8 +43,7 @@ static nz_plain *result_for(nz_job *job, const nz_plain *const *in, overlap want
         return nz_plain_on(job, x, *job->type, x->shape);
     if (wanted == FULL)
         return every_place(job, x);
-    if (x->type.layout == y->type.layout && x->type.index_dtype == y->type.index_dtype &&
-        nz_plain_same_entries(x, y))
+    if (x->pattern == y->pattern)
         return nz_plain_on(job, x, *job->type, x->shape);
     return wanted == UNION ? nz_plain_union(job, x, y, *job->type) : shared_places(job, x, y);
 }

@@ -52,7 +52,9 @@ static void measure(const norm *n)
     sum_channels(n, true);
     for (channel *c = n->channels; c < n->channels + n->count; c++) {
         c->variance = mean_of(n, &c->sum);
-        c->variance.slack += 2 * c->mean.slack * sqrtl(creall(c->variance.value));
+        /* It may come of the mean square, less a squared mean that is no greater than itself. */
+        c->variance.slack =
+            4 * c->variance.slack + 2 * c->mean.slack * sqrtl(creall(c->variance.value));
     }
 }
 

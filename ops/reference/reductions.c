@@ -126,12 +126,19 @@ static const nz_plain *reduce(nz_job *job, const nz_plain *x, lane_work *work)
     return l.z;
 }
 
+/* Kernels add in blocks, except that they may add sparse entries one by one in float64. */
+static nz_estimate total_in(const nz_plain *x, const nz_series *sum)
+{
+    bool running = x->type.layout != NZ_DENSE && nz_has_double_parts(sum->dtype);
+    return running ? nz_series_running_total(sum) : nz_series_total(sum);
+}
+
 static nz_estimate sum_of(const nz_plain *x, const int64_t *values, int64_t length)
 {
     nz_series sum = {x->type.dtype};
     for (int64_t i = 0; i < length; i++)
         nz_series_add(&sum, nz_plain_get(x, values[i]));
-    return nz_series_total(&sum);
+    return total_in(x, &sum);
 }
 
 static void add_up(const lanes *l, int64_t lane, int64_t *values, int64_t length)
@@ -242,10 +249,12 @@ void nz_reference_topk(nz_job *job, const nz_plain *const *in, const nz_plain **
 /* The rounding of x - top becomes a relative error of its exponential. */
 static void normalise(const lanes *l, const int64_t *values, int64_t length, bool logarithm)
 {
-    nz_wide_real top = extreme(l->x, values, length, true), total = 0;
+    nz_wide_real top = extreme(l->x, values, length, true);
+    nz_series sum = {l->x->type.dtype};
     for (int64_t i = 0; i < length; i++)
-        total += expl(nz_plain_real(l->x, values[i]) - top);
-    nz_wide_real slack = 11 + sqrtl(length), log_total = logl(total);
+        nz_series_add(&sum, expl(nz_plain_real(l->x, values[i]) - top));
+    nz_wide_real total = creall(sum.value), log_total = logl(total);
+    nz_wide_real slack = 8 + total_in(l->x, &sum).slack / total;
     for (int64_t i = 0; i < length; i++) {
         nz_wide_real gap = top - nz_plain_real(l->x, values[i]);
         nz_plain_set(*l->out, values[i],

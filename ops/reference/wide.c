@@ -161,19 +161,24 @@ double nz_estimate_bound(nz_dtype dtype, nz_estimate x)
     return nz_is_complex(dtype) ? fmax(bound, part_bound(dtype, cimagl(x.value), error)) : bound;
 }
 
-nz_estimate nz_series_total(const nz_series *sum)
+/* `chain` is the most terms that are added one after another. */
+static nz_estimate total_of(const nz_series *sum, double chain)
 {
     if (sum->size > (nz_has_double_parts(sum->dtype) ? DBL_MAX : FLT_MAX) && isfinite(sum->size))
         return (nz_estimate){sum->value, NZ_UNSPECIFIED};
-    return (nz_estimate){sum->value, (3 + sqrt((double)sum->terms)) * sum->size};
+    return (nz_estimate){sum->value,
+                         (3 + sqrt(chain)) * sum->size + chain / 4 * nz_wide_size(sum->value)};
 }
 
 nz_estimate nz_series_running_total(const nz_series *sum)
 {
-    nz_estimate total = nz_series_total(sum);
-    if (total.slack > 0)
-        total.slack += nz_wide_size(sum->value) * sum->terms / 4;
-    return total;
+    return total_of(sum, (double)sum->terms);
+}
+
+nz_estimate nz_series_total(const nz_series *sum)
+{
+    enum { LONGEST_CHAIN = 512 };
+    return total_of(sum, fmin((double)sum->terms, LONGEST_CHAIN));
 }
 
 nz_estimate nz_series_running_mean(const nz_series *sum)

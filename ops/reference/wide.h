@@ -133,15 +133,16 @@ static inline void nz_series_add(nz_series *sum, nz_wide term)
     sum->terms++;
 }
 
-/* For terms that each have a few roundings of their own, added in a tree. The slack grows with the
- * root of their count (Higham and Mary, 2019). A sum that may overflow on its way is open. */
-nz_estimate nz_series_total(const nz_series *sum);
-
-/* For terms that may be added one after another. Equal ones then all round the same way, so the
- * slack also grows with their count, though only relative to the sum itself. */
+/* For terms that each have a few roundings of their own, and may be added one after another. The
+ * slack on their sizes grows with the root of their count (Higham and Mary, 2019). Equal terms all
+ * round the same way, so the slack on the sum itself grows with the count. A sum that may overflow
+ * on its way is open. */
 nz_estimate nz_series_running_total(const nz_series *sum);
 
-/* That total over the number of terms, which are real. */
+/* The same for terms that are added in blocks, so that the slack stops growing. */
+nz_estimate nz_series_total(const nz_series *sum);
+
+/* The running total over the number of terms, which are real. */
 nz_estimate nz_series_running_mean(const nz_series *sum);
 
 #endif

@@ -3,7 +3,7 @@
 #include "core/context.h"
 #include "tests/walk/calls.h"
 #include "tests/walk/checks.h"
-#include "tests/walk/text.h"
+#include "tests/walk/tensors.h"
 
 #include <string.h>
 
