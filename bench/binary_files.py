@@ -32,9 +32,9 @@ class FileEntry(c.Structure):
         ("path", c.c_char_p),
         ("name", c.c_char_p),
         ("tensor", c.c_void_p),
-        ("compress", c.c_bool),
         ("progress", c.c_void_p),
         ("progress_arg", c.c_void_p),
+        ("compress", c.c_bool),
     )
 
 
@@ -43,7 +43,7 @@ def read(path: Path) -> Tensor:
 
 
 def write(path: Path, x: Tensor, compress: bool = False) -> None:
-    entry = FileEntry(bytes(path), b"x", x.handle, compress)
+    entry = FileEntry(bytes(path), b"x", x.handle, compress=compress)
     library.check(lib.nz_tensors_write(library.context, c.byref(entry), 1))
 
 

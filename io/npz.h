@@ -6,7 +6,8 @@
 
 enum { NZ_NPZ_MAX_ARRAYS = 3 };
 
-/* npz_members.c. The arrays are unpacked side by side. */
+/* npz_members.c */
+
 typedef struct nz_npz_facts {
     char format[4];
     int rank;
@@ -16,8 +17,13 @@ typedef struct nz_npz_facts {
 
 nz_status nz_npz_describe(nz_context *ctx, nz_bytes file, nz_npz_facts *out);
 
-/* `names` ends early with NULL. The caller releases the arrays whatever the status. */
-nz_status nz_npz_unpack(nz_context *ctx, nz_bytes file, const char *const names[NZ_NPZ_MAX_ARRAYS],
+typedef struct nz_npz_members {
+    const char *names[NZ_NPZ_MAX_ARRAYS]; /* may end early */
+    bool stacked; /* the last two are lists, which become the rows of one array */
+} nz_npz_members;
+
+/* Unpacks them side by side. The caller releases the arrays whatever the status. */
+nz_status nz_npz_unpack(nz_context *ctx, nz_bytes file, const nz_npz_members *wanted,
                         nz_tensor *out[NZ_NPZ_MAX_ARRAYS]);
 
 /* npz_expand.c: the forms that nzrt has no layout for, as CSR. Indices are int32 or int64. */

@@ -1,4 +1,4 @@
-/* SciPy's block and diagonal forms. Each is listed entry by entry for the CSR or COO constructor,
+/* SciPy's block and diagonal forms. Each is listed entry by entry for the CSR constructor,
  * which sums any repeats. */
 #include "io/npz.h"
 
@@ -11,11 +11,21 @@ static nz_dtype index_dtype_for(const int64_t shape[2])
     return nz_max(shape[0], shape[1]) > INT32_MAX ? NZ_INT64 : NZ_INT32;
 }
 
-/* A [count] array, or a [rows, count] one if `rows` is not 0. */
-static nz_tensor *new_array(nz_context *ctx, nz_dtype dtype, int64_t rows, int64_t count)
+static nz_tensor *new_list(nz_context *ctx, nz_dtype dtype, int64_t count)
 {
-    int64_t shape[] = {rows, count};
-    return nz_dense_new(ctx->stream.device, dtype, rows ? 2 : 1, shape + !rows);
+    return nz_dense_new(ctx->stream.device, dtype, 1, &count);
+}
+
+/* Takes over the three lists. The last is NULL if memory ran out. */
+static nz_status make_csr(nz_context *ctx, const int64_t shape[2], nz_tensor *offsets,
+                          nz_tensor *columns, nz_tensor *values, nz_tensor **out)
+{
+    nz_status status = values ? nz_sparse_csr_tensor(ctx, offsets, columns, values, 2, shape, out)
+                              : NZ_OUT_OF_MEMORY;
+    nz_release(offsets);
+    nz_release(columns);
+    nz_release(values);
+    return status;
 }
 
 static nz_status check_blocks(const int64_t shape[2], const nz_tensor *blocks,
@@ -80,9 +90,9 @@ nz_status nz_csr_of_blocks(nz_context *ctx, const int64_t shape[2], const nz_ten
     if (status != NZ_OK)
         return status;
     int64_t count = nz_stored_count(blocks);
-    nz_tensor *starts = new_array(ctx, NZ_INT64, 0, nz_plus(shape[0], 1));
-    nz_tensor *places = starts ? new_array(ctx, index_dtype_for(shape), 0, count) : NULL;
-    nz_tensor *values = places ? new_array(ctx, blocks->dtype, 0, count) : NULL;
+    nz_tensor *starts = new_list(ctx, NZ_INT64, nz_plus(shape[0], 1));
+    nz_tensor *places = starts ? new_list(ctx, index_dtype_for(shape), count) : NULL;
+    nz_tensor *values = places ? new_list(ctx, blocks->dtype, count) : NULL;
     if (values) {
         block_listing listing = {blocks,
                                  nz_indices_in(offsets),
@@ -95,65 +105,86 @@ nz_status nz_csr_of_blocks(nz_context *ctx, const int64_t shape[2], const nz_ten
                         nz_grain_of_bytes(nz_stored_bytes(blocks) / nz_max(shape[0], 1)),
                         list_block_rows, &listing);
     }
-    status = values ? nz_sparse_csr_tensor(ctx, starts, places, values, 2, shape, out)
-                    : NZ_OUT_OF_MEMORY;
-    nz_release(starts);
-    nz_release(places);
-    nz_release(values);
-    return status;
+    return make_csr(ctx, shape, starts, places, values, out);
 }
 
 typedef struct diagonal_listing {
     const int64_t *shape;
-    const nz_tensor *diagonals, *offsets, *nonzero;
-    nz_tensor *coords, *values; /* NULL while counting */
+    const nz_tensor *diagonals, *offsets;
+    const uint8_t *nonzero;
+    int64_t tile;     /* rows, whose entries stay in the cache while the diagonals go by */
+    int64_t *cursors; /* of each row */
+    nz_tensor *columns, *values; /* NULL while counting */
 } diagonal_listing;
 
-/* Element j of a diagonal is in column j. Returns the count of entries. */
-static int64_t list_diagonals(const diagonal_listing *l)
+static inline void copy_item(char *to, const char *from, int64_t size)
 {
-    int64_t length = l->diagonals->shape[1], last = nz_min(length, l->shape[1]), count = 0;
-    int64_t item_size = nz_dtype_size(l->diagonals->dtype);
-    const uint8_t *nonzero = l->nonzero->buffer->data;
-    for (int64_t d = 0; d < l->diagonals->shape[0]; d++) {
-        int64_t offset = nz_index_at(nz_indices_in(l->offsets), d);
-        int64_t end =
-            nz_min(last, offset < 0 ? l->shape[0] + offset : nz_plus(l->shape[0], offset));
-        for (int64_t j = nz_max(offset, 0); j < end; count += nonzero[d * length + j++] != 0) {
-            if (!l->values || !nonzero[d * length + j])
-                continue;
-            nz_index_set(nz_indices_in(l->coords), count, j - offset);
-            nz_index_set(nz_indices_in(l->coords), l->values->shape[0] + count, j);
-            memcpy((char *)l->values->buffer->data + count * item_size,
-                   (char *)l->diagonals->buffer->data + (d * length + j) * item_size, item_size);
-        }
+    /* The compiler inlines a copy whose size it knows. */
+    if (size == 4)
+        memcpy(to, from, 4);
+    else if (size == 8)
+        memcpy(to, from, 8);
+    else
+        memcpy(to, from, size);
+}
+
+/* Element j of a diagonal is in column j. */
+static void list_diagonal(const diagonal_listing *l, int64_t d, nz_range rows)
+{
+    int64_t offset = nz_index_at(nz_indices_in(l->offsets), d), length = l->diagonals->shape[1];
+    int64_t width = nz_min(length, l->shape[1]), size = nz_dtype_size(l->diagonals->dtype);
+    if (offset >= width || offset <= -rows.end)
+        return;
+    int64_t first = nz_max(rows.begin, -offset), end = nz_min(rows.end, width - offset);
+    int64_t *restrict cursors = l->cursors, at = d * length + offset;
+    const uint8_t *nonzero = l->nonzero;
+    if (!l->values) {
+        for (int64_t row = first; row < end; row++)
+            cursors[row] += nonzero[at + row] != 0;
+        return;
     }
-    return count;
+    nz_index_array columns = nz_indices_in(l->columns);
+    char *to = l->values->buffer->data, *from = l->diagonals->buffer->data;
+    for (int64_t row = first; row < end; row++) {
+        if (!nonzero[at + row])
+            continue;
+        nz_index_set(columns, cursors[row], row + offset);
+        copy_item(to + cursors[row]++ * size, from + (at + row) * size, size);
+    }
+}
+
+static void list_tiles(const void *args, nz_range tiles)
+{
+    const diagonal_listing *l = args;
+    for (int64_t t = tiles.begin; t < tiles.end; t++)
+        for (int64_t d = 0; d < l->diagonals->shape[0]; d++)
+            list_diagonal(l, d, (nz_range){t * l->tile, nz_min((t + 1) * l->tile, l->shape[0])});
 }
 
 nz_status nz_csr_of_diagonals(nz_context *ctx, const int64_t shape[2], const nz_tensor *diagonals,
                               const nz_tensor *offsets, nz_tensor **out)
 {
+    enum { TILE_ROWS = 256, TILES_PER_THREAD = 16 };
     if (diagonals->rank != 2 || offsets->rank != 1 || offsets->shape[0] != diagonals->shape[0])
         return NZ_FAIL(NZ_INVALID, "data.npy %s must have a row for each of offsets.npy %s",
                        NZ_SHAPE_OF(diagonals), NZ_SHAPE_OF(offsets));
-    nz_tensor *nonzero, *coo = NULL;
-    nz_status status = nz_cast(ctx, diagonals, NZ_ANY_DTYPE, NZ_BOOL, &nonzero);
-    if (status != NZ_OK)
-        return status;
-    diagonal_listing l = {shape, diagonals, offsets, nonzero};
-    int64_t count = list_diagonals(&l);
-    l.coords = new_array(ctx, index_dtype_for(shape), 2, count);
-    l.values = l.coords ? new_array(ctx, diagonals->dtype, 0, count) : NULL;
+    nz_tensor *nonzero = NULL, *starts = new_list(ctx, NZ_INT64, nz_plus(shape[0], 1));
+    if (!starts || nz_cast(ctx, diagonals, NZ_ANY_DTYPE, NZ_BOOL, &nonzero) != NZ_OK)
+        return make_csr(ctx, shape, starts, NULL, NULL, out);
+    /* With no more tiles than a diagonal has elements, the cost follows the data. */
+    int64_t tile = nz_max(TILE_ROWS, shape[0] / nz_max(diagonals->shape[1], 1));
+    int64_t *cursors = (int64_t *)memset(starts->buffer->data, 0, starts->buffer->size) + 1;
+    diagonal_listing l = {shape, diagonals, offsets, nonzero->buffer->data, tile, cursors};
+    int64_t tiles = nz_divide_up(shape[0], tile), count = 0;
+    nz_parallel_for(&ctx->stream, tiles, TILES_PER_THREAD, list_tiles, &l);
+    for (int64_t row = 0; row < shape[0]; row++) {
+        count += cursors[row];
+        cursors[row] = count - cursors[row];
+    }
+    l.columns = new_list(ctx, index_dtype_for(shape), count);
+    l.values = l.columns ? new_list(ctx, diagonals->dtype, count) : NULL;
     if (l.values)
-        list_diagonals(&l);
-    status =
-        l.values ? nz_sparse_coo_tensor(ctx, l.values, l.coords, 2, shape, &coo) : NZ_OUT_OF_MEMORY;
-    if (status == NZ_OK)
-        status = nz_to_sparse_csr(ctx, coo, out);
+        nz_parallel_for(&ctx->stream, tiles, TILES_PER_THREAD, list_tiles, &l);
     nz_release(nonzero);
-    nz_release(l.coords);
-    nz_release(l.values);
-    nz_release(coo);
-    return status;
+    return make_csr(ctx, shape, starts, l.columns, l.values, out);
 }

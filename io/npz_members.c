@@ -193,10 +193,31 @@ static void read_members(const void *args, nz_range range)
         read_data((member *)args + i);
 }
 
-nz_status nz_npz_unpack(nz_context *ctx, nz_bytes file, const char *const names[NZ_NPZ_MAX_ARRAYS],
+/* `both` describes the result. */
+static nz_status make_room_for_two(nz_context *ctx, member *pair, nz_npy *both, nz_tensor **out)
+{
+    const nz_npy *a = &pair[0].array, *b = &pair[1].array;
+    if (a->rank != 1 || b->rank != 1 || a->shape[0] != b->shape[0] || a->kind != b->kind ||
+        a->item_size != b->item_size || a->order != b->order)
+        return NZ_FAIL(NZ_INVALID, "row.npy and col.npy must be lists of one length and dtype");
+    *both = (nz_npy){a->order,
+                     a->kind,
+                     a->item_size,
+                     .rank = 2,
+                     .shape = {2, a->shape[0]},
+                     .data_size = 2 * a->data_size};
+    nz_status status = nz_npy_new(ctx, both, NULL, out);
+    for (int i = 0; i < 2 && status == NZ_OK; i++)
+        pair[i].destination = (char *)(*out)->buffer->data + i * a->data_size;
+    return status;
+}
+
+nz_status nz_npz_unpack(nz_context *ctx, nz_bytes file, const nz_npz_members *wanted,
                         nz_tensor *out[NZ_NPZ_MAX_ARRAYS])
 {
+    const char *const *names = wanted->names;
     member members[NZ_NPZ_MAX_ARRAYS] = {0};
+    nz_npy stack;
     nz_status status = NZ_OK;
     int count = 0;
     for (; count < NZ_NPZ_MAX_ARRAYS && names[count] && status == NZ_OK; count++) {
@@ -204,16 +225,20 @@ nz_status nz_npz_unpack(nz_context *ctx, nz_bytes file, const char *const names[
         status = open_archive(file, m);
         if (status == NZ_OK)
             status = read_header(m, names[count], file.size);
-        status = blame(status != NZ_OK ? status : make_room(ctx, m, &out[count]), names[count]);
+        if (status == NZ_OK && (count == 0 || !wanted->stacked))
+            status = make_room(ctx, m, &out[count]);
+        blame(status, names[count]);
     }
+    if (status == NZ_OK && wanted->stacked)
+        status = make_room_for_two(ctx, &members[1], &stack, &out[1]);
     if (status == NZ_OK)
         nz_parallel_for(&ctx->stream, count, file.size < THREADED_BYTES ? count : 1, read_members,
                         members);
     for (int i = 0; i < count; i++) {
         if (status == NZ_OK)
             status = blame(check_data(&members[i]), names[i]);
-        if (status == NZ_OK)
-            status = nz_npy_finish(ctx, &members[i].array, &out[i]);
+        if (status == NZ_OK && out[i])
+            status = nz_npy_finish(ctx, i && wanted->stacked ? &stack : &members[i].array, &out[i]);
         close_archive(&members[i]);
     }
     return status;

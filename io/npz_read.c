@@ -17,19 +17,6 @@ static nz_status from_coords(parts *p, nz_tensor **out)
                                 out);
 }
 
-static nz_status from_rows_and_columns(parts *p, nz_tensor **out)
-{
-    if (p->arrays[1]->rank != 1 || !nz_same_shape(p->arrays[1], p->arrays[2]) ||
-        p->arrays[1]->dtype != p->arrays[2]->dtype)
-        return NZ_FAIL(NZ_INVALID, "row.npy and col.npy must be lists of one length and dtype");
-    nz_status status = nz_concat(p->ctx, p->arrays + 1, 2, 0, &p->steps[0]);
-    if (status == NZ_OK)
-        status = nz_reshape(p->ctx, p->steps[0], 2, (int64_t[]){2, -1}, &p->steps[1]);
-    return status != NZ_OK
-               ? status
-               : nz_sparse_coo_tensor(p->ctx, p->arrays[0], p->steps[1], 2, p->facts.shape, out);
-}
-
 static nz_status compressed(parts *p, int64_t rows, int64_t columns, nz_tensor **out)
 {
     return nz_sparse_csr_tensor(p->ctx, p->arrays[1], p->arrays[2], p->arrays[0], 2,
@@ -70,15 +57,15 @@ static const struct form {
     const char *format;
     int rank; /* 0: any, for an archive that has coords.npy */
     nz_status (*make)(parts *p, nz_tensor **out);
-    const char *members[NZ_NPZ_MAX_ARRAYS];
+    nz_npz_members members;
 } forms[] = {
-    {"coo", 0, from_coords, {"data.npy", "coords.npy"}},
-    {"coo", 2, from_rows_and_columns, {"data.npy", "row.npy", "col.npy"}},
-    {"csr", 2, from_rows, {"data.npy", "indptr.npy", "indices.npy"}},
-    {"csr", 1, from_one_row, {"data.npy", "indptr.npy", "indices.npy"}},
-    {"csc", 2, from_columns, {"data.npy", "indptr.npy", "indices.npy"}},
-    {"bsr", 2, from_blocks, {"data.npy", "indptr.npy", "indices.npy"}},
-    {"dia", 2, from_diagonals, {"data.npy", "offsets.npy"}},
+    {"coo", 0, from_coords, {{"data.npy", "coords.npy"}}},
+    {"coo", 2, from_coords, {{"data.npy", "row.npy", "col.npy"}, .stacked = true}},
+    {"csr", 2, from_rows, {{"data.npy", "indptr.npy", "indices.npy"}}},
+    {"csr", 1, from_one_row, {{"data.npy", "indptr.npy", "indices.npy"}}},
+    {"csc", 2, from_columns, {{"data.npy", "indptr.npy", "indices.npy"}}},
+    {"bsr", 2, from_blocks, {{"data.npy", "indptr.npy", "indices.npy"}}},
+    {"dia", 2, from_diagonals, {{"data.npy", "offsets.npy"}}},
 };
 
 static nz_status choose_form(const nz_npz_facts *facts, const struct form **out)
@@ -126,10 +113,10 @@ nz_status nz_read_npz(nz_context *ctx, const char *path, const nz_read_options *
     if (status == NZ_OK)
         status = choose_form(&p.facts, &form);
     if (status == NZ_OK)
-        status = nz_npz_unpack(ctx, file, form->members, p.arrays);
+        status = nz_npz_unpack(ctx, file, &form->members, p.arrays);
     nz_file_unmap(file);
     for (int i = 1; i < NZ_NPZ_MAX_ARRAYS && p.arrays[i] && status == NZ_OK; i++)
-        status = settle_indices(&p, form->members[i], &p.arrays[i]);
+        status = settle_indices(&p, form->members.names[i], &p.arrays[i]);
     if (status == NZ_OK)
         status = form->make(&p, out);
     if (status == NZ_OK && form->make != from_diagonals)

@@ -2,10 +2,11 @@
 #include "io/npy.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <zip.h>
 
-enum { MAX_MEMBERS = 6 };
+enum { MAX_MEMBERS = 6, BUFFER_BYTES = 512 << 10 };
 
 /* Higher levels take several times as long on indices, and save a few per cent. */
 enum { DEFLATE_LEVEL = 1 };
@@ -60,14 +61,50 @@ static void add_indices(writer *w, const nz_tensor *x)
     }
 }
 
-static nz_status write_archive(const char *path, bool compress, const nz_tensor *x,
+/* libzip's own file source makes a second temporary file, and writes it a page at a time. */
+typedef struct sink {
+    FILE *file;
+    zip_error_t error;
+} sink;
+
+static zip_int64_t fail_in(sink *s)
+{
+    zip_error_set(&s->error, ZIP_ER_WRITE, errno);
+    return -1;
+}
+
+static zip_int64_t serve(void *arg, void *data, zip_uint64_t size, zip_source_cmd_t command)
+{
+    sink *s = arg;
+    const zip_source_args_seek_t *place = data;
+    switch (command) {
+    case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_WRITABLE;
+    case ZIP_SOURCE_WRITE:
+        return fwrite(data, 1, size, s->file) == size ? (zip_int64_t)size : fail_in(s);
+    case ZIP_SOURCE_SEEK_WRITE:
+        return fseeko(s->file, place->offset, place->whence) == 0 ? 0 : fail_in(s);
+    case ZIP_SOURCE_TELL_WRITE:
+        return ftello(s->file);
+    case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&s->error, data, size);
+    default:
+        return 0; /* there is nothing to read, and the caller commits the file */
+    }
+}
+
+static nz_status write_archive(FILE *file, bool compress, const nz_tensor *x,
                                const nz_tensor *values)
 {
     errno = 0;
-    writer w = {.zip = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, NULL),
+    sink s = {file};
+    zip_source_t *source = zip_source_function_create(serve, &s, NULL);
+    writer w = {.zip = source ? zip_open_from_source(source, ZIP_TRUNCATE, NULL) : NULL,
                 .method = compress ? ZIP_CM_DEFLATE : ZIP_CM_STORE};
-    if (!w.zip)
-        return nz_fail_to("write");
+    if (!w.zip) {
+        zip_source_free(source);
+        return NZ_NO_MEMORY();
+    }
     add_bytes(&w, "format.npy", nz_npy_header_for('S', 3, 0, NULL), nz_layout_name(x->layout), 3);
     add_array(&w, "shape.npy", NZ_INT64, 1, (int64_t[]){x->rank}, x->shape);
     add_array(&w, "data.npy", x->dtype, values->rank, values->shape, values->buffer->data);
@@ -78,6 +115,24 @@ static nz_status write_archive(const char *path, bool compress, const nz_tensor 
                            ? NZ_NO_MEMORY()
                            : NZ_FAIL(NZ_IO_ERROR, "cannot write: %s", zip_strerror(w.zip));
     zip_discard(w.zip);
+    return status;
+}
+
+static nz_status write_file(const char *path, bool compress, const nz_tensor *x,
+                            const nz_tensor *values)
+{
+    FILE *file = fopen(path, "r+e");
+    if (!file)
+        return nz_fail_to("write");
+    char *buffer = malloc(BUFFER_BYTES);
+    if (buffer)
+        setvbuf(file, buffer, _IOFBF, BUFFER_BYTES);
+    nz_status status = buffer ? write_archive(file, compress, x, values) : NZ_NO_MEMORY();
+    if (status == NZ_OK)
+        status = nz_close_written(file);
+    else
+        fclose(file);
+    free(buffer);
     return status;
 }
 
@@ -95,7 +150,7 @@ nz_status nz_write_npz(nz_context *ctx, const char *path, const nz_file_entry *e
     if (status == NZ_OK)
         status = nz_values(ctx, coo ? coo : x, &values);
     if (status == NZ_OK)
-        status = write_archive(path, entries->compress, coo ? coo : x, values);
+        status = write_file(path, entries->compress, coo ? coo : x, values);
     nz_release(coo);
     nz_release(values);
     return status;
