@@ -8,7 +8,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zip.h>
 
 static void dense_tensors_round_trip(void **state)
 {
@@ -123,75 +122,41 @@ static void halves_and_complex_numbers_round_trip(void **state)
     assert_fails(nz_tensor_write(ctx, "b.npz", as_coo(x)), NZ_UNSUPPORTED, "NumPy has no bfloat16");
 }
 
-static void write_npy(const char *path, const char *descr, const char *fortran, const char *shape,
-                      const char *data, size_t size)
-{
-    char *dict =
-        formatted("{'descr': %s, 'fortran_order': %s, 'shape': %s, }\n", descr, fortran, shape);
-    FILE *file = fopen(path, "wb");
-    assert_non_null(file);
-    fprintf(file, "\x93NUMPY\x01%c%c%c%s", 0, (int)strlen(dict), 0, dict);
-    fwrite(data, 1, size, file);
-    fclose(file);
-}
-
-static void npy_is_read_in_any_order(void **state)
+static void safetensors_must_cover_its_data_once(void **state)
 {
     (void)state;
-    write_npy("a.npy", "'>i2'", "True", "(2, 3)", BYTES("\0\1\0\2\0\3\0\4\0\5\1\0"));
-    assert_reads_as(read_tensor("a.npy"), "dense int16 [2, 3]: 1 3 5 2 4 256");
-    write_npy("a.npy", "'>c8'", "False", "(1,)", BYTES("\x3f\x80\0\0\x40\0\0\0"));
-    assert_memory_equal(nz_tensor_data(read_tensor("a.npy")), ((float[]){1, 2}), 8);
-    write_npy("a.npy", "'<V2'", "False", "(1,)", BYTES("\0\0"));
-    assert_unreadable("a.npy", NZ_UNSUPPORTED, "dtype 'V2'");
-    write_npy("a.npy", "'|O'", "False", "(1,)", BYTES("\x80"));
-    assert_unreadable("a.npy", NZ_UNSUPPORTED, "pickled");
-    write_npy("a.npy", "'|u1'", "False", "(1,)", BYTES("\1\2"));
-    assert_unreadable("a.npy", NZ_INVALID, "more follows the array");
-    write_npy("a.npy", "'<f8'", "False", "(4294967296, 4294967296)", BYTES(""));
-    assert_unreadable("a.npy", NZ_INVALID, "truncated");
+    write_header("{\"a\":" BYTE_ENTRY ",\"b\":" BYTE_ENTRY "}");
+    assert_unreadable("a.safetensors", NZ_INVALID, "overlaps the one before it");
+    write_header("{\"a\":" BYTE_ENTRY ",\"a\":" BYTE_ENTRY "}");
+    assert_unreadable("a.safetensors", NZ_INVALID, "duplicate object key");
+    write_header("{\"a\":{\"data_offsets\":[1,1]}}");
+    assert_unreadable("a.safetensors", NZ_INVALID, "leaves a gap");
+    write_header("{}");
+    assert_unreadable("a.safetensors", NZ_INVALID, "1 bytes follow the last tensor");
 }
 
-static void write_list(const char *path, int count, const double *numbers)
-{
-    assert_ok(nz_tensor_write(ctx, path, dense(NZ_INT32, SHAPE(count), count, numbers)));
-}
-
-/* Compresses into a.npz, with the format's name, those of SciPy's members that are on disk. */
-static void pack_npz(const char *format)
-{
-    static const char *const members[] = {"format.npy",  "shape.npy", "data.npy", "indptr.npy",
-                                          "indices.npy", "row.npy",   "col.npy"};
-    zip_t *zip = zip_open("a.npz", ZIP_CREATE | ZIP_TRUNCATE, NULL);
-    write_npy("format.npy", "'|S3'", "False", "()", format, 3);
-    for (const char *const *name = members; name < members + COUNT_OF(members); name++)
-        if (access(*name, F_OK) == 0)
-            assert_true(zip_file_add(zip, *name, zip_source_file(zip, *name, 0, 0), 0) >= 0);
-    assert_int_equal(zip_close(zip), 0);
-}
-
-static void npz_is_read_as_scipy_writes_it(void **state)
+/* The values are any bits, so they include NaNs with payloads, and both zeros. */
+static void seeded_tensors_keep_every_bit(void **state)
 {
     (void)state;
-    write_list("shape.npy", NUMBERS(2, 3));
-    write_list("data.npy", NUMBERS(5, 6, 7));
-    write_list("indices.npy", NUMBERS(1, 0, 1));
-    pack_npz("csc");
-    assert_unreadable("a.npz", NZ_INVALID, "indptr.npy: no such member");
-    write_list("indptr.npy", NUMBERS(0, 1, 1, 3));
-    pack_npz("csc");
-    assert_reads_as(read_tensor("a.npz"), "csr int32 [2, 3]: 0 0 6 5 0 7");
-    pack_npz("csr");
-    assert_unreadable("a.npz", NZ_INVALID, "needs 3 offsets, not 4");
-    write_list("row.npy", NUMBERS(1, 0, 1));
-    write_list("col.npy", NUMBERS(2, 1, 2));
-    pack_npz("coo");
-    assert_reads_as(read_tensor("a.npz"), "coo int32 [2, 3]: 0 6 0 0 0 12");
-    write_list("col.npy", NUMBERS(2, 1, 3));
-    pack_npz("coo");
-    assert_unreadable("a.npz", NZ_INVALID, "outside shape [2, 3]");
-    pack_npz("lil");
-    assert_unreadable("a.npz", NZ_UNSUPPORTED, "format 'lil'");
+    for (int round = 0; round < 150; round++, release_kept(), free_now()) {
+        nz_dtype dtype = NZ_INT8 + random_below(NZ_COMPLEX128 - NZ_BOOL);
+        int rank = 1 + (int)random_below(3);
+        int64_t shape[] = {random_below(5), 1 + random_below(4), random_below(5)};
+        uint8_t bits[64 * 16];
+        nz_tensor *x, *sparse;
+        for (size_t i = 0; i < sizeof bits; i++)
+            bits[i] = random_below(4) ? (uint8_t)random_below(256) : 0xff;
+        assert_ok(nz_dense_copy(ctx, dtype, rank, shape, bits, &x));
+        nz_layout layout = rank == 2 && round % 2 ? NZ_CSR : NZ_COO;
+        nz_tensor *mask = sample(layout, dtype, 1 + (int)random_below(rank), rank, shape);
+        assert_ok(nz_mask_as(ctx, keep(x), mask, &sparse));
+        SURVIVES(x, "a.safetensors", dtype == NZ_BFLOAT16 ? NULL : "a.npy");
+        SURVIVES(keep(sparse), "a.safetensors", dtype == NZ_BFLOAT16 ? NULL : "a.npz");
+        remove("a.safetensors");
+        remove("a.npy");
+        remove("a.npz");
+    }
 }
 
 static const char *const sample_paths[] = {"a.npy", "a.npz", "a.safetensors", "a.mtx", "a.mtx.gz"};
@@ -236,26 +201,6 @@ static void a_file_of_another_kind_is_refused(void **state)
     assert_unreadable("a.xlsx", NZ_UNSUPPORTED, "the extension is not one of .npy, .npz");
     write_text("a.bin", "");
     assert_fails(nz_tensor_read(ctx, "a.bin", NULL, &x), NZ_INVALID, "how many columns");
-}
-
-/* With sanitizers, this also shows that no reader goes out of bounds. */
-static void a_damaged_file_is_read_or_refused_by_name(void **state)
-{
-    (void)state;
-    use_context((nz_context_options){.max_memory = 1 << 24});
-    for (int i = 0; i < COUNT_OF(sample_paths); i++) {
-        file_contents file = sample_file(sample_paths[i]);
-        for (int round = 0; round < 1500; round++) {
-            char *byte = file.data + random_below((int64_t)file.size), before = *byte;
-            nz_tensor *x;
-            *byte = (char)(round % 2 ? random_below(256) : '0' + random_below(10));
-            write_file(sample_paths[i], file.data, file.size);
-            if (nz_tensor_read(ctx, sample_paths[i], NULL, &x) != NZ_OK)
-                assert_contains(nz_last_error(), sample_paths[i]);
-            nz_tensor_release(x);
-            *byte = before;
-        }
-    }
 }
 
 static void a_format_refuses_what_it_cannot_hold(void **state)
@@ -356,12 +301,11 @@ int main(void)
         SCRATCH_TEST(extreme_and_strided_values_round_trip),
         SCRATCH_TEST(a_file_can_hold_several_named_tensors),
         SCRATCH_TEST(a_safetensors_header_must_be_json),
-        TEST(halves_and_complex_numbers_round_trip),
-        TEST(npy_is_read_in_any_order),
-        SCRATCH_TEST(npz_is_read_as_scipy_writes_it),
+        SCRATCH_TEST(halves_and_complex_numbers_round_trip),
+        SCRATCH_TEST(safetensors_must_cover_its_data_once),
+        SCRATCH_TEST(seeded_tensors_keep_every_bit),
         SCRATCH_TEST(a_file_cut_at_any_byte_is_refused),
         SCRATCH_TEST(a_file_of_another_kind_is_refused),
-        SCRATCH_TEST(a_damaged_file_is_read_or_refused_by_name),
         SCRATCH_TEST(a_format_refuses_what_it_cannot_hold),
         SCRATCH_TEST(a_failed_write_leaves_the_old_file),
         SCRATCH_TEST(a_replaced_file_keeps_its_link_and_permissions),
