@@ -260,12 +260,24 @@ nz_status nz_expect_end(nz_bytes line, char separator)
     return NZ_OK;
 }
 
+static nz_bytes after_fields(nz_bytes line, char separator, int64_t count)
+{
+    while (count-- > 0 && nz_next_field(&line, separator).data)
+        continue;
+    return line;
+}
+
 nz_status nz_parse_row(const nz_row_form *form, nz_bytes line, nz_cell *cells)
 {
     nz_status status = NZ_OK;
-    for (int axis = 0; axis < form->rank && status == NZ_OK; axis++)
-        status = nz_take_index(form, &line, axis, cells++);
-    for (int64_t i = 0; i < form->values && status == NZ_OK; i++)
-        status = take_value(form, &line, i, cells++);
-    return status == NZ_OK ? nz_expect_end(line, form->separator) : status;
+    nz_bytes rest = line;
+    for (int64_t i = 0; i - form->rank < form->values && status == NZ_OK; i++) {
+        if (form->named_columns)
+            rest = after_fields(line, form->separator, form->places[i]);
+        status = i < form->rank ? nz_take_index(form, &rest, (int)i, cells + i)
+                                : take_value(form, &rest, i - form->rank, cells + i);
+    }
+    if (form->named_columns)
+        rest = after_fields(line, form->separator, form->named_columns);
+    return status == NZ_OK ? nz_expect_end(rest, form->separator) : status;
 }

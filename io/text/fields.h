@@ -29,6 +29,9 @@ typedef struct nz_row_form {
     bool negated;       /* each value must have a negative */
     bool by_words;      /* a row is one index, and a line holds any number of them */
     const char *advice; /* ends the message for an index that is not an integer; may be NULL */
+
+    /* If a header picks the columns of an edge list: how many it has, and where each cell is. */
+    int64_t named_columns, places[3];
 } nz_row_form;
 
 #define NZ_OPEN_SIZE (INT64_MAX - 1)
@@ -63,7 +66,7 @@ nz_status nz_take_index(const nz_row_form *form, nz_bytes *line, int axis, nz_ce
 /* Refuses any field that is left. */
 nz_status nz_expect_end(nz_bytes line, char separator);
 
-/* A cell is written only once its field has been read. */
+/* It may write one cell more than the line has fields. */
 nz_status nz_parse_row(const nz_row_form *form, nz_bytes line, nz_cell *cells);
 
 /* The values that an integer or bool form takes, as far as int64 goes. */

@@ -1,7 +1,7 @@
-/* Reads the formats that have no header of sizes: .tns, edge lists and dense tables. The first row
- * shows the form of the rest. */
+/* Reads .tns files, and what tables share with them: the first row shows the form of the rest. */
+#include "io/text/lists.h"
+
 #include "core/numbers.h"
-#include "io/text/table.h"
 
 #include <string.h>
 
@@ -51,8 +51,7 @@ static nz_status read_comment(nz_bytes line, nz_read_options *options)
     return status;
 }
 
-/* Passes comments, empty rows and Excel's "sep=;". `line` is empty if no row comes. */
-static nz_status find_row(nz_lines *lines, nz_read_options *options, nz_bytes *line)
+nz_status nz_find_row(nz_lines *lines, nz_read_options *options, nz_bytes *line)
 {
     for (; nz_lines_peek(lines, line); nz_lines_skip(lines)) {
         if (line->size == 5 && nz_field_is((nz_bytes){line->data, 4}, "sep="))
@@ -102,8 +101,8 @@ static nz_status settle_shape(nz_table *table, const nz_read_options *options, b
     return NZ_OK;
 }
 
-static nz_status read_entries(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
-                              nz_row_form form, bool square, nz_tensor **out)
+nz_status nz_read_entries(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
+                          nz_row_form form, bool square, nz_tensor **out)
 {
     nz_table table = {form, .declared = -1};
     bool either_base = options->base == NZ_BASE_AUTO;
@@ -122,9 +121,9 @@ static nz_status read_entries(nz_context *ctx, nz_lines *lines, const nz_read_op
     return status == NZ_OK && options->symmetric ? nz_mirror(ctx, NZ_SYMMETRIC, out) : status;
 }
 
-static nz_status refuse_no_rows(void)
+nz_status nz_refuse_no_rows(void)
 {
-    return NZ_FAIL(NZ_INVALID, "the file is empty of entries, so it does not say its shape; give "
+    return NZ_FAIL(NZ_INVALID, "the file is empty or has no entries, so it gives no shape; give "
                                "--read NAME:shape=5x7 or the like");
 }
 
@@ -133,9 +132,9 @@ nz_status nz_read_tns(nz_context *ctx, nz_lines *lines, const nz_read_options *g
 {
     nz_read_options options = *given;
     nz_bytes line;
-    nz_status status = find_row(lines, &options, &line);
+    nz_status status = nz_find_row(lines, &options, &line);
     if (status != NZ_OK || (line.size == 0 && options.rank == 0))
-        return status != NZ_OK ? status : refuse_no_rows();
+        return status != NZ_OK ? status : nz_refuse_no_rows();
     char separator = nz_separator_of(line);
     int64_t rank = line.size ? nz_count_fields(line, separator) - 1 : options.rank;
     if (rank < 1 || rank > NZ_MAX_RANK)
@@ -149,136 +148,6 @@ nz_status nz_read_tns(nz_context *ctx, nz_lines *lines, const nz_read_options *g
     if (status != NZ_OK)
         return nz_at_line(lines, status);
     bool from_one = options.base == NZ_BASE_DEFAULT || options.base == NZ_BASE_1;
-    return read_entries(ctx, lines, &options,
-                        (nz_row_form){separator, (int)rank, from_one, .values = 1}, false, out);
-}
-
-/* A header row has only names. What starts like a number is taken for a mistyped one. */
-static bool is_header(nz_bytes line, char separator)
-{
-    for (nz_bytes field; (field = nz_next_field(&line, separator)).data;)
-        if (field.size > 0 && (strchr("0123456789+-.#", *field.data) || nz_field_is_number(field) ||
-                               nz_field_is(field, "na")))
-            return false;
-    return true;
-}
-
-/* The column of an edge list that a name stands for, or -1. */
-static int column_named(nz_bytes field)
-{
-    static const char *const names[][4] = {{"source", "src", "from", "row"},
-                                           {"target", "dst", "to", "col"},
-                                           {"weight", "value", "val", "data"}};
-    for (int column = 0; column < NZ_COUNT_OF(names); column++)
-        for (int i = 0; i < NZ_COUNT_OF(names[0]); i++)
-            if (nz_field_is(field, names[column][i]))
-                return column;
-    return -1;
-}
-
-static nz_status check_header(nz_bytes line, char separator, bool dense)
-{
-    nz_bytes field;
-    for (int64_t i = 0; (field = nz_next_field(&line, separator)).data; i++) {
-        if (i == 0 && (field.size == 0 || nz_field_is(field, "unnamed: 0")))
-            return NZ_FAIL(NZ_INVALID, "the first column has no name, so it looks like row "
-                                       "numbers; save the file without them");
-        if (!dense && column_named(field) >= 0 && column_named(field) != i)
-            return NZ_FAIL(NZ_INVALID,
-                           "the header has '%.*s' as column %" PRId64
-                           ", but the columns must be source, target and weight, in that order",
-                           NZ_QUOTE(field), i + 1);
-    }
-    return NZ_OK;
-}
-
-/* Finds the first row of numbers, which must have as many fields as any header row above it. */
-static nz_status pass_header(nz_lines *lines, nz_read_options *options, nz_bytes *line)
-{
-    nz_status status = find_row(lines, options, line);
-    char separator = nz_separator_of(*line);
-    if (separator == NZ_BLANKS && memchr(line->data, '\t', line->size))
-        separator = '\t';
-    else if (separator == NZ_BLANKS && memchr(line->data, ',', line->size))
-        separator = ',';
-    if (status != NZ_OK || line->size == 0 || !is_header(*line, separator))
-        return status;
-    if (nz_at_line(lines, check_header(*line, separator, options->columns > 0)) != NZ_OK)
-        return NZ_INVALID;
-    int64_t names = nz_count_fields(*line, separator), header_line = lines->number;
-    nz_lines_skip(lines);
-    status = find_row(lines, options, line);
-    int64_t fields = nz_count_fields(*line, nz_separator_of(*line));
-    if (status != NZ_OK || line->size == 0 || fields == names)
-        return status;
-    return nz_at_line(lines,
-                      NZ_FAIL(NZ_INVALID,
-                              "the row has %" PRId64 " fields, but the header on line %" PRId64
-                              " has %" PRId64 "; a title must start with #",
-                              fields, header_line, names));
-}
-
-static nz_status read_dense(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
-                            char separator, nz_tensor **out)
-{
-    nz_table table = {{separator, .values = options->columns}, .declared = -1};
-    if (options->base != NZ_BASE_DEFAULT || options->symmetric)
-        return NZ_FAIL(NZ_INVALID, "the option %s does not apply to a dense table",
-                       options->symmetric ? "symmetric" : "base");
-    nz_status status = nz_table_choose_dtype(&table, options->dtype, NZ_FLOAT64);
-    if (status == NZ_OK)
-        status = nz_table_read(ctx, lines, options, &table);
-    if (status == NZ_OK)
-        status = nz_table_to_dense(&table, 2, (int64_t[]){table.rows, options->columns}, out);
-    nz_table_free(&table);
-    return status;
-}
-
-/* Without an option to say, a table is dense only if it cannot be meant as an edge list. */
-static nz_status choose_kind(nz_bytes line, char separator, nz_read_options *options)
-{
-    int64_t fields = nz_count_fields(line, separator), whole;
-    nz_bytes first = nz_next_field(&line, separator);
-    const char *end = first.data + first.size;
-    bool real = nz_field_is_number(first) && nz_parse_integer(first.data, end, &whole) != end;
-    bool said_sparse = options->rank || options->base != NZ_BASE_DEFAULT || options->symmetric;
-    if (!said_sparse && (fields == 1 || (fields > 3 && real)))
-        options->columns = fields;
-    else if (fields < 2 || fields > 3)
-        return NZ_FAIL(NZ_INVALID,
-                       "an edge is a source, a target and maybe a weight, but the row has %" PRId64
-                       " fields; if this is a dense table, give --read NAME:columns=%" PRId64 "%s",
-                       fields, fields, separator == ',' ? "; a decimal comma must be a point" : "");
-    else if (!said_sparse && real)
-        return NZ_FAIL(NZ_INVALID,
-                       "the source '%.*s' is not written as an integer; give --read "
-                       "NAME:columns=%" PRId64 " for a dense table, or base=0 for an edge list",
-                       NZ_QUOTE(first), fields);
-    return NZ_OK;
-}
-
-nz_status nz_read_csv(nz_context *ctx, nz_lines *lines, const nz_read_options *given,
-                      nz_tensor **out)
-{
-    nz_read_options options = *given;
-    nz_bytes line;
-    nz_status status = pass_header(lines, &options, &line);
-    char separator = nz_separator_of(line);
-    if (status == NZ_OK && options.columns == 0 && line.size > 0)
-        status = nz_at_line(lines, choose_kind(line, separator, &options));
-    if (status != NZ_OK || options.columns > 0)
-        return status != NZ_OK ? status : read_dense(ctx, lines, &options, separator, out);
-    if (line.size == 0 && options.rank == 0)
-        return refuse_no_rows();
-    if (options.rank && options.rank != 2)
-        return NZ_FAIL(NZ_INVALID, "an edge list is a matrix, so its shape cannot be %s",
-                       nz_format_shape(options.rank, options.shape).text);
-    nz_row_form form = {
-        separator,
-        2,
-        options.base == NZ_BASE_1,
-        .names = {"source", "target"},
-        .values = nz_count_fields(line, separator) == 3,
-        .advice = "; nodes must be numbered, and a dense table needs --read NAME:columns=N"};
-    return read_entries(ctx, lines, &options, form, true, out);
+    return nz_read_entries(ctx, lines, &options,
+                           (nz_row_form){separator, (int)rank, from_one, .values = 1}, false, out);
 }

@@ -139,7 +139,8 @@ static void parse_lines(const nz_row_form *form, nz_piece *piece, int64_t most_r
 {
     plain_form plain = plain_form_of(form, piece->text);
     while (true) {
-        take_plain_rows(&plain, piece, most_rows);
+        if (!form->named_columns)
+            take_plain_rows(&plain, piece, most_rows);
         if (piece->text.size == 0 || piece->rows == most_rows)
             return;
         nz_bytes line = nz_take_line(&piece->text);

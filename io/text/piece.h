@@ -21,10 +21,10 @@ typedef struct nz_piece {
     nz_survey survey;
 } nz_piece;
 
-/* A cell takes a character and a separator at least. */
+/* A cell takes a character and a separator at least, but for the one that fails. */
 static inline int64_t nz_most_cells(nz_bytes text)
 {
-    return text.size / 2 + 1;
+    return text.size / 2 + 2;
 }
 
 /* Stops at the end, at a bad line, or after `most_rows`. The message is the calling thread's. */
