@@ -4,6 +4,9 @@
 
 NZ_ARRAY_KERNELS(NZ_DECLARE_KERNEL)
 
+/* The rows of runs lie anywhere, so their loads must overlap (bench/files.py, with repeats). */
+enum { RUNS_AHEAD = 32 };
+
 #define TEMPLATE "kernels/dense/cpu/typed.inc"
 #include "kernels/dense/cpu/each_dtype.inc"
 

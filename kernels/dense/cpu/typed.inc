@@ -23,6 +23,8 @@ static void TYPED(sum_runs)(const void *args, nz_range runs)
     for (int64_t run = runs.begin; run < runs.end; run++) {
         const int64_t *rows = a.order + a.starts[run];
         int64_t count = a.starts[run + 1] - a.starts[run];
+        if (run + RUNS_AHEAD < runs.end)
+            __builtin_prefetch(in + a.order[a.starts[run + RUNS_AHEAD]] * a.width);
         if (a.limit > 0)
             count = nz_min(count, a.limit);
         for (int64_t c = 0; c < a.width; c++) {
