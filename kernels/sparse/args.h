@@ -15,6 +15,7 @@
     X(SIMD, sort_entries) \
     X(SIMD, group_entries) \
     X(SIMD, mark_runs) \
+    X(PORTABLE, unmark_repeats) \
     X(SIMD, gather_coords) \
     X(SIMD, find_positions) \
     X(SIMD, reshape_coords) \
@@ -98,6 +99,14 @@ typedef struct nz_mark_runs_args {
     nz_coords coords;
     const int64_t *order;
 } nz_mark_runs_args;
+
+/* Clears firsts[order[i]] wherever marks[i] is clear. */
+typedef struct nz_unmark_repeats_args {
+    uint8_t *firsts;
+    const uint8_t *marks;
+    const int64_t *order;
+    int64_t count;
+} nz_unmark_repeats_args;
 
 /* Entry i of `out` is entry order[i] of `in`. The widths may differ. */
 typedef struct nz_gather_coords_args {

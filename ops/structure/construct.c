@@ -8,17 +8,14 @@ enum { SHAPE };
 enum { COO_VALUES, COO_INDICES };
 enum { CSR_OFFSETS, CSR_COLUMNS, CSR_VALUES };
 
-/* The entries that start a run. `places` gets where each run's first entry is among those. */
-static nz_subset first_entries(nz_job *job, nz_runs runs, int64_t nnz, int64_t *places)
+/* The entries that start a run, in their own order. */
+static nz_subset first_entries(nz_job *job, const nz_buffer *order, const uint8_t *marks,
+                               int64_t nnz)
 {
-    const int64_t *heads = nz_run_heads(job, runs);
-    uint8_t *ones = nz_job_scratch(job, runs.count, 1), *marks = nz_job_scratch(job, nnz, 1);
-    NZ_LAUNCH(job, fill, ones, runs.count, 1, {.bytes = {1}});
-    NZ_LAUNCH(job, scatter, marks, ones, nz_list_coords(heads, runs.count, nnz), .split = 1,
-              .width = 1, .item_size = 1);
-    nz_subset firsts = nz_flagged_subset(job, marks, 1, nnz);
-    NZ_LAUNCH(job, rank_bounds, places, firsts.bits, heads, runs.count);
-    return firsts;
+    uint8_t *firsts = nz_job_scratch(job, nnz, 1);
+    NZ_LAUNCH(job, fill, firsts, nnz, 1, {.bytes = {1}});
+    NZ_LAUNCH(job, unmark_repeats, firsts, marks, nz_buffer_data(order), nnz);
+    return nz_flagged_subset(job, firsts, 1, nnz);
 }
 
 /* Sums the repeats of an unsorted pattern, each into the place of its first entry. Finding them
@@ -33,18 +30,16 @@ static const nz_tensor *merge_repeats(nz_job *job, const nz_tensor *x)
     if (nz_subset_is_whole(distinct))
         return nz_keep_sorted_entries(job, x->pattern, sorted, runs.order) ? x : NULL;
     runs.starts = nz_marked_positions(job, marks, nnz, &runs.count);
-    nz_buffer *places = nz_job_buffer(job, runs.count, sizeof(int64_t));
-    nz_pattern *merged = nz_pattern_of_entries(
-        job, x->pattern, first_entries(job, runs, nnz, nz_buffer_data(places)));
-    nz_buffer *values = nz_job_buffer(job, runs.count, nz_entry_bytes(x));
-    if (!values)
+    nz_subset firsts = first_entries(job, runs.order, marks, nnz);
+    nz_pattern *merged = nz_pattern_of_entries(job, x->pattern, firsts);
+    const nz_buffer *values = nz_compact(job, x->buffer, nz_entry_bytes(x), firsts);
+    const nz_buffer *places = nz_compact(job, runs.order, sizeof(int64_t), distinct);
+    if (job->status != NZ_OK)
         return NULL;
+    NZ_LAUNCH(job, rank_bounds, places->data, firsts.bits, places->data, runs.count);
     nz_keep_sorted_entries(job, merged, nz_pattern_of_entries(job, sorted, distinct), places);
-    nz_arrangement summing = {.pattern = merged, .order = runs.order, .starts = runs.starts};
-    const nz_buffer *sums = nz_arrange_values(job, &summing, x->buffer, x->dtype, width);
-    NZ_LAUNCH(job, scatter, values->data, nz_buffer_data(sums),
-              nz_list_coords(places->data, runs.count, runs.count), .split = 1, .width = width,
-              .item_size = nz_dtype_size(x->dtype));
+    NZ_LAUNCH(job, sum_runs, values->data, x->buffer->data, x->dtype, runs.order->data,
+              runs.starts->data, runs.count, width, .places = places->data);
     return nz_job_tensor(job, x->dtype, x->rank, x->shape, values, merged);
 }
 

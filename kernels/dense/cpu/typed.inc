@@ -23,6 +23,9 @@ static void TYPED(sum_runs)(const void *args, nz_range runs)
     for (int64_t run = runs.begin; run < runs.end; run++) {
         const int64_t *rows = a.order + a.starts[run];
         int64_t count = a.starts[run + 1] - a.starts[run];
+        if (a.places && count == 1)
+            continue;
+        VALUE *out = (VALUE *)a.out + (a.places ? a.places[run] : run) * a.width;
         if (run + RUNS_AHEAD < runs.end)
             __builtin_prefetch(in + a.order[a.starts[run + RUNS_AHEAD]] * a.width);
         if (a.limit > 0)
@@ -33,7 +36,7 @@ static void TYPED(sum_runs)(const void *args, nz_range runs)
                 sum = TYPED(plus)(sum, TYPED(load)(in[rows[i] * a.width + c]));
             if (KIND == 'f' && a.mean)
                 sum = (TYPED(loaded))(sum / (TYPED(loaded))count);
-            ((VALUE *)a.out)[run * a.width + c] = HALF ? TO_HALF((float)sum) : (VALUE)sum;
+            out[c] = HALF ? TO_HALF((float)sum) : (VALUE)sum;
         }
     }
 }
