@@ -8,4 +8,9 @@
  * unless its softmax is wanted. */
 void nz_launch_attention(nz_job *job, nz_attend_args a, const nz_pattern *mask, bool transposed);
 
+/* masked_matmul.c. Whether this many dot products with the columns of y repay making rows of those,
+ * and the copy that does. */
+bool nz_turning_pays(const nz_tensor *y, int64_t entries);
+const nz_tensor *nz_turned_matrices(nz_job *job, const nz_tensor *y);
+
 #endif

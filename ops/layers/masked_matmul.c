@@ -1,4 +1,4 @@
-#include "ops/job.h"
+#include "ops/layers/attention.h"
 
 #include <string.h>
 
@@ -12,7 +12,12 @@ static bool has_batches_of(const nz_tensor *x, const nz_tensor *mask)
     return memcmp(x->shape, mask->shape, (x->rank - 2) * sizeof *x->shape) == 0;
 }
 
-static const nz_tensor *transposed(nz_job *job, const nz_tensor *y)
+bool nz_turning_pays(const nz_tensor *y, int64_t entries)
+{
+    return entries > nz_times(nz_product(y->rank - 2, y->shape), y->shape[y->rank - 1]) / STRIDED_COST;
+}
+
+const nz_tensor *nz_turned_matrices(nz_job *job, const nz_tensor *y)
 {
     int64_t shape[NZ_MAX_RANK], strides[NZ_MAX_RANK];
     for (int axis = 0, last = y->rank - 1; axis <= last; axis++) {
@@ -36,13 +41,12 @@ static const nz_tensor *sample(nz_job *job)
                              NZ_SHAPE_OF(x), NZ_SHAPE_OF(y), by_rows ? " transposed" : "",
                              NZ_SHAPE_OF(mask));
     nz_tensor *out = nz_job_like(job, mask, job->dtype);
-    int64_t all_columns = nz_times(nz_product(y->rank - 2, y->shape), columns);
-    bool transposing = !by_rows && inner > 1 && mask->pattern->nnz > all_columns / STRIDED_COST;
+    bool transposing = !by_rows && inner > 1 && nz_turning_pays(y, mask->pattern->nnz);
     if (inner == 0)
         NZ_LAUNCH(job, fill, nz_data(out), mask->pattern->nnz, nz_dtype_size(job->dtype), {0});
     else
         NZ_LAUNCH_TYPED(job, sample_product, nz_data(out), nz_data(x),
-                        nz_data(transposing ? transposed(job, y) : y),
+                        nz_data(transposing ? nz_turned_matrices(job, y) : y),
                         nz_pattern_coords(mask->pattern), nz_buffer_data(mask->pattern->offsets),
                         nz_product(mask->rank - 2, mask->shape), rows, inner, columns, x->rank > 2,
                         y->rank > 2, by_rows || transposing || inner == 1,

@@ -2,6 +2,8 @@
  * totals. Short segments go through each pass in batches, so that the exponential fills every lane
  * however the rows end. A piece of a long segment uses its own peak, and is corrected when it is
  * divided. */
+#include "kernels/dense/cpu/softmax.h"
+
 #include "kernels/cpu/log.h"
 #include "kernels/dense/cpu/fold.h"
 #include "kernels/sparse/cpu/search.h"
@@ -11,7 +13,7 @@
 NZ_REDUCE_KERNELS(NZ_DECLARE_KERNEL)
 
 enum {
-    BATCH = 2048,           /* the elements of a batch, which stay in the first-level cache */
+    BATCH = NZ_SOFTMAX_BATCH,
     FULL_ROW = 8 * NZ_LANES /* elements in a row that waste too few lanes to be worth a pass */
 };
 
@@ -238,6 +240,15 @@ static void normalize_whole(const void *args, const nz_stretch *s)
             map(RECIPROCAL, totals, total_count(&b));
         write_out(&b, a->log);
     }
+}
+
+void NZ_FOR_TYPE(softmax_rows)(nz_real *out, const nz_real *in, const int64_t *starts, int64_t rows)
+{
+    _Alignas(nz_vector) nz_real powers[BATCH], peaks[NZ_SOFTMAX_ROWS], totals[NZ_SOFTMAX_ROWS];
+    batch b = {{{starts}, {0, rows}, .columns = 1}, 1, in, powers, out, peaks, totals};
+    exponentiate(&b);
+    map(RECIPROCAL, totals, rows);
+    write_out(&b, false);
 }
 
 static batch batch_of_piece(const nz_softmax_segments_args *a, const nz_piece *p)

@@ -3,7 +3,9 @@
 #define NZ_KERNELS_SPARSE_CPU_ATTEND_H
 
 #include "kernels/cpu/lanes.h"
+#include "kernels/dense/cpu/softmax.h"
 #include "kernels/sparse/cpu/dots.h"
+#include "kernels/sparse/cpu/spmm_panel.h"
 #include "kernels/sparse/sampled.h"
 
 #include <float.h>
@@ -29,22 +31,36 @@ void NZ_FOR_TYPE(attend_rows)(const nz_head *head, nz_range rows);
 bool NZ_FOR_TYPE(attend_tile)(const nz_head *head, nz_range rows, const nz_tile_key *keys,
                               int64_t count);
 
-enum { NZ_BLOCK_ROWS = 64, NZ_BLOCK_SCORES = NZ_DOTS * NZ_LANES / 2 };
+enum { NZ_BLOCK_ROWS = NZ_SOFTMAX_ROWS, NZ_BLOCK_SCORES = NZ_DOTS * (NZ_LANES < 4 ? 1 : NZ_LANES / 4) };
 
-/* Whole rows, or a piece of a long one. Its arrays of reals have `places` for each entry or row. */
+/* Whole rows, or a piece of a long one. Its arrays of reals have `places` for each entry. */
 typedef struct nz_score_block {
     nz_dot_list list; /* the queries and keys of the entries that are not excluded */
     nz_real scores[NZ_BLOCK_SCORES + NZ_DOT_SPARE], weights[NZ_BLOCK_SCORES + NZ_DOT_SPARE];
-    nz_real factors[(NZ_BLOCK_ROWS + 1) * NZ_LANES]; /* of each row's weights */
-    nz_real carry[NZ_LANES];                         /* the weight of the output so far... */
-    bool continues;                                  /* ...in a later piece of a long row */
+    const int32_t *columns; /* of the entries, and maybe of later ones, to be prefetched */
+    int64_t known_columns;
+    int32_t kept_columns[NZ_DOTS];
     int64_t first_row, rows;
     int64_t starts[NZ_BLOCK_ROWS + 1]; /* of each row in the list */
-    int64_t keys_ahead, values_ahead;
+    int64_t keys_ahead;
+
+    /* For a piece: the weight of the row's output so far, if it has any, and then of the sum. */
+    bool continues;
+    nz_vector carry, factor;
 } nz_score_block;
 
-/* Writes the block's rows of the output, from its weights. */
-void NZ_FOR_TYPE(mix_values)(const nz_head *head, const nz_score_block *block);
+/* A head's weights times its values, as a product of sparse x dense. It points into itself. */
+typedef struct nz_mixer {
+    const nz_head *head;
+    nz_spmm_args product, padded; /* the second has a head for each place */
+    nz_panel first;
+    int64_t panels;
+} nz_mixer;
+
+void NZ_FOR_TYPE(prepare_mixer)(nz_mixer *mixer, const nz_head *head);
+
+/* Writes the block's rows of the output, from its weights, if the head has an output. */
+void NZ_FOR_TYPE(mix_values)(const nz_mixer *mixer, const nz_score_block *block, bool is_piece);
 
 NZ_INLINE int64_t nz_real_bytes(int64_t count)
 {

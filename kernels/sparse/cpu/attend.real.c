@@ -86,6 +86,7 @@ static void attend_range(const void *args, nz_range work)
             NZ_FOR_TYPE(attend_rows)(&head, rows);
         row = first + rows.end;
     }
+    nz_finish_streaming();
 }
 
 void NZ_FOR_TYPE(attend)(const nz_stream *stream, const void *args)

@@ -5,8 +5,9 @@
  * pieces, with a running maximum and sum (Milakov and Gimelshein, "Online normalizer calculation
  * for softmax"). An excluded key or value is never read.
  *
- * Lane i of a vector of scores is for head i % places, so one softmax serves one head or several. */
+ * Lane i of a vector of scores is for head i % places, so the same steps serve any number. */
 #include "kernels/cpu/exp.h"
+#include "kernels/cpu/gather.h"
 #include "kernels/dense/cpu/tail.h"
 #include "kernels/sparse/cpu/attend.h"
 
@@ -37,46 +38,84 @@ static void list_entries(const nz_head *h, block *b, nz_range entries)
     const int32_t *columns = h->args->columns;
     bool excluding = has_exclusions(h);
     int64_t count = 0;
-    for (int64_t i = 0; !excluding && i < entries.end - entries.begin; i++)
-        b->list.rights[i] = columns[entries.begin + i];
     b->starts[0] = 0;
     for (int64_t r = 0, entry = entries.begin; r < b->rows; r++) {
         int64_t row = b->first_row + r, end = nz_min(h->offsets[row + 1], entries.end);
         for (; excluding && entry < end; entry++) {
-            b->list.rights[count] = columns[entry];
+            b->kept_columns[count] = columns[entry];
             count += is_kept(h, row, columns[entry]);
         }
         count = excluding ? count : end - entries.begin;
-        nz_repeat_left(&b->list, b->starts[r], count, row);
         b->starts[r + 1] = count;
     }
     b->list.count = count;
+    b->columns = excluding ? b->kept_columns : columns + entries.begin;
+    b->known_columns = excluding ? count : h->args->nnz - entries.begin;
 }
 
-static void add_terms(const nz_head *h, block *b)
+static void list_queries(block *b)
+{
+    for (int64_t r = 0; r < b->rows; r++)
+        nz_repeat_left(&b->list, b->starts[r], b->starts[r + 1], b->first_row + r);
+}
+
+static void multiply_rows(const nz_head *h, block *b)
+{
+    const int32_t *columns = b->columns;
+    int64_t count = b->list.count;
+    list_queries(b);
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        b->list.rights[i] = columns[i];
+    NZ_FOR_TYPE(dot_rows)(b->scores, &b->list, h->query, h->key, h->args->depth, b->keys_ahead);
+}
+
+static void add_terms_of_heads(const nz_head *h, block *b)
 {
     const nz_real *query = h->query, *key = h->key;
-    const int64_t *lefts = b->list.lefts, *rights = b->list.rights;
+    const int32_t *columns = b->columns;
     int64_t count = b->list.count, depth = h->args->depth, places = h->places;
     int heads = h->count;
-    for (int64_t i = 0; depth == 1 && i < count; i++)
-        b->scores[i] = query[lefts[i]] + key[rights[i]];
-    for (int64_t i = 0; depth > 1 && i < count; i++)
-        nz_store(b->scores + i * places, nz_load_up_to(query + lefts[i] * depth, heads) +
-                                             nz_load_up_to(key + rights[i] * depth, heads));
+    list_queries(b);
+    for (int64_t i = 0; i < count; i++)
+        nz_store(b->scores + i * places, nz_load_up_to(query + b->list.lefts[i] * depth, heads) +
+                                             nz_load_up_to(key + columns[i] * depth, heads));
+}
+
+static void add_single_terms(const nz_head *h, block *b)
+{
+    const nz_real *key = h->key;
+    const int32_t *columns = b->columns;
+    int64_t count = b->list.count, at = 0;
+    for (int64_t r = 0; r < b->rows; r++) {
+        nz_vector query = nz_splat(h->query[b->first_row + r]);
+        int64_t i = b->starts[r], end = b->starts[r + 1];
+        do
+            nz_store(b->scores + i, query);
+        while ((i += NZ_LANES) < end);
+    }
+    for (; at + NZ_LANES <= count; at += NZ_LANES)
+        nz_store(b->scores + at, nz_load(b->scores + at) + nz_gather_lanes(key, columns + at));
+    for (; at < count; at++)
+        b->scores[at] += key[columns[at]];
 }
 
 static void score_block(const nz_head *h, block *b, nz_range entries)
 {
     const nz_attend_args *a = h->args;
     list_entries(h, b, entries);
-    if (a->added)
-        add_terms(h, b);
+    if (!a->added)
+        multiply_rows(h, b);
+    else if (a->depth == 1)
+        add_single_terms(h, b);
     else
-        NZ_FOR_TYPE(dot_rows)(b->scores, &b->list, h->query, h->key, a->depth, b->keys_ahead);
-    nz_prefetch_rights(&b->list, 0, b->values_ahead, h->value, nz_real_bytes(h->stride));
-    nz_store(b->scores + b->list.count * h->places, nz_splat(0));
-    nz_run_tail(&a->tail, b->scores, b->list.count * h->places);
+        add_terms_of_heads(h, b);
+    int64_t count = b->list.count * h->places;
+    nz_real scale = h->scale;
+    nz_run_tail(&a->tail, b->scores, count);
+    nz_store(b->scores + count, nz_splat(0));
+    for (int64_t at = 0; scale != 1 && at < count; at += NZ_LANES)
+        nz_store(b->scores + at, nz_load(b->scores + at) * scale);
 }
 
 NZ_INLINE nz_vector scores_at(const block *b, int64_t at, int64_t end)
@@ -102,60 +141,63 @@ NZ_INLINE nz_vector greatest_score(const block *b, int64_t r, int places, nz_vec
     return join_lanes(greatest, places, true);
 }
 
-/* Returns the sum of the row's weights. It spoils those of later rows. */
-NZ_INLINE nz_vector weigh_row(block *b, int64_t r, int places, nz_vector greatest, nz_real scale)
+/* Returns the sum of the row's powers. It spoils those of later rows. */
+NZ_INLINE nz_vector raise_row(block *b, nz_real *powers, int64_t r, int places, nz_vector greatest)
 {
     nz_vector sums = {0};
     for (int64_t at = b->starts[r] * places, end = b->starts[r + 1] * places; at < end;
          at += NZ_LANES) {
-        nz_vector weights = nz_vector_exp((scores_at(b, at, end) - greatest) * scale);
-        nz_store(b->weights + at, weights);
-        sums += weights;
+        nz_vector power = nz_vector_exp(scores_at(b, at, end) - greatest);
+        nz_store(powers + at, power);
+        sums += power;
     }
     return join_lanes(sums, places, false);
 }
 
-NZ_INLINE void weigh_block(block *b, int places, nz_real scale)
+/* Each step takes all the rows, so that they overlap instead of waiting on their own results. */
+static void weigh_heads(block *b, int places)
 {
+    nz_real powers[NZ_COUNT_OF(b->scores)];
+    nz_vector of_rows[NZ_BLOCK_ROWS];
+    for (int64_t r = 0; r < b->rows; r++)
+        of_rows[r] = greatest_score(b, r, places, nz_splat(NZ_LEAST_SCORE));
+    for (int64_t r = 0; r < b->rows; r++)
+        of_rows[r] = raise_row(b, powers, r, places, of_rows[r]);
     for (int64_t r = 0; r < b->rows; r++) {
-        nz_vector greatest = greatest_score(b, r, places, nz_splat(NZ_LEAST_SCORE));
-        nz_vector sums = weigh_row(b, r, places, greatest, scale);
-        nz_store(b->factors + r * places, b->starts[r + 1] > b->starts[r] ? sums : nz_splat(1));
+        nz_vector factor = 1 / of_rows[r];
+        for (int64_t at = b->starts[r] * places, end = b->starts[r + 1] * places; at < end;
+             at += NZ_LANES)
+            nz_store(b->weights + at, nz_load(powers + at) * factor);
     }
-    for (int64_t at = 0; at < b->rows * places; at += NZ_LANES)
-        nz_store(b->factors + at, 1 / nz_load(b->factors + at));
 }
 
-static void store_softmax(const nz_head *h, const block *b, nz_range entries)
+static void store_softmax(const nz_head *h, const block *b, nz_range entries, nz_real factor)
 {
     const nz_attend_args *a = h->args;
     int64_t stride = a->shared ? a->heads : 1;
     bool excluding = has_exclusions(h);
     for (int64_t r = 0, at = 0, entry = entries.begin; r < b->rows; r++) {
         int64_t row = b->first_row + r, end = nz_min(h->offsets[row + 1], entries.end);
-        nz_real factor = b->factors[r];
         for (; entry < end; entry++)
             h->softmax[nz_order_at(a->order, entry) * stride] =
                 !excluding || is_kept(h, row, a->columns[entry]) ? b->weights[at++] * factor : 0;
     }
 }
 
-static void attend_block(const nz_head *h, block *b)
+static void attend_block(const nz_head *h, const nz_mixer *mixer, block *b)
 {
     nz_range entries = {h->offsets[b->first_row], h->offsets[b->first_row + b->rows]};
     score_block(h, b, entries);
     if (h->places == 1)
-        weigh_block(b, 1, h->scale);
+        NZ_FOR_TYPE(softmax_rows)(b->weights, b->scores, b->starts, b->rows);
     else
-        weigh_block(b, h->places, h->scale);
-    b->continues = false;
-    if (h->out)
-        NZ_FOR_TYPE(mix_values)(h, b);
+        weigh_heads(b, h->places);
+    NZ_FOR_TYPE(mix_values)(mixer, b, false);
     if (h->softmax)
-        store_softmax(h, b, entries);
+        store_softmax(h, b, entries, 1);
 }
 
-static void attend_long_row(const nz_head *h, block *b)
+static void attend_long_row(const nz_head *h, const nz_mixer *mixer, block *b)
 {
     int64_t begin = h->offsets[b->first_row], end = h->offsets[b->first_row + 1], kept = 0;
     int64_t step = most_entries(h);
@@ -164,30 +206,29 @@ static void attend_long_row(const nz_head *h, block *b)
         score_block(h, b, (nz_range){at, nz_min(at + step, end)});
         nz_vector before = greatest;
         greatest = greatest_score(b, 0, h->places, before);
-        nz_vector carry = nz_vector_exp((before - greatest) * h->scale);
-        sums = sums * carry + weigh_row(b, 0, h->places, greatest, h->scale);
+        b->carry = nz_vector_exp(before - greatest);
+        sums = sums * b->carry + raise_row(b, b->weights, 0, h->places, greatest);
         kept += b->list.count;
         b->continues = at > begin;
-        nz_store(b->carry, carry);
-        nz_store(b->factors, at + step >= end && kept > 0 ? 1 / sums : nz_splat(1));
-        if (h->out)
-            NZ_FOR_TYPE(mix_values)(h, b);
+        b->factor = at + step >= end && kept > 0 ? 1 / sums : nz_splat(1);
+        NZ_FOR_TYPE(mix_values)(mixer, b, true);
     }
     for (int64_t at = begin; h->softmax && at < end; at += step) {
         nz_range piece = {at, nz_min(at + step, end)};
         score_block(h, b, piece);
-        weigh_row(b, 0, 1, greatest, h->scale);
-        store_softmax(h, b, piece);
+        raise_row(b, b->weights, 0, 1, greatest);
+        store_softmax(h, b, piece, b->factor[0]);
     }
 }
 
 void NZ_FOR_TYPE(attend_rows)(const nz_head *h, nz_range rows)
 {
     block b;
+    nz_mixer mixer;
+    NZ_FOR_TYPE(prepare_mixer)(&mixer, h);
     int64_t all_bytes = nz_real_bytes(h->args->keys * (h->args->depth + h->stride));
     int64_t room = most_entries(h);
     b.keys_ahead = nz_rows_ahead(all_bytes, nz_real_bytes(h->args->depth));
-    b.values_ahead = nz_rows_ahead(all_bytes, nz_real_bytes(h->stride));
     b.list.ordered = true;
     for (b.first_row = rows.begin; b.first_row < rows.end; b.first_row += b.rows) {
         const int64_t *offsets = h->offsets + b.first_row;
@@ -196,8 +237,8 @@ void NZ_FOR_TYPE(attend_rows)(const nz_head *h, nz_range rows)
         while (b.rows < most && offsets[b.rows + 1] - offsets[0] <= room)
             b.rows++;
         if (offsets[1] - offsets[0] > room)
-            attend_long_row(h, &b);
+            attend_long_row(h, &mixer, &b);
         else
-            attend_block(h, &b);
+            attend_block(h, &mixer, &b);
     }
 }

@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd.h"
 
 enum {
-    NZ_DOTS = 256,    /* in one list */
+    NZ_DOTS = 512,    /* in one list */
     NZ_DOT_SPARE = 16 /* places after the list, so that it can be handled in whole vectors */
 };
 

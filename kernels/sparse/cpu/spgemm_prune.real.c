@@ -66,14 +66,15 @@ NZ_INLINE int64_t sum_row(const nz_spgemm_args *a, pruner *p, nz_range entries, 
         nz_add_terms(a, batch, entries, slots);
     } else {
         nz_listing listed = nz_add_and_list(a, batch, entries, slots, list);
-        count = nz_drop_repeats(listed.distinct, listed.end) - list;
-        if (p->sorts_late) {
-            p->unsorted = true;
-        } else if (count == last && nz_follows_last_row(columns, (nz_range){at, at + count}, slots)) {
+        count = listed.count;
+        if (count == last && nz_follows_last_row(columns, (nz_range){at, at + count}, slots)) {
             list = p->columns + at - count;
             shift = 1;
         } else if (count > 1) {
-            NZ_FOR_ISA(sort_columns)(list, count);
+            nz_drop_repeats(listed.distinct, listed.end);
+            p->unsorted |= p->sorts_late;
+            if (!p->sorts_late)
+                NZ_FOR_ISA(sort_columns)(list, count);
         }
     }
     for (int64_t i = 0; i < count; i++)

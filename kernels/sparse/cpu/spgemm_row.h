@@ -35,6 +35,7 @@ NZ_INLINE int32_t *nz_drop_repeats(int32_t *begin, const int32_t *end)
 /* Lists the columns too: those up to `distinct` without repeats, the rest with -1 for each. */
 typedef struct nz_listing {
     int32_t *distinct, *end;
+    int32_t count; /* of different columns */
 } nz_listing;
 
 /* Every term takes a place in the list at first, since a store whose address waited on `met` would
@@ -45,19 +46,20 @@ NZ_INLINE nz_listing nz_add_and_list(const nz_spgemm_args *a, int64_t batch, nz_
     const int64_t *offsets = nz_batch_offsets(&a->right, batch);
     const int32_t *inner = a->left.columns, *columns = a->right.columns;
     const nz_number *left = a->left.values, *right = a->right.values;
-    int32_t *next = list;
+    int32_t *next = list, count = 0;
     for (int64_t i = entries.begin; i < entries.end; i++) {
         nz_number x = left[i];
         for (int64_t j = offsets[inner[i]], end = offsets[inner[i] + 1]; j < end; j++) {
             int32_t column = columns[j];
             slots[column].sum += x * right[j];
             *next++ = column | slots[column].met;
+            count += slots[column].met + 1;
             slots[column].met = -1;
         }
         if (next - list > NZ_PENDING_COLUMNS)
             list = next = nz_drop_repeats(list, next);
     }
-    return (nz_listing){list, next};
+    return (nz_listing){list, next, count};
 }
 
 NZ_INLINE void nz_add_terms(const nz_spgemm_args *a, int64_t batch, nz_range entries, nz_slot *slots)

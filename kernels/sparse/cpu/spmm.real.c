@@ -69,11 +69,14 @@ static nz_panel panel_of(const product *t, int64_t index, int64_t batch)
     return p;
 }
 
-static void run_row_loop(const product *t, nz_panel *p, nz_range rows)
+int64_t NZ_FOR_TYPE(spmm_panel)(const nz_spmm_args *a, int64_t index, nz_panel *out)
 {
-    p->dense_tail = p->dense + p->dense_last;
-    p->out_tail = p->out + p->last;
-    t->loops[p->size](p, rows);
+    product t = {*a, nz_row_loops_of(a), nz_divide_up(a->width, NZ_LANES)};
+    t.panels = t.loops == NZ_FOR_TYPE(sum_loops) ? nz_divide_up(t.vectors, NZ_SUM_VECTORS)
+                                                 : nz_divide_up(t.vectors, NZ_REDUCE_VECTORS);
+    *out = panel_of(&t, index, 0);
+    out->args = a;
+    return t.panels;
 }
 
 static void multiply_turned(const product *t, const nz_panel *p, nz_range rows)
@@ -85,7 +88,7 @@ static void multiply_turned(const product *t, const nz_panel *p, nz_range rows)
     for (int64_t row = rows.begin, count; row < rows.end; row += count) {
         count = nz_min(CHUNK_ROWS - row % CHUNK_ROWS, rows.end - row);
         part.offsets = p->offsets + row;
-        run_row_loop(t, &part, (nz_range){0, count});
+        nz_run_panel(&part, (nz_range){0, count});
         nz_turn(p->out + row, t->args.sparse.rows, tile, PACKED_WIDTH, count, p->width);
     }
 }
@@ -109,7 +112,7 @@ static void multiply(const product *t, nz_panel *p, nz_range rows)
     else if (t->finished_rows && p->first + p->width == t->args.width)
         multiply_and_finish(t, p, rows);
     else
-        run_row_loop(t, p, rows);
+        nz_run_panel(p, rows);
 }
 
 /* A few rows take every panel before the next few, while their entries are in cache. */

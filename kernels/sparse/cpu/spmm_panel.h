@@ -94,4 +94,21 @@ NZ_INLINE void nz_panel_store(const nz_panel *p, nz_panel_shape s, bool may_stre
 typedef void (*nz_row_loop)(const nz_panel *p, nz_range rows);
 extern const nz_row_loop NZ_FOR_TYPE(sum_loops)[], NZ_FOR_TYPE(reduce_loops)[];
 
+static inline const nz_row_loop *nz_row_loops_of(const nz_spmm_args *a)
+{
+    bool plain = a->heads == 1 && a->terms == NZ_TERMS_SUM;
+    return plain ? NZ_FOR_TYPE(sum_loops) : NZ_FOR_TYPE(reduce_loops);
+}
+
+static inline void nz_run_panel(nz_panel *p, nz_range rows)
+{
+    p->dense_tail = p->dense + p->dense_last;
+    p->out_tail = p->out + p->last;
+    nz_row_loops_of(p->args)[p->size](p, rows);
+}
+
+/* For a kernel that makes the sparse values as it goes: a panel of the first batch, unpacked.
+ * Returns how many there are. */
+int64_t NZ_FOR_TYPE(spmm_panel)(const nz_spmm_args *a, int64_t index, nz_panel *out);
+
 #endif
