@@ -114,12 +114,12 @@ static operands gat_operands(storage form, nz_dtype dtype, int64_t keys, int64_t
 
 ON_EVERY_KERNEL(dot_products_in_rows_and_tiles)
 {
-    check_attention("softmax(tanh(" DOTS " * -2)) @ v", dot_operands(csr, dtype, 270), FUSED);
+    check_attention("softmax(tanh(" DOTS " * -2)) @ v", dot_operands(csr, dtype, 530), FUSED);
 }
 
 ON_EVERY_KERNEL(added_terms_for_any_heads)
 {
-    static const int64_t sizes[][3] = {{270, 1, 9}, {270, 3, 5}, {30, 8, 8}, {140, 17, 1}, {9, 2, 80}};
+    static const int64_t sizes[][3] = {{530, 1, 9}, {530, 3, 5}, {30, 8, 8}, {140, 17, 1}, {9, 2, 80}};
     for (int i = 0; i < COUNT_OF(sizes); i++)
         check_attention(GAT, gat_operands(csr, dtype, sizes[i][0], sizes[i][1], sizes[i][2]), FUSED);
 }
@@ -164,6 +164,192 @@ ON_EVERY_KERNEL(products_that_keep_few_entries_or_all)
         operands in = {random_sparse(i == 1 ? wide_coo : csr, dtype, n[3], 0, SHAPE(n[0], n[1])),
                        random_sparse(csr, dtype, n[4], 0, SHAPE(n[1], n[2]))};
         check_pruned(KEEPS_FEW, in);
-        check_pruned("drop_zeros(q @ k)", in);
+        check_pruned("drop_zeros(-(q @ k))", in);
     }
+}
+
+static void the_ways_to_write_dot_products(void **state)
+{
+    (void)state;
+    static const char *const forms[] = {
+        "softmax(masked_matmul(q, transpose(k), m)) @ v",
+        "softmax(scale(" DOTS ", scale=0.5), axis=1) @ v",
+        "softmax(divide_scalar(" DOTS ", scalar=3)) @ v",
+        "softmax(" DOTS " / sqrt(size(q, axis=1))) @ v",
+        "softmax(scale(" DOTS ", scale=1 / sqrt(size(q, axis=1)))) @ v",
+        "softmax(masked_matmul(0.5 * q, transpose(k, perm=[1, 0]), m)) @ v",
+        "softmax(relu(masked_matmul(scale(q, scale=-2), transpose(k / 3) * 2, m))) @ v"};
+    for (int form = 0; form < STORAGES; form += 3) {
+        operands in = dot_operands(storages[form], NZ_FLOAT32, 40);
+        for (int i = 0; i < COUNT_OF(forms); i++) {
+            check_attention(forms[i], in, FUSED);
+            const char *last_step = strrchr(run(forms[i], in, true).steps, ' ');
+            assert_true(!last_step || strstr(forms[i], "size"));
+        }
+        in.k = RESULT(nz_transpose, in.k, (int64_t[]){1, 0});
+        check_attention("softmax(masked_matmul(q, k, m)) @ v", in, FUSED);
+    }
+}
+
+/* Each operand has the batches, or serves them all. */
+static void batches_of_heads(void **state)
+{
+    (void)state;
+    for (int shared = 0; shared < 8; shared++) {
+        int q = shared & 1, k = shared >> 1 & 1, v = shared >> 2;
+        operands in = {random_dense(NZ_FLOAT64, 3 - q, (int64_t[]){3, 36, 4} + q),
+                       random_dense(NZ_FLOAT64, 3 - k, (int64_t[]){3, 20, 4} + k),
+                       random_dense(NZ_FLOAT64, 3 - v, (int64_t[]){3, 20, 6} + v),
+                       mask_of(storages[shared], SHAPE(3, 36, 20))};
+        check_attention(k ? "softmax(" DOTS ") @ v"
+                          : "softmax(masked_matmul(q, transpose(k, perm=[0, 2, 1]), m)) @ v",
+                        in, FUSED);
+    }
+    operands in = {random_dense(NZ_FLOAT32, SHAPE(2, 3, 7, 4)),
+                   random_dense(NZ_FLOAT32, SHAPE(2, 3, 9, 4)),
+                   random_dense(NZ_FLOAT32, SHAPE(2, 3, 9, 5)),
+                   random_sparse(wide_coo, NZ_FLOAT32, 90, 0, SHAPE(2, 3, 7, 9))};
+    check_attention("softmax(" DOTS " * 0.5) @ v", in, FUSED);
+}
+
+static void the_ways_to_write_added_terms(void **state)
+{
+    (void)state;
+    static const char *const forms[] = {
+        "softmax(mask_as(k, m) + mask_as(q, m), axis=1) @ v",
+        "softmax(2 * tanh(" TERMS "), axis=1) @ v",
+        "softmax(leaky_relu(mask_as(q + k, m)), axis=1) @ v",
+        "softmax(elu(mask_as(leaky_relu(k + q, alpha=0.5) - 1, m)), axis=1) @ v"};
+    for (int form = 0; form < STORAGES; form++) {
+        operands in = gat_operands(storages[form], NZ_FLOAT32, 20, 2, 3);
+        if (form % 2) {
+            in.q = random_dense(NZ_FLOAT32, SHAPE(20, 1));
+            in.k = random_dense(NZ_FLOAT32, SHAPE(20));
+            in.v = random_dense(NZ_FLOAT32, SHAPE(20, 7));
+        }
+        for (int i = 0; i < COUNT_OF(forms); i++)
+            check_attention(forms[i], in, FUSED);
+        check_attention("matmul(softmax(relu(" TERMS "), axis=0), v, transpose_x=True)", in, FUSED);
+    }
+}
+
+/* These look like attention, and must not be taken for it. */
+static void other_programs_keep_their_meaning(void **state)
+{
+    (void)state;
+    static const char *const forms[] = {
+        "softmax(" DOTS ", axis=0) @ v",
+        "matmul(softmax(" DOTS "), v, transpose_x=True)",
+        "matmul(softmax(" DOTS "), v, transpose_y=True)",
+        "matmul(softmax(" DOTS "), v, reduce=\"max\")",
+        "softmax(masked_matmul(scale(q, bias=0.5), relu(k), m)) @ v",
+        "softmax(masked_matmul(1 / (q + 3), transpose(k, perm=[0, 1]), m)) @ v",
+        "w = softmax(" DOTS ")\nw @ v + w @ k",
+        "softmax(" TERMS ") @ v",
+        "softmax(mask_as(max(q, axis=0), m) + mask_as(max(k, axis=0), m)) @ v",
+        "softmax(mask_as(max(q, axis=1, keepdim=True), m) + mask_as(max(k, axis=0), eye(12))) @ v"};
+    operands in = {random_dense(NZ_FLOAT64, SHAPE(12, 12)), random_dense(NZ_FLOAT64, SHAPE(12, 12)),
+                   random_dense(NZ_FLOAT64, SHAPE(12, 12)),
+                   random_sparse(csr, NZ_FLOAT64, 50, 0, SHAPE(12, 12))};
+    for (int i = 0; i < COUNT_OF(forms); i++)
+        check_attention(forms[i], in, "");
+}
+
+static void check_refusal(const char *body, operands in, const char *words)
+{
+    assert_fails(run(body, in, true).status, NZ_INVALID, words);
+}
+
+static void the_separate_ops_take_bad_and_empty_sizes(void **state)
+{
+    (void)state;
+    operands dots = dot_operands(csr, NZ_FLOAT32, 20), in = dots;
+    in.v = random_dense(NZ_FLOAT32, SHAPE(21, 3));
+    check_refusal("softmax(" DOTS ") @ v", in, "matmul: shapes [36, 20] and [21, 3]");
+    in = dots;
+    in.k = random_dense(NZ_FLOAT32, SHAPE(20, 4));
+    check_refusal("softmax(" DOTS ") @ v", in, "masked_matmul: shape [36, 5] times");
+    in = dots;
+    in.m = random_sparse(csr, NZ_FLOAT32, 0, 0, SHAPE(36, 20));
+    check_attention("softmax(" DOTS ") @ v", in, "");
+    in = gat_operands(csr, NZ_FLOAT32, 9, 2, 3);
+    in.v = random_dense(NZ_FLOAT32, SHAPE(9, 3, 2));
+    check_refusal(GAT, in, "matmul: shapes [20, 9, 2] and [9, 3, 2]");
+    check_attention(GAT, gat_operands(csr, NZ_FLOAT32, 9, 0, 3), "");
+    in = (operands){dots.m, dots.m};
+    check_refusal(KEEPS_FEW, in, "matmul: shapes [36, 20] and [36, 20]");
+    in.k = random_sparse(csr, NZ_FLOAT32, 0, 0, SHAPE(20, 3));
+    check_pruned(KEEPS_FEW, in);
+}
+
+static void pruned_products_of_every_form(void **state)
+{
+    (void)state;
+    const int64_t huge = INT64_C(1000000000000);
+    nz_tensor *x = random_sparse(csr, NZ_FLOAT64, 200, 0, SHAPE(3, 12, 12));
+    nz_tensor *y = random_sparse(wide_coo, NZ_FLOAT64, 60, 0, SHAPE(12, 12));
+    check_pruned(KEEPS_FEW, (operands){x, y});
+    check_pruned(KEEPS_FEW, (operands){y, x});
+    check_pruned("drop_zeros(relu(matmul(q, k, transpose_x=True)) * 2)", (operands){x, x});
+    check_pruned("drop_zeros(0 * matmul(q, k, transpose_y=True))", (operands){y, y});
+    check_pruned("drop_zeros(relu(log(q @ k)))", (operands){y, y});
+    entry_list far = entries_of(y);
+    for (int64_t i = 0; i < far.count; i++)
+        far.items[i] = (entry){{far.items[i].at[0] * (huge / 12), far.items[i].at[1] * (huge / 12)}};
+    y = random_values_at(wide_coo, NZ_FLOAT64, far, 0, SHAPE(huge, huge));
+    check_pruned(KEEPS_FEW, (operands){y, y});
+}
+
+/* Enough work for several threads, each of which fills several shelves. */
+static void threads_share_a_pruned_product(void **state)
+{
+    (void)state;
+    for (int threads = 2; threads <= 5; threads += 3) {
+        assert_true(use_context((nz_context_options){.threads = threads}));
+        operands cases[] = {{random_sparse(csr, NZ_FLOAT32, 4000, 0, SHAPE(500, 300)),
+                             random_sparse(csr, NZ_FLOAT32, 5000, 0, SHAPE(300, 20000))},
+                            {random_sparse(csr, NZ_FLOAT32, 5000, 0, SHAPE(300, 20)),
+                             random_sparse(csr, NZ_FLOAT32, 700, 0, SHAPE(20, 300))}};
+        for (int i = 0; i < 2 * COUNT_OF(cases); i++) {
+            const char *body = i % 2 ? KEEPS_FEW : "drop_zeros(relu(q @ k))";
+            assert_same_bits(run_fused(body, cases[i / 2], "+drop_zeros"),
+                             run(body, cases[i / 2], false).result);
+        }
+    }
+}
+
+/* The whole product would take 8 MB. */
+static void memory_follows_what_survives(void **state)
+{
+    (void)state;
+    assert_true(use_context((nz_context_options){.threads = 2, .max_memory = 1 << 20}));
+    nz_tensor *line = random_dense(NZ_FLOAT32, SHAPE(1000, 1));
+    operands in = {RESULT(nz_to_sparse_csr, line), RESULT(nz_to_sparse_csr, line)};
+    const char *body = "drop_zeros(relu(scale(matmul(q, k, transpose_y=True), bias=-0.9)))";
+    const double *x = doubles_of(line);
+    int64_t wanted = 0;
+    for (int64_t i = 0; i < 1000; i++)
+        for (int64_t j = 0; j < 1000; j++)
+            wanted += (float)(x[i] * x[j]) > 0.9F;
+    assert_int_equal(nz_tensor_nnz(run_fused(body, in, "+drop_zeros")), wanted);
+    assert_int_equal(run(body, in, false).status, NZ_OUT_OF_MEMORY);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(dot_products_in_rows_and_tiles),
+        TEST(added_terms_for_any_heads),
+        TEST(numbers_that_are_not_finite),
+        TEST(products_that_keep_few_entries_or_all),
+        TEST(the_ways_to_write_dot_products),
+        TEST(batches_of_heads),
+        TEST(the_ways_to_write_added_terms),
+        TEST(other_programs_keep_their_meaning),
+        TEST(the_separate_ops_take_bad_and_empty_sizes),
+        TEST(pruned_products_of_every_form),
+        TEST(threads_share_a_pruned_product),
+        TEST(memory_follows_what_survives),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

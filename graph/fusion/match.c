@@ -1,6 +1,6 @@
 #include "graph/fusion/match.h"
 
-static nz_rule *const rules[] = {nz_match_dense_transpose};
+static nz_rule *const rules[] = {nz_match_dense_transpose, nz_match_attention, nz_match_pruned_product};
 
 bool nz_may_fuse(const nz_node *node)
 {
@@ -70,15 +70,28 @@ static bool is_value_only(const nz_match *m, const nz_node *node)
            in->dtype == out->dtype && in->pattern == out->pattern;
 }
 
-int nz_take_chain(nz_match *m, int value)
+int nz_take_chain_of(nz_match *m, int value, nz_node_test *test)
 {
     const nz_node *maker;
     while (m->chain_length < NZ_MAX_CHAIN && (maker = sole_maker(m, value)) &&
-           is_value_only(m, maker)) {
+           is_value_only(m, maker) && (!test || test(m, maker))) {
         m->members[m->count++] = m->chain[m->chain_length++] = m->makers[value];
         value = nz_input_of(m, maker, nz_chain_slot(m->schedule, maker));
     }
     return value;
+}
+
+int nz_take_chain(nz_match *m, int value)
+{
+    return nz_take_chain_of(m, value, NULL);
+}
+
+bool nz_inputs_have(const nz_match *m, nz_dtype dtype, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (nz_type_in(m, m->inputs[i])->dtype != dtype)
+            return false;
+    return true;
 }
 
 void nz_match_call(nz_match *m, const nz_op *op)

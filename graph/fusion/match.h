@@ -23,7 +23,7 @@ typedef struct nz_match {
 /* `last` has been taken already. After false, nothing that it did counts. */
 typedef bool nz_rule(nz_match *m, const nz_node *last);
 
-nz_rule nz_match_dense_transpose;
+nz_rule nz_match_dense_transpose, nz_match_attention, nz_match_pruned_product;
 
 static inline int nz_input_of(const nz_match *m, const nz_node *node, int slot)
 {
@@ -46,10 +46,17 @@ const nz_node *nz_take_maker(nz_match *m, int value, const nz_op *op);
  * shortcut's driver. Returns the value that they start from. */
 int nz_take_chain(nz_match *m, int value);
 
+/* The same, as far as the ops pass a test. */
+typedef bool nz_node_test(const nz_match *m, const nz_node *node);
+int nz_take_chain_of(nz_match *m, int value, nz_node_test *test);
+
 /* Which input of such an op the chain enters by. */
 int nz_chain_slot(const nz_schedule *schedule, const nz_node *node);
 
 void nz_match_call(nz_match *m, const nz_op *op);
+
+/* Whether the first `count` inputs have this dtype, so that no member casts one. */
+bool nz_inputs_have(const nz_match *m, nz_dtype dtype, int count);
 
 /* Whether a node may be a member of a group. */
 bool nz_may_fuse(const nz_node *node);

@@ -6,7 +6,6 @@
 #include "core/sizes.h"
 #include "dense/dense.h"
 #include "kernels/dense/expression.h"
-#include "kernels/dense/tail.h"
 #include "sparse/coords.h"
 
 /* clang-format off */
@@ -225,7 +224,7 @@ typedef struct nz_shelves {
  * must be launched again, with new shelves, until nothing is unfinished. */
 typedef struct nz_spgemm_prune_args {
     nz_spgemm_args product;
-    nz_tail tail;
+    const nz_compiled *tail; /* may be NULL */
     nz_shelves shelves;
     void *progress; /* nz_prune_progress_bytes(), kept from launch to launch */
     bool resumes;

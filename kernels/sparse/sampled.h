@@ -2,7 +2,7 @@
 #ifndef NZ_KERNELS_SPARSE_SAMPLED_H
 #define NZ_KERNELS_SPARSE_SAMPLED_H
 
-#include "kernels/dense/tail.h"
+#include "kernels/dense/expression.h"
 #include "sparse/coords.h"
 
 #define NZ_SAMPLED_KERNELS(X) X(NUMBER, sample_product) X(PORTABLE, find_key_tiles) X(REAL, attend)
@@ -72,7 +72,7 @@ typedef struct nz_attend_args {
      * `added`, `heads` is 1, and a query and a key are instead one term for each of `depth` heads,
      * whose values and outputs lie side by side in each row. What follows `scale` is then unused. */
     bool added;
-    nz_tail tail;
+    const nz_compiled *tail; /* may be NULL */
     double scale; /* above 0 */
 
     /* Either may be NULL. A zero excludes a key. */

@@ -78,17 +78,16 @@ static nz_key_tiles find_tiles(nz_job *job, const nz_pattern *mask, const nz_att
     return tiles_in(plan, a->nnz);
 }
 
-void nz_launch_attention(nz_job *job, nz_attend_args a, const nz_pattern *mask, bool transposed)
+void nz_plan_attention(nz_job *job, nz_attend_args *a, const nz_pattern *mask, bool transposed)
 {
     nz_rows rows = nz_rows_of(job, mask, transposed, false);
     if (!rows.pattern)
         return;
-    a.offsets = rows.pattern->offsets->data;
-    a.columns = rows.pattern->indices->data;
-    a.order = rows.order;
-    if (!a.added && a.depth > 0 && nz_max(a.depth, a.width) <= NZ_TILE_WIDEST && a.keys <= a.nnz)
-        a.tiles = find_tiles(job, rows.pattern, &a);
-    nz_job_launch(job, NZ_TYPED_KERNEL(job, attend), &a, sizeof a);
+    a->offsets = rows.pattern->offsets->data;
+    a->columns = rows.pattern->indices->data;
+    a->order = rows.order;
+    if (!a->added && a->depth > 0 && nz_max(a->depth, a->width) <= NZ_TILE_WIDEST && a->keys <= a->nnz)
+        a->tiles = find_tiles(job, rows.pattern, a);
 }
 
 static const nz_tensor *attend(nz_job *job)
@@ -116,7 +115,8 @@ static const nz_tensor *attend(nz_job *job)
     a.softmax = nz_data(job->results[SOFTMAX]);
     if (!out || (nz_tensor_nnz(out) == 0 && (!a.softmax || nz_times(a.nnz, a.heads) == 0)))
         return out;
-    nz_launch_attention(job, a, mask->pattern, false);
+    nz_plan_attention(job, &a, mask->pattern, false);
+    nz_job_launch(job, NZ_TYPED_KERNEL(job, attend), &a, sizeof a);
     return out;
 }
 

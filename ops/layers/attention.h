@@ -4,9 +4,8 @@
 
 #include "ops/job.h"
 
-/* Gives `a` the rows of the mask, or of its transpose, and launches it. Its output is not empty
- * unless its softmax is wanted. */
-void nz_launch_attention(nz_job *job, nz_attend_args a, const nz_pattern *mask, bool transposed);
+/* Gives `a`, which has its sizes, the rows of the mask or of its transpose, and any tiles. */
+void nz_plan_attention(nz_job *job, nz_attend_args *a, const nz_pattern *mask, bool transposed);
 
 /* masked_matmul.c. Whether this many dot products with the columns of y repay making rows of those,
  * and the copy that does. */

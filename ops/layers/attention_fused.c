@@ -6,7 +6,6 @@
 #include <string.h>
 
 enum { QUERY, KEY, VALUE, MASK };
-#define nz_job_decline(job) nz_job_refuse(job, "declined")
 
 static int64_t from_end(const nz_tensor *x, int axis)
 {
@@ -19,14 +18,32 @@ static bool suits_kernel(const nz_attend_args *a)
            nz_max(nz_max(a->queries, a->keys), a->heads) <= INT32_MAX;
 }
 
-static const nz_tensor *launch(nz_job *job, nz_attend_args a, const int64_t *shape, bool transposed)
+/* Tuned on bench/attention.py. Sparse x dense takes wide values that are read many times through L2
+ * a panel at a time, and a softmax on COO never visits an empty row. */
+static bool separate_ops_win(const nz_job *job, const nz_attend_args *a)
 {
+    enum { SMALL_ROWS = 1024, L2_BYTES = 512 << 10 };
+    int64_t heads = a->added ? a->depth : 1, row_bytes = heads * a->width * nz_dtype_size(job->dtype);
+    nz_spmm_args product = {.sparse = {.count = a->heads, .nnz = a->nnz}, .inner = a->keys};
+    if (!a->tiles.counts && nz_spmm_reuses_dense(&product) && row_bytes > 2 * NZ_SPMM_PANEL_BYTES)
+        return a->keys * row_bytes > L2_BYTES;
+    return heads > 1 && a->queries > SMALL_ROWS && a->nnz < a->queries;
+}
+
+/* `key` is NULL if the second input has the keys as its columns. */
+static const nz_tensor *launch(nz_job *job, nz_attend_args a, const nz_tensor *key,
+                               const int64_t *shape, bool transposed)
+{
+    nz_plan_attention(job, &a, job->in[MASK]->pattern, transposed);
+    if (separate_ops_win(job, &a))
+        return nz_job_decline(job);
+    a.tail = nz_job_epilogue(job, NULL);
+    a.scale = 1;
+    a.key = nz_data(key ? key : nz_turned_matrices(job, job->in[KEY]));
+    a.value = nz_data(job->in[VALUE]);
     nz_tensor *out = nz_job_dense(job, job->dtype, job->type->rank, shape);
     a.out = nz_data(out);
-    a.value = nz_data(job->in[VALUE]);
-    a.tail = (nz_tail){1, {{a.added ? NZ_FN_LEAKY_RELU : NZ_FN_SCALE, {{a.added ? 0.2 : -0.0, 0.125, -0.0}}}}};
-    a.scale = 1;
-    nz_launch_attention(job, a, job->in[MASK]->pattern, transposed);
+    nz_job_launch(job, NZ_TYPED_KERNEL(job, attend), &a, sizeof a);
     return out;
 }
 
@@ -57,11 +74,10 @@ static const nz_tensor *attend_by_dots(nz_job *job)
         !has_matrices(value, mask, a.keys, a.width) ||
         (!by_rows && !nz_turning_pays(key, a.nnz)))
         return nz_job_decline(job);
-    a.key = nz_data(by_rows ? key : nz_turned_matrices(job, key));
     int64_t shape[NZ_MAX_RANK];
     memcpy(shape, mask->shape, sizeof shape);
     shape[mask->rank - 1] = a.width;
-    return launch(job, a, shape, false);
+    return launch(job, a, by_rows ? key : NULL, shape, false);
 }
 
 /* Whether x broadcasts to [M, N] or [M, N, heads] as a term for each place on one of the first two
@@ -93,8 +109,7 @@ static const nz_tensor *attend_by_terms(nz_job *job)
         if (is_term(query, mask, transposed, rank, a.depth) &&
             is_term(key, mask, !transposed, rank, a.depth)) {
             a.query = nz_data(query);
-            a.key = nz_data(key);
-            return launch(job, a, (int64_t[]){a.queries, value->shape[1], a.width}, transposed);
+            return launch(job, a, key, (int64_t[]){a.queries, value->shape[1], a.width}, transposed);
         }
     }
     return nz_job_decline(job);

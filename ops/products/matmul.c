@@ -1,5 +1,6 @@
 /* matmul, and mv, which is its case of a matrix and a vector. */
 #include "ops/describe.h"
+#include "ops/fused.h"
 #include "ops/products/product.h"
 
 #include <string.h>
@@ -81,6 +82,29 @@ nz_status nz_matmul_with(nz_context *ctx, const nz_tensor *x, const nz_tensor *y
     return nz_call_eagerly(ctx, &nz_op_matmul, (const nz_tensor *[]){x, y}, 2, attrs,
                            NZ_COUNT_OF(attrs), out);
 }
+
+static const nz_tensor *run_pruned(nz_job *job)
+{
+    const nz_compiled *tail = nz_job_epilogue(job, NULL);
+    nz_factors factors = {job->in[0], job->in[1], job->attrs[TRANSPOSE_X].ints[0],
+                          job->attrs[TRANSPOSE_Y].ints[0], .pruning = tail};
+    return tail ? nz_multiply_factors(job, factors) : NULL;
+}
+
+static nz_status infer_product(const nz_type *in, const nz_attr *attrs, nz_type *out)
+{
+    (void)attrs;
+    return nz_infer_product(&in[0], &in[1], out);
+}
+
+const nz_op nz_op_matmul_pruned = {
+    .name = "matmul",
+    .inputs = {{"x"}, {"y"}},
+    .attrs = {{{"transpose_x", NZ_ATTR_BOOL}}, {{"transpose_y", NZ_ATTR_BOOL}}},
+    .dtypes = NZ_FLOAT_DTYPES & ~NZ_HALF_DTYPES,
+    .variants = {{"SS", NZ_ANY_LAYOUT, run_pruned}},
+    .infer = infer_product,
+};
 
 static const nz_tensor *run_mv(nz_job *job)
 {

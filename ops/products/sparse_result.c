@@ -40,7 +40,7 @@ static void share_out(const nz_job *job, nz_spgemm_args *a)
 enum { MOST_SHELVES = 128 };
 
 /* Returns how many sets of shelves it filled. */
-static int prune(nz_job *job, const nz_spgemm_args *a, const nz_tail *tail, nz_shelves *shelves)
+static int prune(nz_job *job, const nz_spgemm_args *a, const nz_compiled *tail, nz_shelves *shelves)
 {
     int64_t size = nz_dtype_size(job->dtype), room = 0;
     int64_t least = (a->left.nnz + a->right.nnz) / a->workers + NZ_LEAST_SHELF;
@@ -51,7 +51,7 @@ static int prune(nz_job *job, const nz_spgemm_args *a, const nz_tail *tail, nz_s
         int64_t capacity = nz_max(least, room / 2), places = nz_times(capacity, a->workers);
         shelves[count] = (nz_shelves){nz_job_scratch(job, places, sizeof(int32_t)),
                                       nz_job_scratch(job, places, size), capacity};
-        NZ_LAUNCH_TYPED(job, spgemm_prune, *a, *tail, shelves[count], progress, count > 0, unfinished);
+        NZ_LAUNCH_TYPED(job, spgemm_prune, *a, tail, shelves[count], progress, count > 0, unfinished);
         room += capacity;
         count++;
     } while (nz_job_count(job, unfinished) > 0);
@@ -69,7 +69,7 @@ static void plan(nz_job *job, nz_spgemm_args *a)
 }
 
 /* `shape` has the batches and the rows of `left`, and then the columns of `right`. */
-static nz_tensor *multiply(nz_job *job, nz_matrices left, nz_matrices right, const nz_tail *pruning, nz_layout layout,
+static nz_tensor *multiply(nz_job *job, nz_matrices left, nz_matrices right, const nz_compiled *pruning, nz_layout layout,
                            nz_dtype index_dtype, int rank, const int64_t *shape)
 {
     if (!left.offsets || !right.offsets)

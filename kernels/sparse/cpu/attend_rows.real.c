@@ -8,7 +8,6 @@
  * Lane i of a vector of scores is for head i % places, so the same steps serve any number. */
 #include "kernels/cpu/exp.h"
 #include "kernels/cpu/gather.h"
-#include "kernels/dense/cpu/tail.h"
 #include "kernels/sparse/cpu/attend.h"
 
 #include <math.h>
@@ -112,7 +111,7 @@ static void score_block(const nz_head *h, block *b, nz_range entries)
         add_terms_of_heads(h, b);
     int64_t count = b->list.count * h->places;
     nz_real scale = h->scale;
-    nz_run_tail(&a->tail, b->scores, count);
+    nz_finish(a->tail, b->scores, 0, count);
     nz_store(b->scores + count, nz_splat(0));
     for (int64_t at = 0; scale != 1 && at < count; at += NZ_LANES)
         nz_store(b->scores + at, nz_load(b->scores + at) * scale);

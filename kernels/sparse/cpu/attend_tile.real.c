@@ -6,7 +6,6 @@
  * it lacks the score -inf. That key's value is still multiplied by 0, so a tile whose output is not
  * finite must be done again by rows. */
 #include "kernels/cpu/exp.h"
-#include "kernels/dense/cpu/tail.h"
 #include "kernels/sparse/cpu/attend.h"
 
 #include <math.h>
@@ -129,7 +128,7 @@ static void score_keys(const nz_head *h, tile *t)
             for (int part = 0; part < PARTS; part++)
                 t->scores[first + j].parts[part] = sums[j].parts[part];
     }
-    nz_run_tail(&h->args->tail, (nz_real *)t->scores, (int64_t)t->count * NZ_TILE_QUERIES);
+    nz_finish(h->args->tail, t->scores, 0, (int64_t)t->count * NZ_TILE_QUERIES);
 }
 
 /* Turns the scores into weights. */

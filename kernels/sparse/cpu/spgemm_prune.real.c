@@ -3,7 +3,6 @@
  * A worker sums a block of rows, takes it through the tail while it is in L1, and shelves what is
  * not zero. So rows need not be counted first, and memory follows what survives. While most entries
  * are being dropped, it sorts only those that are left. */
-#include "kernels/dense/cpu/tail.h"
 #include "kernels/sparse/cpu/spgemm_row.h"
 #include "kernels/sparse/cpu/spgemm_tile.h"
 
@@ -141,7 +140,7 @@ static int64_t shelve_block(const nz_spgemm_prune_args *a, pruner *p, int32_t *c
 {
     int64_t first = p->worker.span.batch * a->product.left.rows, end = LABEL_PLACES;
     int64_t *lengths = a->product.offsets + first;
-    nz_run_tail(&a->tail, p->values, p->count);
+    nz_finish(a->tail, p->values, 0, p->count);
     nz_range entries = {0, 0};
     for (int64_t row = p->rows.begin; row < p->rows.end; row++) {
         entries = (nz_range){entries.end, entries.end + lengths[row]};

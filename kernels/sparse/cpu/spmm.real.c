@@ -100,7 +100,7 @@ static void multiply_and_finish(const product *t, nz_panel *p, nz_range rows)
     for (int64_t row = rows.begin, count; row < rows.end; row += count) {
         nz_real *out = p->out - p->first + row * width;
         count = nz_min(t->finished_rows, rows.end - row);
-        run_row_loop(t, p, (nz_range){row, row + count});
+        nz_run_panel(p, (nz_range){row, row + count});
         nz_finish(t->args.epilogue, out, out - (nz_real *)t->args.out, count * width);
     }
 }
