@@ -9,7 +9,7 @@
 static const nz_tensor *combine_dense(nz_job *job, nz_function function)
 {
     const nz_tensor *x = job->in[0], *y = job->in[1];
-    int rank = job->type->rank;
+    int rank = (int)nz_max(x->rank, y->rank);
     int64_t shape[NZ_MAX_RANK], x_strides[NZ_MAX_RANK], y_strides[NZ_MAX_RANK];
     if (!nz_broadcast_shape(x, y, shape))
         return nz_job_refuse(job, "shapes %s and %s do not broadcast", NZ_SHAPE_OF(x),

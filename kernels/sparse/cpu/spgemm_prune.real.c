@@ -86,7 +86,7 @@ static bool sum_block(const nz_team *team, pruner *p)
 {
     const nz_spgemm_args a = *team->args;
     const nz_row_span *span = &p->worker.span;
-    if (p->rows.end == span->rows.end) {
+    if (p->rows.end >= span->rows.end) {
         if (!nz_take_span(team, &p->worker))
             return false;
         p->rows.end = p->tile_end = span->rows.begin;

@@ -69,11 +69,16 @@ static nz_panel panel_of(const product *t, int64_t index, int64_t batch)
     return p;
 }
 
+/* In vectors. */
+static int64_t widest_panel(const nz_spmm_args *a)
+{
+    return nz_row_loops_of(a) == NZ_FOR_TYPE(sum_loops) ? NZ_SUM_VECTORS : NZ_REDUCE_VECTORS;
+}
+
 int64_t NZ_FOR_TYPE(spmm_panel)(const nz_spmm_args *a, int64_t index, nz_panel *out)
 {
     product t = {*a, nz_row_loops_of(a), nz_divide_up(a->width, NZ_LANES)};
-    t.panels = t.loops == NZ_FOR_TYPE(sum_loops) ? nz_divide_up(t.vectors, NZ_SUM_VECTORS)
-                                                 : nz_divide_up(t.vectors, NZ_REDUCE_VECTORS);
+    t.panels = nz_divide_up(t.vectors, widest_panel(a));
     *out = panel_of(&t, index, 0);
     out->args = a;
     return t.panels;
@@ -257,14 +262,13 @@ static void multiply_panel_by_panel(const nz_stream *stream, const product *t)
 void NZ_FOR_TYPE(spmm)(const nz_stream *stream, const void *args)
 {
     const nz_spmm_args *a = args;
-    bool plain = a->heads == 1 && a->terms == NZ_TERMS_SUM;
     int64_t vectors = nz_divide_up(a->width, NZ_LANES);
-    int64_t widest = plain ? NZ_SUM_VECTORS : NZ_REDUCE_VECTORS;
+    int64_t widest = widest_panel(a);
     if (nz_spmm_reuses_dense(a) || a->dense_turned || a->out_turned)
         widest = nz_min(widest, PACKED_WIDTH / NZ_LANES);
     /* Of several panels each gets two vectors or more, so a last vector repeats only its own. */
-    product t = {*a, plain ? NZ_FOR_TYPE(sum_loops) : NZ_FOR_TYPE(reduce_loops), vectors,
-                 nz_divide_up(vectors, widest), nz_work_of(&a->sparse, a->batches)};
+    product t = {*a, nz_row_loops_of(a), vectors, nz_divide_up(vectors, widest),
+                 nz_work_of(&a->sparse, a->batches)};
     int64_t grain = nz_divide_up(GRAIN_VECTORS, vectors);
     t.shares = nz_min(stream->threads, nz_max((t.work + a->batches * a->inner) / grain, 1));
     int64_t share = t.work / stream->threads;
