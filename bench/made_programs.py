@@ -26,7 +26,7 @@ TEXTS: dict[str, Callable[[int], str]] = {
         "y = x; a = to_sparse_csr(x)", "y = softmax(masked_matmul(y, x, a) * 0.5) @ x", ops, 4
     ),
     "reductions": lambda ops: repeat("y = x", "y = y - mean(y, axis=1, keepdim=True)", ops, 2),
-    "constants": lambda ops: repeat("c = arange(4.0)", "c = sin(c); y = x + c", ops, 2),
+    "constants": lambda ops: repeat("c = full([4], 1, dtype='float64')", "c = sin(c); y = x + c", ops, 2),
     "repeats": lambda ops: repeat("y = x", "y = y + relu(x)", ops, 2),
     "branches": branches,
 }

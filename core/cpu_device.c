@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { HUGE_PAGE = 2 << 20, MAPPED_BYTES = 1 << 20 };
@@ -113,8 +114,12 @@ nz_device *nz_cpu_device_new(const struct nz_kernels *kernels, const nz_context_
     if (!device)
         return NULL;
     int64_t max_memory = options->max_memory;
+    struct rlimit addresses;
     if (max_memory == 0)
         max_memory = nz_min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), cgroup_memory());
+    if (options->max_memory == 0 && getrlimit(RLIMIT_AS, &addresses) == 0 &&
+        addresses.rlim_cur < (rlim_t)max_memory)
+        max_memory = (int64_t)addresses.rlim_cur;
     device->type = &cpu;
     device->kernels = kernels;
     nz_pool_init(&device->pool,
