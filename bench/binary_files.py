@@ -118,7 +118,9 @@ def compare_sparse(folder: Path, entries: int, compressed: bool) -> None:
     for matrix in (csr, csr.tocoo()):
         compare(f".npz, {matrix.format}{kind}", path, matrix, save, load, compressed)
     for matrix in () if compressed else (csr.tocsc(), blocks, bands):
-        compare(f".npz, {matrix.format} as CSR", path, matrix, save, lambda p: load(p).tocsr(), None)
+        compare(
+            f".npz, {matrix.format} as CSR", path, matrix, save, lambda p: load(p).tocsr(), None
+        )
 
 
 def main() -> None:

@@ -76,7 +76,12 @@ def tensors() -> Iterator[Case]:
     yield "memory", "a.npz", swollen_npz(1100), 0
     yield "line", "a.csv", "1" * 20_000_000, 0
     blank = gzip.compress(b"\n" * 10_000_000)
-    yield "decompressed size", "a.mtx.gz", gzip.compress(f"{BANNER}1 1 1\n".encode()) + blank * 1000, 0
+    yield (
+        "decompressed size",
+        "a.mtx.gz",
+        gzip.compress(f"{BANNER}1 1 1\n".encode()) + blank * 1000,
+        0,
+    )
 
 
 def main() -> None:

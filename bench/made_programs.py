@@ -26,7 +26,9 @@ TEXTS: dict[str, Callable[[int], str]] = {
         "y = x; a = to_sparse_csr(x)", "y = softmax(masked_matmul(y, x, a) * 0.5) @ x", ops, 4
     ),
     "reductions": lambda ops: repeat("y = x", "y = y - mean(y, axis=1, keepdim=True)", ops, 2),
-    "constants": lambda ops: repeat("c = full([4], 1, dtype='float64')", "c = sin(c); y = x + c", ops, 2),
+    "constants": lambda ops: repeat(
+        "c = full([4], 1, dtype='float64')", "c = sin(c); y = x + c", ops, 2
+    ),
     "repeats": lambda ops: repeat("y = x", "y = y + relu(x)", ops, 2),
     "branches": branches,
 }
@@ -68,6 +70,10 @@ def paddle_json(ops: int) -> str:
             "O": [{"%": number, "TT": matrix}],
         }
 
-    block = [op("data", 1, "x"), *(op(CHAIN[i % 4], i) for i in range(2, ops)), op("fetch", ops, "y")]
+    block = [
+        op("data", 1, "x"),
+        *(op(CHAIN[i % 4], i) for i in range(2, ops)),
+        op("fetch", ops, "y"),
+    ]
     program = {"regions": [{"blocks": [{"ops": block}]}]}
     return json.dumps({"base_code": {"magic": "pir"}, "program": program}, separators=(",", ":"))

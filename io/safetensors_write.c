@@ -104,7 +104,8 @@ static int compare_grains(const void *left, const void *right)
 static bool lay_out(const writer *w, nz_bytes *pieces)
 {
     int64_t extent[] = {0, 0};
-    qsort(w->arrays.items, w->arrays.count, sizeof(array), compare_grains);
+    if (w->arrays.count > 1)
+        qsort(w->arrays.items, w->arrays.count, sizeof(array), compare_grains);
     for (int i = 0; i < w->arrays.count; i++, extent[0] = extent[1]) {
         pieces[i] = nz_stored_data(w->arrays.items[i].x);
         extent[1] += pieces[i].size;
