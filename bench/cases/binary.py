@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from arrays import (
     without_zeros,
 )
 from cases.draw import Draw
-from cases.table import Job, Way, by_dense, by_mkl, by_numpy, by_paddle, by_scipy, by_torch, case
+from cases.table import Job, Way, by_dense, by_mkl, by_numpy, by_paddle, by_scipy, by_torch, case, on_values
 from peers import mkl, paddle, paddle_ops, sp, torch
 
 
@@ -300,3 +301,14 @@ def drop_zeros(g: Draw) -> Job:
     x.values[g.dense(x.nnz, dtype="bool")] = 0
     ways = [by_numpy(without_zeros, timed=False)]
     return Job([x], ways + [by_scipy(lambda a: eliminated(a.copy()))] * (len(x.shape) == 2))
+
+
+@case("accuracy_check", SINGLE_DOUBLE, untimed="dense dense, csr csr, coo coo")
+def accuracy_check(g: Draw) -> Job:
+    x = g.dense() if g.layout == "dense" else g.matrix()
+    values = x.values if isinstance(x, Sparse) else x
+    near = values * values.dtype.type(1.001)
+    y = x.holding(near) if isinstance(x, Sparse) else near
+    way = on_values(by_numpy(lambda v: np.isclose(v, near, rtol=2e-3, atol=0)), x)
+    ways = [way if isinstance(x, Sparse) else replace(way, inputs=[x])]
+    return Job([x, y], ways, {"rtol": 2e-3, "atol": 0.0})
