@@ -38,12 +38,11 @@ static void wrong_map(const nz_stream *stream, const void *args)
 static void wrong_rows(const nz_stream *stream, const void *args)
 {
     const nz_expand_rows_args *a = args;
-    int32_t *rows = a->out.axes[0];
     planted.right->expand_rows(stream, args);
     if (planted.fault == A_ROW || planted.fault == THE_ORDER)
-        rows[1] = 0;
+        nz_index_set(a->out.axes[0], 1, 0);
     if (planted.fault == THE_ORDER)
-        rows[0] = 1;
+        nz_index_set(a->out.axes[0], 0, 1);
 }
 
 static struct {
@@ -94,14 +93,14 @@ static nz_status run_text(const char *text, nz_tensor *x, nz_tensor **out)
     return status;
 }
 
-static void assert_seen(nz_mismatch_kind kind, const char *op, int64_t count, int64_t total,
+static void assert_seen(nz_mismatch_kind kind, const char *op, int64_t count, int64_t all,
                         const char *words)
 {
     assert_int_equal(seen.count, 1);
     assert_int_equal(seen.last.kind, kind);
     assert_string_equal(seen.last.op, op);
     assert_int_equal(seen.last.count, count);
-    assert_int_equal(seen.last.total, total);
+    assert_int_equal(seen.last.total, all);
     assert_contains(seen.last.summary, words);
     assert_int_equal(nz_context_get_info(ctx).mismatches, 1);
 }

@@ -397,6 +397,43 @@ static void compressed_npz_files_are_read(void **state)
     starve(read_back, NZ_GC_AUTO);
 }
 
+static nz_status run_checked(nz_context *context, nz_tensor **out)
+{
+    nz_tensor *product, *sum = NULL, *weights = NULL, *flags = NULL;
+    nz_status status = nz_multiply(context, inputs[0], inputs[1], &product);
+    if (status == NZ_OK)
+        status = nz_softmax(context, product, 0, &weights);
+    if (status == NZ_OK)
+        status = nz_accuracy_check(context, inputs[0], inputs[0], -1, -1, false, &flags);
+    if (status == NZ_OK)
+        status = nz_sum(context, weights, SHAPE(0), NZ_ANY_DTYPE, false, &sum);
+    nz_tensor_release(product);
+    nz_tensor_release(weights);
+    nz_tensor_release(flags);
+    *out = sum;
+    return status;
+}
+
+static nz_status choose_ops(nz_context *context, nz_tensor **out)
+{
+    nz_context *made;
+    nz_status status = nz_context_create(&(nz_context_options){.checks.config_path = path}, &made);
+    nz_context_release(made);
+    return status != NZ_OK ? status : nz_relu(context, inputs[0], out);
+}
+
+static void ops_are_chosen_compared_and_replaced(void **state)
+{
+    (void)state;
+    inputs[0] = random_sparse(storages[1], NZ_FLOAT32, 30, 0, SHAPE(9, 9));
+    inputs[1] = random_sparse(storages[4], NZ_FLOAT32, 30, 0, SHAPE(9, 9));
+    write_text(path = "checks.conf", "compare = mul.*, sum\nfallback = softmax");
+    starve(choose_ops, NZ_GC_AUTO);
+    setenv("NZ_CHECK_CONFIG", path, true);
+    starve(run_checked, NZ_GC_EVENT);
+    unsetenv("NZ_CHECK_CONFIG");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -404,6 +441,7 @@ int main(void)
         SCRATCH_TEST(an_input_is_bound_and_folded),
         SCRATCH_TEST(a_run_is_submitted_with_destinations),
         SCRATCH_TEST(a_context_is_created),
+        SCRATCH_TEST(ops_are_chosen_compared_and_replaced),
         SCRATCH_TEST(ops_are_described),
         SCRATCH_TEST(paddle_programs_are_described_and_run),
         SCRATCH_TEST(a_paddle_model_is_translated),

@@ -1,8 +1,8 @@
 /* accuracy_check, and the check of fused groups. Both run on the host.
  *
  * A value that comes of cancellation is off by a share of its terms, not of itself, so the absolute
- * tolerance must follow the data. It is the relative one times the typical size of the values: a
- * geometric mean, which outliers cannot move, raised for a row or a column of larger ones. */
+ * tolerance must follow the data. It is the relative one times the typical size of the values: their
+ * median, which outliers cannot move, raised for a row or a column of larger ones. */
 #include "dense/dense.h"
 #include "ops/checks/checks.h"
 #include "ops/checks/compare.h"
@@ -18,23 +18,28 @@ static double tolerance_of(nz_dtype dtype)
     return tolerances[dtype];
 }
 
-/* Of the base-2 logarithms of the values that are finite and not zero. */
-typedef struct average {
-    double sum, count;
-} average;
+enum { NO_EXPONENT = INT16_MIN }; /* that of a value which is zero or not finite */
 
-static void take_in(average *a, nz_wide value)
+/* The median of the exponents that exist, by bisection, or `least` if that is more. */
+static int median_above(const int16_t *exponents, int64_t count, int least)
 {
-    double size = (double)nz_wide_size(value);
-    if (size > 0 && isfinite(size)) {
-        a->sum += log2(size);
-        a->count++;
+    int64_t present = 0;
+    int most = least;
+    for (int64_t i = 0; i < count; i++) {
+        present += exponents[i] != NO_EXPONENT;
+        most = exponents[i] > most ? exponents[i] : most;
     }
-}
-
-static double mean_above(average a, double least)
-{
-    return a.count > 0 ? fmax(a.sum / a.count, least) : least;
+    while (least < most) {
+        int middle = least + (most - least) / 2;
+        int64_t above = 0;
+        for (int64_t i = 0; i < count; i++)
+            above += exponents[i] > middle;
+        if (2 * above >= present)
+            least = middle + 1;
+        else
+            most = middle;
+    }
+    return least;
 }
 
 /* Sets each bound to `share` of the typical size there. Rows run along the last dense axis. */
@@ -42,24 +47,27 @@ static void set_typical_sizes(nz_job *job, nz_plain *y, double share)
 {
     int64_t count = nz_plain_count(y);
     int64_t width = y->type.rank > y->type.sparse_rank ? y->shape[y->type.rank - 1] : 1;
-    average all = {0}, *columns = count ? nz_plain_array(job, width, sizeof *columns) : NULL;
+    int16_t *exponents = count ? nz_plain_array(job, count, 2 * sizeof *exponents) : NULL;
+    int *columns = exponents ? nz_plain_array(job, width, sizeof *columns) : NULL;
     if (!columns)
         return;
+    int64_t height = count / width;
+    int16_t *turned = exponents + count;
     for (int64_t i = 0; i < count; i++) {
-        take_in(&columns[i % width], nz_plain_get(y, i));
-        take_in(&all, nz_plain_get(y, i));
+        double size = (double)nz_wide_size(nz_plain_get(y, i));
+        exponents[i] = (int16_t)(size > 0 && isfinite(size) ? ilogb(size) : NO_EXPONENT);
+        turned[i % width * height + i / width] = exponents[i];
     }
-    double typical = all.count > 0 ? all.sum / all.count : DBL_MIN_EXP - DBL_MANT_DIG;
-    /* Arithmetic may lose what is below the smallest normal number. */
-    double least = ldexp(1, nz_number_formats[y->type.dtype].min_exponent - 1);
-    least *= nz_working_dtype(y->type.dtype) == y->type.dtype ? 1 : share;
+    int lowest = nz_number_formats[y->type.dtype].min_exponent - 1;
+    int typical = median_above(exponents, count, lowest);
+    for (int64_t j = 0; j < width; j++)
+        columns[j] = median_above(turned + j * height, height, typical);
+    /* Arithmetic in the dtype itself may lose what is below its smallest normal number. */
+    double least = nz_dtype_in(y->type.dtype, NZ_HALF_DTYPES) ? 0 : ldexp(1, lowest);
     for (int64_t first = 0; first < count; first += width) {
-        average row = {0};
+        int row = median_above(exponents + first, width, typical);
         for (int64_t j = 0; j < width; j++)
-            take_in(&row, nz_plain_get(y, first + j));
-        for (int64_t j = 0; j < width; j++)
-            y->bounds[first + j] = least + share * exp2(mean_above(row, typical) - typical +
-                                                        mean_above(columns[j], typical));
+            y->bounds[first + j] = least + ldexp(share, 1 + row + columns[j] - typical);
     }
 }
 
