@@ -19,8 +19,9 @@ static nz_tensor *inputs[RANDOM_INPUTS];
 static const char *path;
 
 /* libzip 1.7 loses a block when it cannot make a layered source, and a descriptor when fdopen
- * fails. No caller can get at either, so a job that fails there may lose one. */
-static bool with_libzip;
+ * fails. glibc's regcomp loses a block too. No caller can get at these, so a job that fails there
+ * may lose one. */
+static bool may_lose_one;
 
 /* It has one thread, as OpenMP ends the process if it starves. */
 static nz_context *fresh_context(nz_gc gc)
@@ -53,7 +54,7 @@ static bool starve_once(job work, nz_gc gc, long countdown, bool lasting, const 
     assert_int_equal(nz_context_get_info(context).live_bytes, 0);
     nz_context_release(context);
     long leaked = resources_held() - before;
-    if (leaked != 0 && !(with_libzip && status != NZ_OK && leaked == 1))
+    if (leaked != 0 && !(may_lose_one && status != NZ_OK && leaked == 1))
         fail_msg("allocation %ld leaks %ld blocks or descriptors", countdown, leaked);
     return struck;
 }
@@ -68,7 +69,7 @@ static void starve_after(job work, nz_gc gc, long spared)
     nz_context_release(first);
     keep(wanted);
     const char *listing = folder_listing();
-    with_libzip = path && strstr(path, ".npz");
+    may_lose_one = path && (strstr(path, ".npz") || strstr(path, ".conf"));
     for (int lasting = 0; lasting < 2; lasting++) {
         long countdown = spared + 1;
         while (starve_once(work, gc, countdown, lasting, wanted))
@@ -399,18 +400,18 @@ static void compressed_npz_files_are_read(void **state)
 
 static nz_status run_checked(nz_context *context, nz_tensor **out)
 {
-    nz_tensor *product, *sum = NULL, *weights = NULL, *flags = NULL;
+    nz_tensor *product, *whole = NULL, *weights = NULL, *flags = NULL;
     nz_status status = nz_multiply(context, inputs[0], inputs[1], &product);
     if (status == NZ_OK)
         status = nz_softmax(context, product, 0, &weights);
     if (status == NZ_OK)
         status = nz_accuracy_check(context, inputs[0], inputs[0], -1, -1, false, &flags);
     if (status == NZ_OK)
-        status = nz_sum(context, weights, SHAPE(0), NZ_ANY_DTYPE, false, &sum);
+        status = nz_to_dense(context, weights, &whole);
     nz_tensor_release(product);
     nz_tensor_release(weights);
     nz_tensor_release(flags);
-    *out = sum;
+    *out = whole;
     return status;
 }
 
@@ -419,7 +420,7 @@ static nz_status choose_ops(nz_context *context, nz_tensor **out)
     nz_context *made;
     nz_status status = nz_context_create(&(nz_context_options){.checks.config_path = path}, &made);
     nz_context_release(made);
-    return status != NZ_OK ? status : nz_relu(context, inputs[0], out);
+    return status != NZ_OK ? status : nz_to_dense(context, inputs[0], out);
 }
 
 static void ops_are_chosen_compared_and_replaced(void **state)
@@ -427,9 +428,10 @@ static void ops_are_chosen_compared_and_replaced(void **state)
     (void)state;
     inputs[0] = random_sparse(storages[1], NZ_FLOAT32, 30, 0, SHAPE(9, 9));
     inputs[1] = random_sparse(storages[4], NZ_FLOAT32, 30, 0, SHAPE(9, 9));
-    write_text(path = "checks.conf", "compare = mul.*, sum\nfallback = softmax");
+    write_text(path = "checks.conf", "compare = mul.*, to_dense\nfallback = softmax");
     starve(choose_ops, NZ_GC_AUTO);
     setenv("NZ_CHECK_CONFIG", path, true);
+    path = NULL;
     starve(run_checked, NZ_GC_EVENT);
     unsetenv("NZ_CHECK_CONFIG");
 }

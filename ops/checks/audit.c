@@ -112,7 +112,7 @@ static void fall_back(nz_audit *audit, nz_context *host)
         return;
     run_driver(audit, collector, copies, 0);
     nz_collector_close(collector);
-    nz_context_trim(host, true); /* its plans would hold on to the caller's patterns */
+    nz_context_trim(host, true); /* the caller can neither see nor trim what it would keep */
     nz_run_reference(job, audit->call, audit->in, audit->wanted);
     for (int r = 0; r <= audit->call->op->extra_results; r++)
         job->results[r] = nz_job_wants(job, r) ? nz_plain_to_tensor(job, audit->wanted[r]) : NULL;

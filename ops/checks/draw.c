@@ -25,7 +25,7 @@ static int64_t size_named(const nz_draw *draw, char letter, int64_t z)
     case 'm':
         return m;
     case 'n':
-        return draw->large ? 149 : 17;
+        return draw->large ? 181 : 17;
     case 'r':
         return m + 1;
     case 'z':

@@ -43,7 +43,7 @@ static nz_plain *result_for(nz_job *job, const nz_plain *const *in, overlap want
         return nz_plain_on(job, x, *job->type, x->shape);
     if (wanted == FULL)
         return every_place(job, x);
-    if (x->pattern == y->pattern)
+    if (x->pattern && x->pattern == y->pattern)
         return nz_plain_on(job, x, *job->type, x->shape);
     return wanted == UNION ? nz_plain_union(job, x, y, *job->type) : shared_places(job, x, y);
 }
