@@ -19,8 +19,9 @@ static void given_tolerances_are_those_of_numpy(void **state)
     (void)state;
     nz_tensor *y = REALS(100, 0, -8);
     assert_values(assert_close(REALS(112.75, 0.25, -9.25), y, 0.125, 0.25, false), 1, 1, 1);
-    assert_apart("accuracy_check: 2 of 3 values differ; the worst, at [0], is 113 but should be 100",
-                 REALS(113, 0.5, -9.25), y, 0.125, 0.25, false);
+    assert_apart(
+        "accuracy_check: 2 of 3 values differ; the worst, at [0], is 113 but should be 100",
+        REALS(113, 0.5, -9.25), y, 0.125, 0.25, false);
     assert_apart("1 of 3", REALS(100, 1e-300, -8), y, 0, 0, false);
     assert_refused(NZ_INVALID, "'rtol' is NaN", nz_accuracy_check, y, y, NAN, 0, false);
     assert_refused(NZ_INVALID, "shapes [3] and [1]", nz_accuracy_check, y, REALS(1), USUAL);
@@ -46,7 +47,8 @@ static void integers_are_exact(void **state)
     nz_tensor *x, *y;
     assert_ok(nz_dense_copy(ctx, NZ_INT64, SHAPE(1), &(int64_t){INT64_MAX}, &x));
     assert_ok(nz_dense_copy(ctx, NZ_INT64, SHAPE(1), &(int64_t){INT64_MAX - 1}, &y));
-    assert_apart("is 9223372036854775807 but should be 9223372036854775806", keep(x), keep(y), USUAL);
+    assert_apart("is 9223372036854775807 but should be 9223372036854775806", keep(x), keep(y),
+                 USUAL);
     assert_close(x, y, 0, 1, false);
 }
 
@@ -54,8 +56,8 @@ static void entries_are_matched_by_their_places(void **state)
 {
     (void)state;
     int64_t count = 0;
-    assert_true(use_context(
-        (nz_context_options){.checks = {.on_mismatch = count_mismatch, .on_mismatch_arg = &count}}));
+    assert_true(use_context((nz_context_options){
+        .checks = {.on_mismatch = count_mismatch, .on_mismatch_arg = &count}}));
     for (int s = 0; s < STORAGES; s++) {
         nz_tensor *x = random_sparse(storages[s], NZ_FLOAT32, 30, 0, SHAPE(2, 5, 7));
         nz_tensor *wrong = RESULT(nz_relu, x), *fewer = RESULT(nz_drop_zeros, wrong);
@@ -83,7 +85,8 @@ static void a_stored_zero_is_an_entry(void **state)
     (void)state;
     nz_tensor *x = RESULT(nz_sparse_coo_tensor, REALS(0, 1),
                           dense(NZ_INT64, SHAPE(1, 2), NUMBERS(1e12 - 1, 3)), SHAPE(1000000000000));
-    nz_tensor *y = RESULT(nz_drop_zeros, x), *none = RESULT(nz_drop_zeros, RESULT(nz_scale, x, 0, 0));
+    nz_tensor *y = RESULT(nz_drop_zeros, x),
+              *none = RESULT(nz_drop_zeros, RESULT(nz_scale, x, 0, 0));
     assert_apart("(0 missing, 1 extra); the worst, at [999999999999], is 0 but should be absent", x,
                  y, USUAL);
     assert_apart("(2 missing, 0 extra); the worst, at [3]", none, x, USUAL);
@@ -141,7 +144,8 @@ static void usual_tolerances_follow_the_dtype_and_the_scale(void **state)
 static void a_check_runs_even_if_nothing_reads_it(void **state)
 {
     (void)state;
-    const char *text = "accuracy_check(x, x * 1.01, rtol=0.02)\nok = accuracy_check(x, x * 1.01)\nx";
+    const char *text =
+        "accuracy_check(x, x * 1.01, rtol=0.02)\nok = accuracy_check(x, x * 1.01)\nx";
     nz_program *program;
     assert_true(use_context((nz_context_options){.checks = {".*", ".*"}}));
     nz_tensor *x = REALS(1, 2), *y;

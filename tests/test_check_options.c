@@ -135,9 +135,9 @@ static void a_bad_config_file_is_an_error(void **state)
 static void any_config_is_taken_or_refused(void **state)
 {
     (void)state;
-    static const char *const pieces[] = {"compare", "fallback", "relu", "=", ":",  "[", "]", ",",
-                                         " ",       "\n",       "\r",   "#", "\"", "-", "\\", "{",
-                                         ".*",      "\xFF\xFE", ";",    "export "};
+    static const char *const pieces[] = {
+        "compare", "fallback", "relu", "=", ":",  "[", "]",  ",",        " ", "\n",
+        "\r",      "#",        "\"",   "-", "\\", "{", ".*", "\xFF\xFE", ";", "export "};
     for (int round = 0; round < 300; round++) {
         const char *text = "";
         for (int64_t i = random_below(8); i >= 0; i--)

@@ -229,9 +229,9 @@ static void a_saved_mismatch_runs_again(void **state)
     seen.directory = "bugs/first";
     nz_tensor *x = random_sparse((storage){NZ_CSR, NZ_INT32, true}, NZ_FLOAT32, 40, 0, SHAPE(5, 9));
     RESULT(nz_relu, x);
-    assert_contains(read_file("bugs/first/mismatch.nz").data,
-                    formatted("# %s\n# nz run mismatch.nz x0=x0.npz --compare relu\n",
-                              seen.last.summary));
+    assert_contains(
+        read_file("bugs/first/mismatch.nz").data,
+        formatted("# %s\n# nz run mismatch.nz x0=x0.npz --compare relu\n", seen.last.summary));
     nz_tensor *saved = read_tensor("bugs/first/x0.npz"), *y;
     assert_same_bits(saved, x);
     const char *first = seen.last.summary + strlen("relu: ");
@@ -333,10 +333,11 @@ static void attention_raises_no_false_alarm(void **state)
     nz_tensor *q = random_floats(SHAPE(60, 32)), *k = random_floats(SHAPE(70, 32));
     const double scales[] = {1e-20, 1, 1e20};
     for (int i = 0; i < COUNT_OF(scales); i++)
-        run_without_alarm("s = masked_matmul(q * 3, k, mask, transpose_y=True) / 5.7\n"
-                          "y = softmax(s) @ v\n"
-                          "accuracy_check(y, fused_attention(q * (3 * 32 ** 0.5 / 5.7), k, v, mask))",
-                          (nz_tensor *[]){q, k, mask, RESULT(nz_scale, k, scales[i], 0), NULL});
+        run_without_alarm(
+            "s = masked_matmul(q * 3, k, mask, transpose_y=True) / 5.7\n"
+            "y = softmax(s) @ v\n"
+            "accuracy_check(y, fused_attention(q * (3 * 32 ** 0.5 / 5.7), k, v, mask))",
+            (nz_tensor *[]){q, k, mask, RESULT(nz_scale, k, scales[i], 0), NULL});
 }
 
 static void real_networks_raise_no_false_alarm(void **state)

@@ -27,7 +27,18 @@ from arrays import (
     without_zeros,
 )
 from cases.draw import Draw
-from cases.table import Job, Way, by_dense, by_mkl, by_numpy, by_paddle, by_scipy, by_torch, case, on_values
+from cases.table import (
+    Job,
+    Way,
+    by_dense,
+    by_mkl,
+    by_numpy,
+    by_paddle,
+    by_scipy,
+    by_torch,
+    case,
+    on_values,
+)
 from peers import mkl, paddle, paddle_ops, sp, torch
 
 

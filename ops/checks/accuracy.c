@@ -1,8 +1,8 @@
 /* accuracy_check, and the check of fused groups. Both run on the host.
  *
  * A value that comes of cancellation is off by a share of its terms, not of itself, so the absolute
- * tolerance must follow the data. It is the relative one times the typical size of the values: their
- * median, which outliers cannot move, raised for a row or a column of larger ones. */
+ * tolerance must follow the data. It is the relative one times the typical size of the values:
+ * their median, which outliers cannot move, raised for a row or a column of larger ones. */
 #include "dense/dense.h"
 #include "ops/checks/checks.h"
 #include "ops/checks/compare.h"
@@ -87,7 +87,8 @@ static const nz_plain *with_bounds(nz_job *job, const nz_plain *x, double rtol, 
         nz_wide value = nz_plain_get(y, i);
         nz_wide_real size = cimagl(value) == 0 ? fabsl(creall(value)) : cabsl(value);
         nz_wide_real relative = size == 0 ? 0 : (rtol < 0 ? usual : rtol) * size;
-        bounds[i] = isfinite(size) ? fmin((double)(bounds[i] + relative) + fmax(atol, 0), DBL_MAX) : 0;
+        bounds[i] =
+            isfinite(size) ? fmin((double)(bounds[i] + relative) + fmax(atol, 0), DBL_MAX) : 0;
     }
     return y;
 }

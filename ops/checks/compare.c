@@ -123,7 +123,8 @@ static void describe_order(const nz_plain *got, const nz_plain *wanted, const in
         set_worst(&d->mismatch, got, first * got->width, nz_plain_get(got, first * got->width),
                   nz_plain_get(wanted, partners[first] * got->width));
     snprintf(d->text, sizeof d->text,
-             "%" PRId64 " of %" PRId64 " entries are out of order; the first, at %s, is entry %" PRId64
+             "%" PRId64 " of %" PRId64
+             " entries are out of order; the first, at %s, is entry %" PRId64
              " but should be entry %" PRId64,
              d->mismatch.count, got->nnz,
              nz_format_shape(got->type.sparse_rank, nz_plain_coords(got, first)).text, first,
@@ -186,7 +187,8 @@ static errors find_errors(const nz_plain *got, const nz_plain *wanted, const int
                     memcmp((char *)got->values + first * size,
                            (char *)wanted->values + other * size, n * size) == 0;
         for (int64_t k = 0; other >= 0 && (!same || criteria.agrees) && k < n; k++) {
-            bool right = same || judge_value(got, first + k, wanted, other + k, criteria.equal_nan, &e);
+            bool right =
+                same || judge_value(got, first + k, wanted, other + k, criteria.equal_nan, &e);
             if (criteria.agrees)
                 criteria.agrees[first + k] = right;
         }
@@ -212,7 +214,8 @@ static void describe_values(const nz_plain *got, const nz_plain *wanted, errors 
              nz_plain_bound(wanted, e.wanted_at), mean, not_finite);
 }
 
-nz_difference nz_compare(nz_job *job, const nz_plain *got, const nz_plain *wanted, nz_criteria criteria)
+nz_difference nz_compare(nz_job *job, const nz_plain *got, const nz_plain *wanted,
+                         nz_criteria criteria)
 {
     nz_difference d = {0};
     if (job->status != NZ_OK)

@@ -19,7 +19,8 @@ typedef struct nz_difference {
 
 /* Entries are matched by their coordinates, and values within the bounds of `wanted`. Once the job
  * has failed, nothing differs. */
-nz_difference nz_compare(nz_job *job, const nz_plain *got, const nz_plain *wanted, nz_criteria criteria);
+nz_difference nz_compare(nz_job *job, const nz_plain *got, const nz_plain *wanted,
+                         nz_criteria criteria);
 
 /* report.c. Counts a comparison. If it failed, this tells the context's callback, or else fails the
  * job with a message that lacks the op. `subject` may be NULL. The job gives the variable, the

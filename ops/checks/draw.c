@@ -55,9 +55,9 @@ static nz_type type_for(nz_draw *draw, int position, const char *word)
     nz_type type = {draw->layouts[nz_min(position, nz_op_input_count(draw->op) - 1)],
                     .index_dtype = random_below(draw, 2) ? NZ_INT32 : NZ_INT64,
                     .rank = (int)(ending_of(word) - word) - (strchr(word, '|') != NULL)};
-    type.dtype = own == NZ_BOOL_DTYPES               ? NZ_BOOL
+    type.dtype = own == NZ_BOOL_DTYPES         ? NZ_BOOL
                  : own && own != NZ_ALL_DTYPES ? type.index_dtype
-                                                     : draw->dtype;
+                                               : draw->dtype;
     if (type.layout == NZ_DENSE)
         type.index_dtype = NZ_ANY_DTYPE;
     else
@@ -170,7 +170,7 @@ static const nz_plain *draw_input(nz_job *job, nz_draw *draw, nz_type type, cons
                                   int64_t z)
 {
     const char *ending = ending_of(word);
-    int64_t shape[NZ_MAX_RANK];
+    int64_t shape[NZ_MAX_RANK] = {0};
     for (int axis = 0; word < ending; word++)
         if (*word != '|')
             shape[axis++] = size_named(draw, *word, z);

@@ -24,7 +24,9 @@ static nz_status try_isa(selftest *t, nz_audit *audit, int isa)
 {
     nz_collector *collector;
     const nz_tensor **in = nz_audit_inputs(audit);
-    nz_status status = in ? nz_collector_open(t->contexts[isa], &collector) : audit->job.status;
+    if (!in)
+        return audit->job.status;
+    nz_status status = nz_collector_open(t->contexts[isa], &collector);
     if (status != NZ_OK)
         return status;
     nz_audit_kernel(audit, collector, in, 0);
@@ -58,13 +60,9 @@ static void announce(selftest *t, const nz_draw *draw)
     for (int i = 0; i < nz_op_input_count(draw->op); i++)
         nz_list_add(layouts, sizeof layouts, nz_layout_name(draw->layouts[i]));
     for (int isa = 0; isa < t->isas; isa++) {
-        nz_selftest_step step = {t->contexts[isa]->stream.device->kernels->isa,
-                                 draw->op->name,
-                                 layouts,
-                                 draw->dtype,
-                                 *t->failures[isa] ? t->failures[isa] : NULL,
-                                 ++t->done,
-                                 t->total};
+        nz_selftest_step step = {
+            t->contexts[isa]->stream.device->kernels->isa, draw->op->name, layouts, draw->dtype,
+            *t->failures[isa] ? t->failures[isa] : NULL,   ++t->done,      t->total};
         if (step.failure && t->failed++ == 0)
             snprintf(t->first_failure, sizeof t->first_failure, "%s (%s) on %s with %s: %s",
                      step.op, layouts, nz_dtype_name(step.dtype), step.isa, step.failure);
@@ -138,7 +136,8 @@ static nz_status visit_kernels(selftest *t, const nz_op *op, bool count)
 static nz_status open_contexts(selftest *t, nz_context *ctx)
 {
     static const char *const isas[MAX_ISAS] = {"baseline", "avx2", "avx512"};
-    nz_context_options options = {.isa = *isas, .threads = ctx->stream.threads, .checks = NZ_NO_CHECKS};
+    nz_context_options options = {
+        .isa = *isas, .threads = ctx->stream.threads, .checks = NZ_NO_CHECKS};
     nz_status status = nz_context_create(&options, &t->judge);
     for (int i = 0; i < MAX_ISAS && status == NZ_OK; i++) {
         options.isa = isas[i];
