@@ -14,7 +14,7 @@ typedef struct nz_criteria {
 
 typedef struct nz_difference {
     nz_mismatch mismatch; /* what the tensors alone tell; its count is 0 if they agree */
-    char text[1024];
+    char text[1280];
 } nz_difference;
 
 /* Entries are matched by their coordinates, and values within the bounds of `wanted`. Once the job

@@ -44,7 +44,7 @@ static nz_plain *collapse(nz_job *job, const nz_plain *x, unsigned axes, int64_t
     for (int64_t i = 0; sites && i < x->nnz * type.sparse_rank; i++)
         sites->coords[i] = axes >> i % type.sparse_rank & 1 ? 0 : x->coords[i];
     nz_plain *z = nz_plain_distinct(job, sites, type, shape);
-    for (int64_t entry = 0; z && entry < x->nnz; entry++)
+    for (int64_t entry = 0; sites && z && entry < x->nnz; entry++)
         targets[entry] = nz_plain_find(z, nz_plain_coords(sites, entry));
     return z;
 }
