@@ -13,11 +13,34 @@ typedef struct listing {
     nz_status status;
 } listing;
 
+/* The group that holds a node, or NULL. `next` starts at 0, and nodes are asked for in order. */
+static const nz_group *group_of(const nz_schedule *s, int node, int *next)
+{
+    const nz_group *group = *next < s->groups.count ? &s->groups.items[*next] : NULL;
+    if (!group || node < group->first)
+        return NULL;
+    *next += node == group->first + group->count - 1;
+    return group;
+}
+
+static nz_group_name name_of(const nz_schedule *s, const nz_group *group)
+{
+    nz_group_name name;
+    nz_name_members(&s->code, group, nz_all_members(group), &name);
+    return name;
+}
+
 static void print_steps(FILE *out, const listing *l, const nz_schedule *s)
 {
-    for (int n = 0; n < s->code.nodes.count; n++)
+    for (int n = 0, next = 0; n < s->code.nodes.count; n++) {
+        const nz_group *group = group_of(s, n, &next);
+        if (group && n == group->first)
+            fprintf(out, "# Fused group: %s\n", name_of(s, group).text);
         if (s->code.nodes.items[n].call.op)
             nz_print_node(out, &l->printing, &s->code, &s->code.nodes.items[n]);
+        if (group && n == group->first + group->count - 1)
+            fputs("# End of group\n", out);
+    }
 }
 
 static void print_text(FILE *out, const void *subject)
@@ -100,9 +123,18 @@ static void draw_edges(FILE *out, const listing *l, const nz_code *code)
 
 static void draw_steps(FILE *out, listing *l, const nz_schedule *s)
 {
-    for (int n = 0; n < s->code.nodes.count; n++)
+    for (int n = 0, next = 0; n < s->code.nodes.count; n++) {
+        const nz_group *group = group_of(s, n, &next);
+        if (group && n == group->first) {
+            fprintf(out, "  subgraph cluster_%d {\n  style=rounded; label=\"", l->box_count);
+            print_label_text(out, name_of(s, group).text);
+            fputs("\";\n", out);
+        }
         if (s->code.nodes.items[n].call.op)
             draw_node(out, l, &s->code, &s->code.nodes.items[n]);
+        if (group && n == group->first + group->count - 1)
+            fputs("  }\n", out);
+    }
 }
 
 static void print_dot(FILE *out, const void *subject)

@@ -41,6 +41,7 @@ const form fusible_forms[] = {
     /* Broadcasting */
     {"D *", "$x + $y", "ex + ey"},
     {"D *", "$y - $x", "ex + ey"},
+    {"A d", "relu(-$x * $y)", PRODUCT}, /* whose sizes seldom fit */
     {"D", "1 - $x", "ex"},
     {"A *", "$x * $y", PRODUCT},
     {"A *", "$y * $x", PRODUCT},

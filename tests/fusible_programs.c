@@ -49,14 +49,12 @@ const drawn_value *value_of_port(const fusible_program *p, const nz_port *port)
     return &p->values[strtol(port->name + 1, NULL, 10)];
 }
 
-/* Runs text unfused on inputs vi, and on wi and ei for the wide form and the bound of value i. NULL
- * if it is refused. */
-static nz_tensor *evaluate(const fusible_program *p, const char *text)
+/* Runs text on inputs vi, and on wi and ei for the wide form and the bound of value i. NULL if it
+ * is refused. */
+static nz_tensor *evaluate(const fusible_program *p, const char *text, bool fuse)
 {
-    nz_program *program;
-    nz_tensor *inputs[3 * MAX_OPERANDS], *out = NULL;
-    assert_ok(nz_program_load_memory(ctx, NZ_PROGRAM_TEXT, text, strlen(text),
-                                     &(nz_load_options){.no_fuse = true}, &program));
+    nz_program *program = load_text(text, (nz_load_options){.no_fuse = !fuse});
+    nz_tensor *inputs[MAX_VALUES], *out = NULL;
     int count = nz_program_input_count(program);
     for (int i = 0; i < count; i++) {
         const nz_port *port = nz_program_input(program, i);
@@ -66,6 +64,18 @@ static nz_tensor *evaluate(const fusible_program *p, const char *text)
     nz_status status = nz_program_run(program, inputs, count, &out, 1);
     nz_program_release(program);
     return status == NZ_OK ? keep(out) : NULL;
+}
+
+/* What was just refused must be refused for the same cause at the end of the fused program. */
+static void check_refusal(const fusible_program *p, const char *trial)
+{
+    char cause[STATEMENT_SIZE] = "", text[RANDOM_TEXT_SIZE] = "";
+    APPEND(cause, "%s", strstr(nz_last_error(), ": "));
+    APPEND(text, "%s%s", p->text, trial);
+    if (evaluate(p, text, true))
+        fail_msg("%s\nran fused, but unfused gave%s", text, cause);
+    if (!strstr(nz_last_error(), cause))
+        fail_msg("%s\ngave %s\nbut unfused gave%s", text, nz_last_error(), cause);
 }
 
 static nz_tensor *dense_float64(const nz_tensor *x)
@@ -262,7 +272,7 @@ static nz_tensor *bound_of(const draft *d, const drawn_value *r)
            exact ? 0 : 4 * out.epsilon, exact ? 0 : out.least);
     if (stored_count(r->wide) == 0)
         return r->wide;
-    nz_tensor *flat = evaluate(d->program, text);
+    nz_tensor *flat = evaluate(d->program, text, false);
     extent shape = extent_of(r->wide);
     return flat ? finite_part(RESULT(nz_reshape, flat, shape.rank, shape.sizes)) : NULL;
 }
@@ -282,7 +292,9 @@ static bool try_statement(draft *d)
     fill_in(d, d->form->text, statement);
     APPEND(trial, "%s\nv%d", statement, p->count);
     drawn_value *r = &p->values[p->count];
-    *r = (drawn_value){evaluate(p, trial), .form = (int)(d->form - fusible_forms)};
+    *r = (drawn_value){evaluate(p, trial, false), .form = (int)(d->form - fusible_forms)};
+    if (!r->tensor)
+        check_refusal(p, trial);
     if (!r->tensor || volume_of(extent_of(r->tensor)) > size_limit(d))
         return false;
     r->wide = finite_part(dense_float64(r->tensor));
@@ -332,7 +344,14 @@ static bool same_entries(const nz_tensor *x, const nz_tensor *y)
     return same;
 }
 
-const char *fault_in(const nz_tensor *got, const drawn_value *wanted)
+static bool agree(double a, double b, double bound, bool exact)
+{
+    if (isnan(a) || isnan(b))
+        return isnan(a) && isnan(b);
+    return exact ? a == b && signbit(a) == signbit(b) : a == b || fabs(a - b) <= bound;
+}
+
+const char *fault_in(const nz_tensor *got, const drawn_value *wanted, bool exact)
 {
     static char text[160];
     const nz_tensor *right = wanted->tensor;
@@ -346,9 +365,9 @@ const char *fault_in(const nz_tensor *got, const drawn_value *wanted)
     const double *a = nz_tensor_data(dense_float64(got)), *b = nz_tensor_data(dense_float64(right));
     const double *bound = nz_tensor_data(wanted->bound);
     for (int64_t i = 0, count = volume_of(shape); i < count; i++)
-        if (!(a[i] == b[i] || (isnan(a[i]) && isnan(b[i])) || fabs(a[i] - b[i]) <= bound[i])) {
+        if (!agree(a[i], b[i], bound[i], exact)) {
             snprintf(text, sizeof text, "element %lld is %.17g, not within %.3g of %.17g",
-                     (long long)i, a[i], bound[i], b[i]);
+                     (long long)i, a[i], exact ? 0 : bound[i], b[i]);
             return text;
         }
     return NULL;

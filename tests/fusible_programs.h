@@ -1,6 +1,7 @@
 /* Seeded random programs of what can be fused, with their inputs and what they must give.
  *
- * Each statement is run unfused as it is drawn, and dropped if it is refused. A bound on its error
+ * Each statement is run unfused as it is drawn, and dropped if it is refused, which it must then be
+ * fused too. A bound on its error
  * is worked out beside it, element by element, from its operands' bounds and the terms it sums. */
 #ifndef NZ_TESTS_FUSIBLE_PROGRAMS_H
 #define NZ_TESTS_FUSIBLE_PROGRAMS_H
@@ -34,7 +35,8 @@ void draw_fusible(program_kind kind, fusible_program *p);
 /* The value that a port is named after. */
 const drawn_value *value_of_port(const fusible_program *p, const nz_port *port);
 
-/* How `got` is wrong, in text that lasts until the next call, or NULL if it is within the bound. */
-const char *fault_in(const nz_tensor *got, const drawn_value *wanted);
+/* How `got` is wrong, in text that lasts until the next call, or NULL if it is within the bound.
+ * With `exact` there is none, and only the bits of a NaN may differ. */
+const char *fault_in(const nz_tensor *got, const drawn_value *wanted, bool exact);
 
 #endif

@@ -7,16 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The first few must give the same bits. Another ISA need not. The last raises any false alarm. */
 static const nz_context_options settings[] = {
-    {.threads = 1, .gc = NZ_GC_OFF},
-    {.threads = 2, .gc = NZ_GC_IMMEDIATE},
-    {.threads = 3, .gc = NZ_GC_EVENT},
-    {.threads = 1, .gc = NZ_GC_NO_EVENT},
-    /* Another ISA need not give the same bits. */
-    {.threads = 1, .isa = "baseline"},
+    {.threads = 1, .gc = NZ_GC_OFF},   {.threads = 2, .gc = NZ_GC_IMMEDIATE},
+    {.threads = 3, .gc = NZ_GC_EVENT}, {.threads = 1, .gc = NZ_GC_NO_EVENT},
+    {.threads = 1, .isa = "baseline"}, {.threads = 1, .checks.compare = ".*"},
 };
 
-enum { SAME_BITS = 4, MAX_FORMS = 128, MAX_OPS = 256, NAME_SIZE = 32 };
+enum { SAME_BITS = 4, MAX_FORMS = 128, NAME_SIZE = 32 };
 
 static nz_context *contexts[COUNT_OF(settings)];
 
@@ -24,24 +22,24 @@ typedef struct tally {
     int programs, fused_programs;
     int ops, steps;
     int uses[MAX_FORMS];
-    char fused_ops[MAX_OPS * NAME_SIZE]; /* each between two + signs */
+    char fused_ops[128 * NAME_SIZE]; /* each between two + signs */
+    bool attended;                   /* in this program, so its sums have another order */
 } tally;
 
 static void note_step(const nz_step *step, void *arg)
 {
     tally *t = arg;
+    bool fused = strchr(step->op, '+');
     t->steps++;
-    t->ops++;
-    for (const char *op = step->op; strchr(step->op, '+'); t->ops++) {
+    t->attended |= fused && strstr(step->op, "softmax");
+    for (const char *op = step->op; *op; op += *op == '+', t->ops++) {
         char name[NAME_SIZE];
         int length = (int)strcspn(op, "+");
-        snprintf(name, sizeof name, "+%.*s+", length, op);
         size_t used = strlen(t->fused_ops);
-        if (!strstr(t->fused_ops, name))
+        snprintf(name, sizeof name, "+%.*s+", length, op);
+        if (fused && !strstr(t->fused_ops, name))
             snprintf(t->fused_ops + used, sizeof t->fused_ops - used, "%s", name);
-        if (!op[length])
-            break;
-        op += length + 1;
+        op += length;
     }
 }
 
@@ -84,11 +82,11 @@ static void run_checked(const fusible_program *p, nz_program *program, tally *t,
         keep(out->outputs[i]);
 }
 
-static void check_bounds(const fusible_program *p, const nz_program *program, const results *got)
+static void check_bounds(const fusible_program *p, const nz_program *program, const results *got, bool exact)
 {
     for (int i = 0; i < got->count; i++) {
         const nz_port *port = nz_program_output(program, i);
-        const char *fault = fault_in(got->outputs[i], value_of_port(p, port));
+        const char *fault = fault_in(got->outputs[i], value_of_port(p, port), exact);
         if (fault)
             fail_with(p, port->name, fault);
     }
@@ -128,24 +126,34 @@ static void check_with_bound_inputs(const fusible_program *p)
     results first, second;
     run_checked(p, program, NULL, &first);
     run_checked(p, program, NULL, &second);
-    check_bounds(p, program, &first);
+    check_bounds(p, program, &first, false);
     check_bits(p, &second, &first);
     nz_program_release(program);
+}
+
+/* A loop need not round the sums of those as the ops do. */
+static bool has_halves(const fusible_program *p)
+{
+    bool any = false;
+    for (int i = 0; i < p->count; i++)
+        any |= nz_dtype_size(nz_tensor_dtype(p->values[i].tensor)) == 2;
+    return any;
 }
 
 static void check_program(const fusible_program *p, tally *t)
 {
     results first, again;
     int saved = t->ops - t->steps;
+    t->attended = false;
     for (int c = 0; c < COUNT_OF(contexts); c++) {
         nz_program *program = load_in(contexts[c], p, (nz_load_options){0});
         run_checked(p, program, c == 0 ? t : NULL, c == 0 ? &first : &again);
         if (c == 0)
-            check_bounds(p, program, &first);
+            check_bounds(p, program, &first, !t->attended && !has_halves(p));
         else if (c < SAME_BITS)
             check_bits(p, &again, &first);
         else
-            check_bounds(p, program, &again);
+            check_bounds(p, program, &again, false);
         nz_program_release(program);
     }
     check_with_bound_inputs(p);
@@ -178,6 +186,8 @@ static void check_programs(int count, int64_t elements, tally *t)
         nz_context_release(contexts[c]);
     print_message("%d of %d programs were fused, and %d ops took %d steps\n", t->fused_programs,
                   t->programs, t->ops, t->steps);
+    assert_true(3 * t->fused_programs >= 2 * t->programs);
+    assert_true(3 * t->steps <= 2 * t->ops);
 }
 
 static void small_programs(void **state)
@@ -188,8 +198,14 @@ static void small_programs(void **state)
     assert_in_range(fusible_form_count, 1, MAX_FORMS);
     for (int i = 0; i < fusible_form_count; i++)
         if (t.uses[i] == 0)
-            print_message("no program has %s\n", fusible_forms[i].text);
-    print_message("%s\n", t.fused_ops);
+            fail_msg("no program has %s", fusible_forms[i].text);
+    static const char *const kinds[] = {
+        "+cast+",   "+where+",   "+greater_than+", "+sum+",        "+mean+",      "+max+",
+        "+slice+",  "+reshape+", "+gather+",       "+transpose+",  "+mask_as+",   "+values+",
+        "+matmul+", "+conv3d+",  "+batch_norm+",   "+to_dense+"};
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        if (!strstr(t.fused_ops, kinds[i]))
+            fail_msg("no fused step has %s", kinds[i]);
 }
 
 static void programs_of_several_tiles(void **state)

@@ -381,6 +381,38 @@ static void the_listing_is_a_program_with_the_same_results(void **state)
     }
 }
 
+static void the_listing_marks_groups_and_folded_ops(void **state)
+{
+    (void)state;
+    nz_program *bound = load("k = tanh(-w); dead = sin(x); s = x * k; twin = x * k\n"
+                             "t = s + twin; y = softmax(t); output(y=y)");
+    bound = with_bound(bound, "w", REALS(1, 2));
+    nz_tensor *x = REALS(3, 4);
+    assert_string_equal(listing(bound, &x, NZ_LISTING_TEXT), "x = input(\"x\")\n"
+                                                             "w = param(\"w\")\n"
+                                                             "\n# Computed once\n"
+                                                             "# Fused group: scale+tanh\n"
+                                                             "v__1 = scale(w, scale=-1.0)\n"
+                                                             "k = tanh(v__1)\n"
+                                                             "# End of group\n"
+                                                             "\n# In each run\n"
+                                                             "# Fused group: multiply+add\n"
+                                                             "s = multiply(x, k)\n"
+                                                             "t = add(s, s)\n"
+                                                             "# End of group\n"
+                                                             "y = softmax(t)\n"
+                                                             "output(y=y)\n");
+    const char *dot = listing(bound, &x, NZ_LISTING_DOT);
+    assert_contains(dot, "label=\"multiply+add\";\n"
+                         "  n5 [shape=box, label=\"s = multiply(x, k)\\ndense float64, rank 1\"];\n"
+                         "  n6 [shape=box, label=\"t = add(s, s)\\ndense float64, rank 1\"];\n"
+                         "  }\n");
+    assert_contains(dot, "  n4 -> n5;\n");
+    assert_int_equal(count_in(dot, "subgraph cluster_"), 3);
+    assert_int_equal(count_in(dot, "}"), 4);
+    nz_program_release(bound);
+}
+
 static void the_listing_needs_types(void **state)
 {
     (void)state;
@@ -427,6 +459,7 @@ int main(void)
         SCRATCH_TEST(inputs_with_the_very_same_pattern_are_known_to_share_it),
         SCRATCH_TEST(threads_share_folded_values_while_they_are_dropped),
         SCRATCH_TEST(the_listing_is_a_program_with_the_same_results),
+        SCRATCH_TEST(the_listing_marks_groups_and_folded_ops),
         SCRATCH_TEST(the_listing_needs_types),
         SCRATCH_TEST(names_stay_text_in_dot),
     };
