@@ -344,11 +344,12 @@ static bool same_entries(const nz_tensor *x, const nz_tensor *y)
     return same;
 }
 
+/* Rounding can decide whether an infinity is multiplied by zero or by a tiny number of either sign. */
 static bool agree(double a, double b, double bound, bool exact)
 {
-    if (isnan(a) || isnan(b))
-        return isnan(a) && isnan(b);
-    return exact ? a == b && signbit(a) == signbit(b) : a == b || fabs(a - b) <= bound;
+    if (exact)
+        return isnan(a) ? isnan(b) : a == b && signbit(a) == signbit(b);
+    return isfinite(a) ? fabs(a - b) <= bound : !isfinite(b);
 }
 
 const char *fault_in(const nz_tensor *got, const drawn_value *wanted, bool exact)

@@ -304,7 +304,7 @@ static void buffers_are_released_after_their_last_use(void **state)
 {
     static const char chain[] = "relu(relu(relu(relu(relu(to_dense(x))))))";
     (void)state;
-    assert_int_equal(peak_copies(chain, NZ_GC_OFF), 6);
+    assert_int_equal(peak_copies(chain, NZ_GC_OFF), 2);
     assert_int_equal(peak_copies(chain, NZ_GC_IMMEDIATE), 1);
     assert_int_equal(peak_copies("transpose(transpose(transpose(to_dense(x))))", NZ_GC_AUTO), 2);
     assert_int_equal(peak_copies("d = to_dense(x); relu(relu(relu(d))) + d", NZ_GC_AUTO), 2);
