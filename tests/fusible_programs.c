@@ -344,7 +344,8 @@ static bool same_entries(const nz_tensor *x, const nz_tensor *y)
     return same;
 }
 
-/* Rounding can decide whether an infinity is multiplied by zero or by a tiny number of either sign. */
+/* Rounding can decide whether an infinity is multiplied by zero or by a tiny number of either sign.
+ */
 static bool agree(double a, double b, double bound, bool exact)
 {
     if (exact)

@@ -2,7 +2,6 @@
 #include "tests/reference.h"
 #include "tests/scratch.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* Unsorted sites, some of them repeated, with 5 channels. */
@@ -36,7 +35,8 @@ typedef struct trace {
 
 static trace traced_run(const char *body, bool no_fuse, nz_tensor *const *inputs)
 {
-    const char *text = formatted("inputs = [x, y, k, variance, one, b, mean, gain, s, t, w]\n%s", body);
+    const char *text =
+        formatted("inputs = [x, y, k, variance, one, b, mean, gain, s, t, w]\n%s", body);
     nz_program *program;
     trace run = {""};
     assert_ok(nz_program_load_memory(ctx, NZ_PROGRAM_TEXT, text, strlen(text),
@@ -53,7 +53,8 @@ static trace traced_run(const char *body, bool no_fuse, nz_tensor *const *inputs
 }
 
 /* The program may use sites x and y, kernel k, `one` of one element, and the per-channel variance,
- * b, mean and gain. s and t are CSR [40, 5] on one pattern, and w is [5, 5]. Returns the steps of the unfused run. */
+ * b, mean and gain. s and t are CSR [40, 5] on one pattern, and w is [5, 5]. Returns the steps of
+ * the unfused run. */
 static const char *check_within(double bound, const char *body, const char *wanted_steps)
 {
     nz_tensor *inputs[INPUTS] = {NULL, NULL, random_floats(SHAPE(3, 3, 3, 5, 5)),
@@ -66,7 +67,8 @@ static const char *check_within(double bound, const char *body, const char *want
         if (!inputs[i])
             inputs[i] = i < 2 ? random_sites() : random_floats(SHAPE(5));
     trace fused = traced_run(body, false, inputs), plain = traced_run(body, true, inputs);
-    if (strcmp(fused.steps, wanted_steps)) printf("%s\n  GOT %s\n  NOT %s\n", body, fused.steps, wanted_steps);
+    if (strcmp(fused.steps, wanted_steps) != 0)
+        fail_msg("%s ran as \"%s\", not \"%s\"", body, fused.steps, wanted_steps);
     for (int i = 0; i < MAX_OUTPUTS && plain.outputs[i]; i++)
         assert_true(error_against(fused.outputs[i], plain.outputs[i]) < bound);
     return plain.steps;

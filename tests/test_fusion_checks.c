@@ -4,7 +4,6 @@
 #include "tests/random_programs.h"
 #include "tests/scratch.h"
 
-
 static nz_kernels planted;
 static nz_compiler right_compile;
 
@@ -49,7 +48,7 @@ static const struct planting {
     {"h = sum(relu(d), axis=1, keepdim=True)", "relu+sum", {1, 0}, 7, 4},
     {"h = sum(relu(s) * d, axis=1, keepdim=True)", "relu+multiply+sum", {1, 0}, 7, 16},
     {"h = relu(scale(s, scale=2))", "scale+relu", {1, 0}, 6, 0},
-    {"h = relu(s @ d + 4)", "matmul+add+relu", {0, 0}, 1, 0},
+    {"h = relu(s @ d + 6)", "matmul+add+relu", {1, 0}, 9, 0},
 };
 
 static nz_status run(const char *body, nz_load_options options, nz_tensor **out)

@@ -82,7 +82,8 @@ static void run_checked(const fusible_program *p, nz_program *program, tally *t,
         keep(out->outputs[i]);
 }
 
-static void check_bounds(const fusible_program *p, const nz_program *program, const results *got, bool exact)
+static void check_bounds(const fusible_program *p, const nz_program *program, const results *got,
+                         bool exact)
 {
     for (int i = 0; i < got->count; i++) {
         const nz_port *port = nz_program_output(program, i);
@@ -199,10 +200,10 @@ static void small_programs(void **state)
     for (int i = 0; i < fusible_form_count; i++)
         if (t.uses[i] == 0)
             fail_msg("no program has %s", fusible_forms[i].text);
-    static const char *const kinds[] = {
-        "+cast+",   "+where+",   "+greater_than+", "+sum+",        "+mean+",      "+max+",
-        "+slice+",  "+reshape+", "+gather+",       "+transpose+",  "+mask_as+",   "+values+",
-        "+matmul+", "+conv3d+",  "+batch_norm+",   "+to_dense+"};
+    static const char *const kinds[] = {"+cast+",   "+where+",     "+greater_than+", "+sum+",
+                                        "+mean+",   "+max+",       "+slice+",        "+reshape+",
+                                        "+gather+", "+transpose+", "+mask_as+",      "+values+",
+                                        "+matmul+", "+conv3d+",    "+batch_norm+",   "+to_dense+"};
     for (int i = 0; i < COUNT_OF(kinds); i++)
         if (!strstr(t.fused_ops, kinds[i]))
             fail_msg("no fused step has %s", kinds[i]);

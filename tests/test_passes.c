@@ -277,7 +277,8 @@ static void binding_checks_its_arguments(void **state)
 {
     (void)state;
     nz_program *program = load(gcn), *bound = program;
-    assert_fails(nz_program_bind(program, "adjj", REALS(1), &bound), NZ_INVALID, "no input 'adjj'; did you mean 'adj'?");
+    assert_fails(nz_program_bind(program, "adjj", REALS(1), &bound), NZ_INVALID,
+                 "no input 'adjj'; did you mean 'adj'?");
     assert_null(bound);
     assert_fails(nz_program_bind(program, "adj", REALS(1), &bound), NZ_INVALID,
                  "input 'adj': it is float64");

@@ -1,4 +1,5 @@
 /* Program text and the executor. */
+#include "tests/random_programs.h"
 #include "tests/scratch.h"
 
 #include <math.h>
@@ -296,7 +297,8 @@ static int64_t peak_copies(const char *text, nz_gc gc)
     assert_ok(nz_sparse_coo_tensor(ctx, dense(NZ_FLOAT32, SHAPE(1), NUMBERS(1)),
                                    dense(NZ_INT32, SHAPE(2, 1), NUMBERS(0, 0)), SHAPE(SIDE, SIDE),
                                    &x));
-    RUN(load(text), keep(x));
+    program = load_text(text, (nz_load_options){.no_fuse = true});
+    RUN(program, keep(x));
     return nz_context_get_info(ctx).peak_bytes / (int64_t)sizeof(float[SIDE][SIDE]);
 }
 
@@ -304,7 +306,7 @@ static void buffers_are_released_after_their_last_use(void **state)
 {
     static const char chain[] = "relu(relu(relu(relu(relu(to_dense(x))))))";
     (void)state;
-    assert_int_equal(peak_copies(chain, NZ_GC_OFF), 2);
+    assert_int_equal(peak_copies(chain, NZ_GC_OFF), 6);
     assert_int_equal(peak_copies(chain, NZ_GC_IMMEDIATE), 1);
     assert_int_equal(peak_copies("transpose(transpose(transpose(to_dense(x))))", NZ_GC_AUTO), 2);
     assert_int_equal(peak_copies("d = to_dense(x); relu(relu(relu(d))) + d", NZ_GC_AUTO), 2);
