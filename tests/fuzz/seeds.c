@@ -127,6 +127,7 @@ static const struct foreign_file {
     {"a.tns", BYTES("# a\r\n1 2 3 1.5\r\n\r\n 4\t1 2 -2e0\r\n1 2 3 7")},
     {"a.smtx", BYTES("3, 4, 5\n0 2 2 5 \n0 3 2 1 3 \n")},
     {"a.csv", BYTES("# a\nsource,target,weight\r\n0,1,2.5\r\n3, 2, -1\r\n0,1,1")},
+    {"a.csv", BYTES("id,target,\"source\",weight\n7,0,1,2\n")},
     {"a.csv", BYTES("% a\n0\t1\n\n2 0\n")},
 };
 
