@@ -296,7 +296,7 @@ nz_status nz_fuse(nz_schedule *s)
         survey(&p);
         list_all(&p);
     }
-    if (p.status == NZ_OK) {
+    if (p.status == NZ_OK && p.listed_count > 0) {
         memcpy(s->code.nodes.items, p.listed, p.listed_count * sizeof *p.listed);
         s->code.nodes.count = p.listed_count;
     }
