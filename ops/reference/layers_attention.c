@@ -137,6 +137,6 @@ void nz_reference_fused_attention(nz_job *job, const nz_plain *const *in, const 
     out[0] = a.out = nz_plain_result(job, 1);
     if (nz_job_wants(job, 1))
         out[1] = a.softmax = nz_plain_on(job, in[MASK], job->type[1], job->results[1]->shape);
-    if (job->status == NZ_OK && in[MASK]->nnz > 0)
+    if (job->status == NZ_OK && in[MASK]->nnz > 0 && (a.width > 0 || a.softmax))
         nz_parallel_for(job->stream, heads * a.queries, ROW_GRAIN, attend_rows, &a);
 }
