@@ -32,8 +32,7 @@ static void long_sums_of_equal_terms_raise_no_alarm(void **state)
         "mean(x, axis=0)",
         "sum(s, axis=0)",
         "sum(transpose(s), axis=1)",
-        "softmax(concat([full_like(slice(x, axes=[0], starts=[0], ends=[1]), value=1), x]), "
-        "axis=0)",
+        "softmax(concat([full([1, size(x, axis=1)], 1) + mean(x), x]), axis=0)",
         "matmul(s, x, transpose_x=True)",
         "matmul(transpose(s), s)",
         "matmul(x, x, transpose_x=True)",
@@ -41,8 +40,7 @@ static void long_sums_of_equal_terms_raise_no_alarm(void **state)
         "masked_matmul(transpose(x), x, to_sparse_csr(transpose(x) @ x))",
         "fused_attention(transpose(x) @ x, x, x, transpose(s))",
         "batch_norm(x, mean(x, axis=0), mean(x, axis=0), is_test=False)",
-        "sparse_coo_tensor(x, full([1, size(x, axis=0)], 0, dtype='int64'), shape=[1, size(x, "
-        "axis=1)])",
+        "sparse_coo_tensor(x, full([1, n], 0, dtype='int64'), shape=[1, size(x, axis=1)])",
         "voxelize(x, voxel_size=[1, 1, 1], point_cloud_range=[0, 0, 0, 1, 1, 1])",
     };
     static const char *const shapes[] = {"[6000, 3]", "[1500, 17]"};
@@ -51,13 +49,15 @@ static void long_sums_of_equal_terms_raise_no_alarm(void **state)
     for (int i = 0; i < COUNT_OF(statements); i++)
         for (int choice = 0; choice < 4; choice++) {
             char text[400];
-            snprintf(text, sizeof text, "x = full(%s, %.17g, dtype='%s')\ns = to_sparse_csr(x)\n%s",
-                     shapes[choice % 2], 0.5 + random_real() / 3,
-                     choice / 2 ? "float64" : "float32", statements[i]);
+            snprintf(
+                text, sizeof text,
+                "x = full(%s, %.17g, dtype='%s')\ns = to_sparse_csr(x); n = size(x, axis=0)\n%s",
+                shapes[choice % 2], 0.5 + random_real() / 3, choice / 2 ? "float64" : "float32",
+                statements[i]);
             evaluated(text);
             release_kept();
         }
-    assert_true(nz_context_get_info(ctx).comparisons >= 4 * COUNT_OF(statements));
+    assert_true(nz_context_get_info(ctx).comparisons >= 4L * COUNT_OF(statements));
 }
 
 /* Under fallback these take milliseconds, and 10^12 steps if a reference follows an axis. */

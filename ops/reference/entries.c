@@ -95,7 +95,9 @@ const nz_plain *nz_plain_sorted(nz_job *job, const nz_plain *x)
 nz_plain *nz_plain_distinct(nz_job *job, const nz_plain *x, nz_type type, const int64_t *shape)
 {
     int64_t *order = nz_plain_order(job, x), count = 0;
-    for (int64_t i = 0; order && i < x->nnz; i++)
+    if (!order)
+        return NULL;
+    for (int64_t i = 0; i < x->nnz; i++)
         if (count == 0 || nz_compare_places(x->type.sparse_rank, nz_plain_coords(x, order[i]),
                                             nz_plain_coords(x, order[count - 1])) != 0)
             order[count++] = order[i];
@@ -205,7 +207,7 @@ const nz_plain *nz_plain_turned(nz_job *job, const nz_plain *x)
         return NULL;
     int last = (x->type.layout == NZ_DENSE ? x->type.rank : x->type.sparse_rank) - 1;
     int perm[NZ_MAX_RANK] = {0};
-    int64_t first[NZ_MAX_RANK] = {0}, shape[NZ_MAX_RANK];
+    int64_t first[NZ_MAX_RANK] = {0}, shape[NZ_MAX_RANK] = {0};
     for (int axis = 0; axis < x->type.rank; axis++) {
         perm[axis] = axis == last ? last - 1 : axis == last - 1 ? last : axis;
         shape[axis] = x->shape[perm[axis]];

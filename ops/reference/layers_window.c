@@ -20,7 +20,7 @@ static int64_t setting(const nz_attr *list, int axis, int64_t absent)
 static window window_of(nz_job *job, const nz_plain *x, const nz_attr *taps,
                         const nz_attr *paddings, const nz_attr *dilations, const nz_attr *strides)
 {
-    window w = {x->type.sparse_rank - 1, .x = nz_plain_sorted(job, x)};
+    window w = {x->type.sparse_rank == 4 ? 3 : 2, .x = nz_plain_sorted(job, x)};
     for (int axis = 0; axis < w.axes; axis++) {
         w.taps[axis] = setting(taps, axis, 1);
         w.dilations[axis] = setting(dilations, axis, 1);

@@ -67,7 +67,9 @@ static factor sparse_factor(nz_job *job, const nz_plain *x, bool across)
 {
     factor f = {across ? nz_plain_turned(job, x) : nz_plain_sorted(job, x)};
     int batches = batch_rank(x);
-    int64_t all = f.of ? nz_product(batches + 1, f.of->shape) : 0;
+    if (!f.of)
+        return f;
+    int64_t all = nz_product(batches + 1, f.of->shape);
     if (!(f.starts = nz_plain_array(job, all + 1, sizeof *f.starts)))
         return f;
     f.lines = f.of->shape[batches];

@@ -50,7 +50,7 @@ void nz_reference_solve(nz_job *job, const nz_plain *const *in, const nz_plain *
         return;
     s.width = s.x->width / n;
     /* LU with partial pivoting in float64 solves a nearby system. */
-    nz_wide_real change = (64 + n) * DBL_EPSILON * greatest_size(s.a, 0, 1);
+    nz_wide_real change = (double)(64 + n) * DBL_EPSILON * greatest_size(s.a, 0, 1);
     for (int64_t column = 0; column < s.width; column++) {
         nz_wide_real noise = change * greatest_size(s.x, column, s.width);
         for (int64_t row = 0; row < n; row++)

@@ -66,8 +66,10 @@ void nz_reference_to_sparse_csr(nz_job *job, const nz_plain *const *in, const nz
 void nz_reference_nonzero(nz_job *job, const nz_plain *const *in, const nz_plain **out)
 {
     const nz_plain *x = nz_plain_sorted(job, in[0]);
-    int64_t shape[] = {0, in[0]->type.rank};
-    for (int64_t i = 0; x && i < nz_plain_count(x); i++)
+    if (!x)
+        return;
+    int64_t shape[] = {0, x->type.rank};
+    for (int64_t i = 0; i < nz_plain_count(x); i++)
         shape[0] += nz_plain_get(x, i) != 0;
     nz_plain *y = nz_plain_dense(job, NZ_INT64, 2, shape);
     for (int64_t i = 0, found = 0; y && i < nz_plain_count(x); i++)
@@ -80,7 +82,7 @@ void nz_reference_nonzero(nz_job *job, const nz_plain *const *in, const nz_plain
 void nz_reference_reshape(nz_job *job, const nz_plain *const *in, const nz_plain **out)
 {
     const nz_plain *x = nz_plain_sorted(job, in[0]);
-    nz_plain *y = nz_plain_result(job, in[0]->nnz);
+    nz_plain *y = x ? nz_plain_result(job, x->nnz) : NULL;
     if (!y)
         return;
     nz_plain_copy(y, 0, x, 0, nz_plain_count(x));

@@ -72,8 +72,9 @@ void nz_reference_indices(nz_job *job, const nz_plain *const *in, const nz_plain
     nz_plain *y = nz_plain_result(job, 1);
     if (!y)
         return;
-    for (int64_t i = 0; i < y->width; i++)
-        nz_plain_set(y, i, nz_exactly(nz_plain_coords(x, i % x->nnz)[i / x->nnz]));
+    for (int axis = 0; axis < x->type.sparse_rank; axis++)
+        for (int64_t entry = 0; entry < x->nnz; entry++)
+            nz_plain_set(y, axis * x->nnz + entry, nz_exactly(nz_plain_coords(x, entry)[axis]));
     y->pattern = x->pattern;
     *out = y;
 }

@@ -73,8 +73,10 @@ static const nz_plain *gather_entries(nz_job *job, const nz_plain *x, const nz_p
     for (int64_t i = 0; pairs && i < pairs->nnz; i++)
         nz_plain_set_coords(pairs, i, (int64_t[]){index_at(index, i, x->shape[axis]), i});
     const nz_plain *takers = nz_plain_sorted(job, pairs);
+    if (!takers)
+        return NULL;
     int64_t count = 0;
-    for (int64_t entry = 0; takers && entry < x->nnz; entry++) {
+    for (int64_t entry = 0; entry < x->nnz; entry++) {
         nz_range span = nz_plain_span(takers, 1, nz_plain_coords(x, entry) + axis);
         count += span.end - span.begin;
     }
@@ -135,6 +137,8 @@ static const nz_plain *diagonal_entries(nz_job *job, const nz_plain *x, const nz
 void nz_reference_set_diagonal(nz_job *job, const nz_plain *const *in, const nz_plain **out)
 {
     const nz_plain *x = in[0], *diagonal = diagonal_entries(job, x, in[1]);
+    if (!diagonal)
+        return;
     nz_plain *y = x->type.layout == NZ_DENSE ? nz_plain_result(job, 1)
                                              : nz_plain_union(job, x, diagonal, job->type[0]);
     nz_plain_overlay(y, x);
