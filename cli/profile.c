@@ -45,9 +45,9 @@ void print_profile(FILE *out, json_t *profile, int runs)
     *end = all;
     fprintf(out, "%12s %6s %7s  %s\n", "ms per run", "share", "steps", "op or fused group");
     for (const row *r = rows; r <= end; r++)
-        fprintf(out, "%12.3f %5.1f%% %7.6g  %s\n", r->milliseconds / runs,
+        fprintf(out, "%12.3f %5.1f%% %7.*g  %s\n", r->milliseconds / runs,
                 all.milliseconds > 0 ? 100 * r->milliseconds / all.milliseconds : 0,
-                r->steps / runs, r->name);
+                r->steps < runs ? 2 : 6, r->steps / runs, r->name);
     free(rows);
     json_decref(profile);
 }

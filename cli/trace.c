@@ -2,6 +2,7 @@
  * plain structs until the end, so that tracing adds little to a run. */
 #include "cli/cli.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,7 +47,7 @@ void trace_step(trace *t, const nz_step *step)
         return;
     event *e = &t->events[t->count - 1];
     *e = (event){copy_of(step->op),
-                 copy_of(step->variable ? step->variable : ""),
+                 copy_of(step->variable),
                  end_ms - step->milliseconds,
                  end_ms,
                  {NULL, nz_tensor_layout(x), nz_tensor_dtype(x), nz_tensor_rank(x)},
@@ -55,12 +56,18 @@ void trace_step(trace *t, const nz_step *step)
     memcpy(e->result.shape, nz_tensor_shape(x), e->result.rank * sizeof(int64_t));
 }
 
+/* To the nanosecond. */
+static double microseconds_at(const trace *t, double ms)
+{
+    return round(1e6 * (ms - t->start_ms)) / 1e3;
+}
+
 static void add_event(json_t *list, const trace *t, const event *e)
 {
-    double start = 1e3 * (e->start_ms - t->start_ms), end = 1e3 * (e->end_ms - t->start_ms);
+    double start = microseconds_at(t, e->start_ms), end = microseconds_at(t, e->end_ms);
     json_t *slice = json_pack("{so ss ss sf sf si si}", "name", name_as_json(e->name), "cat",
-                              e->variable ? "op" : "nz", "ph", "X", "ts", start, "dur", end - start,
-                              "pid", 1, "tid", 1);
+                              e->variable ? "op" : "nz", "ph", "X", "ts", start, "dur",
+                              round(1e3 * (end - start)) / 1e3, "pid", 1, "tid", 1);
     append(list, slice);
     if (!e->variable)
         return;
@@ -82,7 +89,7 @@ void write_trace(trace *t, const char *path)
         free(t->events[i].variable);
     }
     json_t *root = json_pack("{so ss}", "traceEvents", list, "displayTimeUnit", "ms");
-    char *text = json_dumps(root, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
+    char *text = json_dumps(root, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
     if (!text)
         fail("out of memory");
     write_bytes(path, text, strlen(text));
