@@ -112,8 +112,8 @@ static void assert_worst(int64_t row, int64_t column, double got, double wanted)
     assert_true(seen.last.got[0] == got && seen.last.wanted[0] == wanted);
 }
 
-/* The transposes give relu an operand that it may overwrite. */
-static const char program_text[] = "kept = relu(transpose(transpose(x)))\nsquare(kept)";
+/* Here relu is fused with square. */
+static const char program_text[] = "kept = relu(x)\nsquare(kept)";
 
 static void a_wrong_kernel_is_named_on_every_collector(void **state)
 {
@@ -128,7 +128,8 @@ static void a_wrong_kernel_is_named_on_every_collector(void **state)
         assert_null(seen.last.variable);
 
         plant(TWO_VALUES, (nz_context_options){.gc = gc, .checks = {"relu", NOTED}});
-        assert_ok(run_text("kept = relu(transpose(transpose(x)))\nkept", matrix(), &y));
+        /* Here relu may overwrite its operand. */
+        assert_ok(run_text("kept = relu(gather(x, arange(end=2)))\nkept", matrix(), &y));
         assert_seen(NZ_WRONG_VALUES, "relu", 2, 6, "relu: variable 'kept': 2 of 6");
         assert_string_equal(seen.last.variable, "kept");
         assert_string_equal(nz_context_compared(ctx, 0), "relu");

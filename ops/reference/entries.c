@@ -75,7 +75,7 @@ void nz_plain_set_coords(nz_plain *x, int64_t entry, const int64_t *at)
 void nz_plain_copy_entry(nz_plain *to, int64_t at, const nz_plain *from, int64_t entry)
 {
     nz_plain_set_coords(to, at, nz_plain_coords(from, entry));
-    if (from->width > 0)
+    if (to->width > 0 && from->width > 0)
         nz_plain_copy(to, at * to->width, from, entry * to->width, to->width);
 }
 
