@@ -129,7 +129,9 @@ static void a_wrong_kernel_is_named_on_every_collector(void **state)
 
         plant(TWO_VALUES, (nz_context_options){.gc = gc, .checks = {"relu", NOTED}});
         /* Here relu may overwrite its operand. */
-        assert_ok(run_text("kept = relu(gather(x, arange(end=2)))\nkept", matrix(), &y));
+        assert_ok(run_text("kept = relu(concat([slice(x, axes=0, starts=0, ends=1),"
+                           " slice(x, axes=0, starts=1, ends=2)]))\nkept",
+                           matrix(), &y));
         assert_seen(NZ_WRONG_VALUES, "relu", 2, 6, "relu: variable 'kept': 2 of 6");
         assert_string_equal(seen.last.variable, "kept");
         assert_string_equal(nz_context_compared(ctx, 0), "relu");
