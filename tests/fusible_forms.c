@@ -130,6 +130,8 @@ const form fusible_forms[] = {
      "0 * r + g * (4 + size(y, axis=1))"},
     {"M md nd ne", "softmax(masked_matmul($y * 0.5, $z, $x, transpose_y=True)) @ $w",
      "0 * r + g * (4 + size(y, axis=1))"},
+    {"M md nd ne", "softmax(mask_as(scale($y, scale=0.5) @ transpose($z), $x)) @ $w",
+     "0 * r + g * (4 + size(y, axis=1))"},
     {"M md dn ne", "softmax(tanh(masked_matmul($y, $z, $x)) * 2) @ $w",
      "0 * r + g * (4 + 2 * size(y, axis=1))"},
     {"M 1nh m1h nhd",

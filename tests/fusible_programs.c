@@ -69,7 +69,7 @@ static nz_tensor *evaluate(const fusible_program *p, const char *text, bool fuse
 /* What was just refused must be refused for the same cause at the end of the fused program. */
 static void check_refusal(const fusible_program *p, const char *trial)
 {
-    char cause[STATEMENT_SIZE] = "", text[RANDOM_TEXT_SIZE] = "";
+    char cause[STATEMENT_SIZE] = "", text[FUSIBLE_TEXT_SIZE] = "";
     APPEND(cause, "%s", strstr(nz_last_error(), ": "));
     APPEND(text, "%s%s", p->text, trial);
     if (evaluate(p, text, true))
@@ -111,6 +111,12 @@ static bool suits(char need, const nz_tensor *x)
            (need == 'G' && rank == 4 && sparse_rank == 3);
 }
 
+static bool has_extent(const nz_tensor *x, extent wanted)
+{
+    extent shape = extent_of(x);
+    return shape.rank == wanted.rank && memcmp(shape.sizes, wanted.sizes, sizeof shape.sizes) == 0;
+}
+
 static int64_t size_limit(const draft *d)
 {
     return 3 * d->kind.elements + 4000;
@@ -137,8 +143,7 @@ static int find_operand(const draft *d, char role, const nz_tensor *x, nz_dtype 
         int i = (int)random_below(d->program->count);
         const nz_tensor *y = d->program->values[i].tensor;
         extent shape = extent_of(y);
-        bool fits = role == '=' ? is_sparse(y) == is_sparse(x) && shape.rank == d->shape.rank &&
-                                      !memcmp(shape.sizes, d->shape.sizes, sizeof shape.sizes)
+        bool fits = role == '=' ? is_sparse(y) == is_sparse(x) && has_extent(y, d->shape)
                                 : !is_sparse(y) && broadcasts(shape, d->shape, size_limit(d));
         if (fits && nz_tensor_dtype(y) == dtype && (i != d->operands[0] || random_below(4) == 0))
             return i;
@@ -295,7 +300,8 @@ static bool try_statement(draft *d)
     *r = (drawn_value){evaluate(p, trial, false), .form = (int)(d->form - fusible_forms)};
     if (!r->tensor)
         check_refusal(p, trial);
-    if (!r->tensor || volume_of(extent_of(r->tensor)) > size_limit(d))
+    if (!r->tensor || volume_of(extent_of(r->tensor)) > size_limit(d) ||
+ (d->kind.is_long && !has_extent(r->tensor, d->shape)))
         return false;
     r->wide = finite_part(dense_float64(r->tensor));
     magnitudes size = magnitudes_of(r->wide);
@@ -317,7 +323,7 @@ static bool add_statement(program_kind kind, fusible_program *p)
     do
         d.form = &fusible_forms[random_below(fusible_form_count)];
     while (!suits(*d.form->operands, p->values[x].tensor) ||
-           (*d.form->operands == 'A' && random_below(2)));
+           (*d.form->operands == 'A' && random_below(2)) || (kind.is_long && strchr(d.form->text, '@')));
     draw_pieces(&d);
     bool added = try_statement(&d);
     p->count = added ? p->count : before;
@@ -328,7 +334,7 @@ void draw_fusible(program_kind kind, fusible_program *p)
 {
     *p = (fusible_program){0};
     add_input(p, draw_first_input(kind));
-    for (int64_t left = 2 + random_below(MAX_STATEMENTS - 1); left > 0;)
+    for (int64_t left = kind.is_long ? MAX_STATEMENTS - random_below(80) : 2 + random_below(9); left > 0;)
         left -= add_statement(kind, p);
     for (int i = 0; i < p->count; i++)
         if (p->values[i].form >= 0 && (!p->values[i].read || random_below(8) == 0))
@@ -357,10 +363,9 @@ const char *fault_in(const nz_tensor *got, const drawn_value *wanted, bool exact
 {
     static char text[160];
     const nz_tensor *right = wanted->tensor;
-    extent shape = extent_of(got), right_shape = extent_of(right);
+    extent shape = extent_of(got);
     if (nz_tensor_layout(got) != nz_tensor_layout(right) ||
-        nz_tensor_dtype(got) != nz_tensor_dtype(right) || shape.rank != right_shape.rank ||
-        memcmp(shape.sizes, right_shape.sizes, sizeof shape.sizes) != 0)
+        nz_tensor_dtype(got) != nz_tensor_dtype(right) || !has_extent(right, shape))
         return "the layout, dtype or shape differs";
     if (is_sparse(got) && !same_entries(got, right))
         return "the entries or their order differ";

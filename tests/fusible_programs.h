@@ -8,7 +8,7 @@
 
 #include "tests/random_programs.h"
 
-enum { MAX_STATEMENTS = 10, MAX_VALUES = 4 * MAX_STATEMENTS + 1 };
+enum { MAX_STATEMENTS = 120, MAX_VALUES = 4 * MAX_STATEMENTS + 1, FUSIBLE_TEXT_SIZE = 1 << 15 };
 
 /* All are kept. */
 typedef struct drawn_value {
@@ -20,13 +20,14 @@ typedef struct drawn_value {
 
 /* Value i is called vi, as an input and as an output. */
 typedef struct fusible_program {
-    char text[RANDOM_TEXT_SIZE];
+    char text[FUSIBLE_TEXT_SIZE];
     drawn_value values[MAX_VALUES];
     int count;
 } fusible_program;
 
 typedef struct program_kind {
     int64_t elements; /* about how many its first input has; 0 for few, or none */
+    bool is_long; /* more than one loop can hold, and all on one shape */
     bool special;     /* inputs hold NaN and infinities */
 } program_kind;
 

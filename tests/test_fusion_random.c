@@ -171,7 +171,7 @@ static int from_environment(const char *name, int otherwise)
     return text ? (int)strtol(text, NULL, 10) : otherwise;
 }
 
-static void check_programs(int count, int64_t elements, tally *t)
+static void check_programs(int count, program_kind kind, tally *t)
 {
     static fusible_program p;
     srand48(from_environment("NZ_FUSION_SEED", 0));
@@ -179,7 +179,8 @@ static void check_programs(int count, int64_t elements, tally *t)
     for (int c = 0; c < COUNT_OF(contexts); c++)
         assert_ok(nz_context_create(&settings[c], &contexts[c]));
     for (int round = 0; round < count * from_environment("NZ_FUSION_ROUNDS", 1); round++) {
-        draw_fusible((program_kind){elements, round % 4 == 3}, &p);
+        kind.special = round % 4 == 3;
+        draw_fusible(kind, &p);
         check_program(&p, t);
         release_kept();
     }
@@ -195,7 +196,7 @@ static void small_programs(void **state)
 {
     (void)state;
     static tally t;
-    check_programs(400, 0, &t);
+    check_programs(400, (program_kind){0}, &t);
     assert_in_range(fusible_form_count, 1, MAX_FORMS);
     for (int i = 0; i < fusible_form_count; i++)
         if (t.uses[i] == 0)
@@ -203,30 +204,38 @@ static void small_programs(void **state)
     static const char *const kinds[] = {"+cast+",   "+where+",     "+greater_than+", "+sum+",
                                         "+mean+",   "+max+",       "+slice+",        "+reshape+",
                                         "+gather+", "+transpose+", "+mask_as+",      "+values+",
-                                        "+matmul+", "+conv3d+",    "+batch_norm+",   "+to_dense+"};
+                                        "+matmul+", "+conv3d+",    "+batch_norm+",   "+to_dense+", "+softmax+", "+masked_matmul+", "+drop_zeros+"};
     for (int i = 0; i < COUNT_OF(kinds); i++)
         if (!strstr(t.fused_ops, kinds[i]))
             fail_msg("no fused step has %s", kinds[i]);
+}
+
+static void long_programs(void **state)
+{
+    (void)state;
+    static tally t;
+    check_programs(8, (program_kind){.is_long = true}, &t);
 }
 
 static void programs_of_several_tiles(void **state)
 {
     (void)state;
     static tally t;
-    check_programs(40, 5000, &t);
+    check_programs(40, (program_kind){.elements = 5000}, &t);
 }
 
 static void programs_for_several_threads(void **state)
 {
     (void)state;
     static tally t;
-    check_programs(6, 100000, &t);
+    check_programs(6, (program_kind){.elements = 100000}, &t);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(small_programs),
+        TEST(long_programs),
         TEST(programs_of_several_tiles),
         TEST(programs_for_several_threads),
     };
