@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_KEPT = 4096 };
+enum { MAX_KEPT = 65536 };
 
 nz_context *ctx;
 static nz_tensor *kept[MAX_KEPT];

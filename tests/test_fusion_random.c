@@ -93,14 +93,22 @@ static void check_bounds(const fusible_program *p, const nz_program *program, co
     }
 }
 
-static void check_bits(const fusible_program *p, const results *got, const results *wanted)
+static void check_bits(const fusible_program *p, const nz_program *program, const results *got,
+                       const results *wanted)
 {
     for (int i = 0; i < got->count; i++) {
-        const nz_tensor *x = got->outputs[i], *y = wanted->outputs[i];
-        size_t size = stored_count(x) * nz_dtype_size(nz_tensor_dtype(x));
-        if (stored_count(x) != stored_count(y) ||
-            (size > 0 && memcmp(nz_tensor_data(x), nz_tensor_data(y), size) != 0))
-            fail_with(p, "an output", "its bits depend on the threads or the collector");
+        const char *x = nz_tensor_data(got->outputs[i]), *y = nz_tensor_data(wanted->outputs[i]);
+        int64_t count = stored_count(got->outputs[i]), at = 0;
+        size_t size = nz_dtype_size(nz_tensor_dtype(got->outputs[i]));
+        assert_int_equal(count, stored_count(wanted->outputs[i]));
+        if (count == 0 || memcmp(x, y, count * size) == 0)
+            continue;
+        while (memcmp(x + at * size, y + at * size, size) == 0)
+            at++;
+        char how[128];
+        snprintf(how, sizeof how, "value %lld is %a, but was %a with one thread and no collector",
+                 (long long)at, value_at(got->outputs[i], at), value_at(wanted->outputs[i], at));
+        fail_with(p, nz_program_output(program, i)->name, how);
     }
 }
 
@@ -128,7 +136,7 @@ static void check_with_bound_inputs(const fusible_program *p)
     run_checked(p, program, NULL, &first);
     run_checked(p, program, NULL, &second);
     check_bounds(p, program, &first, false);
-    check_bits(p, &second, &first);
+    check_bits(p, program, &second, &first);
     nz_program_release(program);
 }
 
@@ -152,7 +160,7 @@ static void check_program(const fusible_program *p, tally *t)
         if (c == 0)
             check_bounds(p, program, &first, !t->attended && !has_halves(p));
         else if (c < SAME_BITS)
-            check_bits(p, &again, &first);
+            check_bits(p, program, &again, &first);
         else
             check_bounds(p, program, &again, false);
         nz_program_release(program);
