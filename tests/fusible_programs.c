@@ -301,7 +301,7 @@ static bool try_statement(draft *d)
     if (!r->tensor)
         check_refusal(p, trial);
     if (!r->tensor || volume_of(extent_of(r->tensor)) > size_limit(d) ||
- (d->kind.is_long && !has_extent(r->tensor, d->shape)))
+        (d->kind.is_long && !has_extent(r->tensor, d->shape)))
         return false;
     r->wide = finite_part(dense_float64(r->tensor));
     magnitudes size = magnitudes_of(r->wide);
@@ -323,7 +323,8 @@ static bool add_statement(program_kind kind, fusible_program *p)
     do
         d.form = &fusible_forms[random_below(fusible_form_count)];
     while (!suits(*d.form->operands, p->values[x].tensor) ||
-           (*d.form->operands == 'A' && random_below(2)) || (kind.is_long && strchr(d.form->text, '@')));
+           (*d.form->operands == 'A' && random_below(2)) ||
+           (kind.is_long && strchr(d.form->text, '@')));
     draw_pieces(&d);
     bool added = try_statement(&d);
     p->count = added ? p->count : before;
@@ -334,7 +335,8 @@ void draw_fusible(program_kind kind, fusible_program *p)
 {
     *p = (fusible_program){0};
     add_input(p, draw_first_input(kind));
-    for (int64_t left = kind.is_long ? MAX_STATEMENTS - random_below(80) : 2 + random_below(9); left > 0;)
+    for (int64_t left = kind.is_long ? MAX_STATEMENTS - random_below(80) : 2 + random_below(9);
+         left > 0;)
         left -= add_statement(kind, p);
     for (int i = 0; i < p->count; i++)
         if (p->values[i].form >= 0 && (!p->values[i].read || random_below(8) == 0))

@@ -27,7 +27,7 @@ typedef struct fusible_program {
 
 typedef struct program_kind {
     int64_t elements; /* about how many its first input has; 0 for few, or none */
-    bool is_long; /* more than one loop can hold, and all on one shape */
+    bool is_long;     /* more than one loop can hold, and all on one shape */
     bool special;     /* inputs hold NaN and infinities */
 } program_kind;
 

@@ -1,5 +1,5 @@
 /* A fused program gives what the unfused one does, in fewer steps. */
-#include "tests/reference.h"
+#include "tests/random_programs.h"
 #include "tests/scratch.h"
 
 #include <string.h>
@@ -150,6 +150,31 @@ static void to_dense_writes_straight_into_a_transpose(void **state)
                  "to_dense transpose");
 }
 
+/* h is garbage after the step, and there are two results to find memory for. */
+static void an_epilogue_leaves_the_inputs_of_its_host_alone(void **state)
+{
+    (void)state;
+    static const char *const hosts[] = {"conv3d(h, k, subm=True)", "a @ h"};
+    nz_tensor *inputs[][3] = {
+        {random_sparse(storages[0], NZ_FLOAT32, 3000, 1, SHAPE(1, 50, 50, 8))},
+        {random_floats(SHAPE(2000, 8))}};
+    for (int i = 0; i < COUNT_OF(hosts); i++) {
+        const char *text = formatted("h = softmax(x); inputs = [k, a]; y = %s + h\n"
+                                     "output(y=y, z=tanh(y))",
+                                     hosts[i]);
+        nz_tensor *outputs[2][2];
+        inputs[i][1] = random_floats(SHAPE(3, 3, 8, 8));
+        inputs[i][2] = random_sparse(storages[4], NZ_FLOAT32, 8000, 0, SHAPE(2000, 2000));
+        for (int fuse = 0; fuse < 2; fuse++) {
+            nz_program *program = load_text(text, (nz_load_options){.no_fuse = !fuse});
+            assert_ok(nz_program_run(program, inputs[i], 3, outputs[fuse], 2));
+            nz_program_release(program);
+        }
+        for (int o = 0; o < 2; o++)
+            assert_same_bits(keep(outputs[1][o]), keep(outputs[0][o]));
+    }
+}
+
 #define NAMED_SUM(a, x, b) "sum(relu(add(multiply(" a ", " x "), " b ")), axis=[-1])"
 
 static void dense_ops_and_their_reductions_are_one_step(void **state)
@@ -193,6 +218,7 @@ int main(void)
         SCRATCH_TEST(what_needs_the_whole_convolution_runs_after_it),
         SCRATCH_TEST(halves_are_fused_too),
         SCRATCH_TEST(to_dense_writes_straight_into_a_transpose),
+        SCRATCH_TEST(an_epilogue_leaves_the_inputs_of_its_host_alone),
         SCRATCH_TEST(dense_ops_and_their_reductions_are_one_step),
         SCRATCH_TEST(values_on_one_pattern_are_one_step),
         SCRATCH_TEST(products_have_epilogues),

@@ -3,6 +3,7 @@
 #include "tests/fusible_forms.h"
 #include "tests/fusible_programs.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -93,6 +94,7 @@ static void check_bounds(const fusible_program *p, const nz_program *program, co
     }
 }
 
+/* Which of two NaNs an instruction passes on is the compiler's choice. */
 static void check_bits(const fusible_program *p, const nz_program *program, const results *got,
                        const results *wanted)
 {
@@ -103,8 +105,12 @@ static void check_bits(const fusible_program *p, const nz_program *program, cons
         assert_int_equal(count, stored_count(wanted->outputs[i]));
         if (count == 0 || memcmp(x, y, count * size) == 0)
             continue;
-        while (memcmp(x + at * size, y + at * size, size) == 0)
+        while (at < count &&
+               (memcmp(x + at * size, y + at * size, size) == 0 ||
+                (isnan(value_at(got->outputs[i], at)) && isnan(value_at(wanted->outputs[i], at)))))
             at++;
+        if (at == count)
+            continue;
         char how[128];
         snprintf(how, sizeof how, "value %lld is %a, but was %a with one thread and no collector",
                  (long long)at, value_at(got->outputs[i], at), value_at(wanted->outputs[i], at));
@@ -209,10 +215,11 @@ static void small_programs(void **state)
     for (int i = 0; i < fusible_form_count; i++)
         if (t.uses[i] == 0)
             fail_msg("no program has %s", fusible_forms[i].text);
-    static const char *const kinds[] = {"+cast+",   "+where+",     "+greater_than+", "+sum+",
-                                        "+mean+",   "+max+",       "+slice+",        "+reshape+",
-                                        "+gather+", "+transpose+", "+mask_as+",      "+values+",
-                                        "+matmul+", "+conv3d+",    "+batch_norm+",   "+to_dense+", "+softmax+", "+masked_matmul+", "+drop_zeros+"};
+    static const char *const kinds[] = {
+        "+cast+",     "+where+",   "+greater_than+",  "+sum+",       "+mean+",
+        "+max+",      "+slice+",   "+reshape+",       "+gather+",    "+transpose+",
+        "+mask_as+",  "+values+",  "+matmul+",        "+conv3d+",    "+batch_norm+",
+        "+to_dense+", "+softmax+", "+masked_matmul+", "+drop_zeros+"};
     for (int i = 0; i < COUNT_OF(kinds); i++)
         if (!strstr(t.fused_ops, kinds[i]))
             fail_msg("no fused step has %s", kinds[i]);

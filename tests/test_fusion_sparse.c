@@ -107,9 +107,9 @@ static nz_tensor *spoiled(const nz_tensor *x, double value, int64_t step)
 static operands gat_operands(storage form, nz_dtype dtype, int64_t keys, int64_t heads,
                              int64_t width)
 {
-    return (operands){random_dense(dtype, SHAPE(20, 1, heads)),
-                      random_dense(dtype, SHAPE(1, keys, heads)),
-                      random_dense(dtype, SHAPE(keys, heads, width)), mask_of(form, SHAPE(20, keys))};
+    return (operands){
+        random_dense(dtype, SHAPE(20, 1, heads)), random_dense(dtype, SHAPE(1, keys, heads)),
+        random_dense(dtype, SHAPE(keys, heads, width)), mask_of(form, SHAPE(20, keys))};
 }
 
 ON_EVERY_KERNEL(dot_products_in_rows_and_tiles)
@@ -119,9 +119,11 @@ ON_EVERY_KERNEL(dot_products_in_rows_and_tiles)
 
 ON_EVERY_KERNEL(added_terms_for_any_heads)
 {
-    static const int64_t sizes[][3] = {{530, 1, 9}, {530, 3, 5}, {30, 8, 8}, {140, 17, 1}, {9, 2, 80}};
+    static const int64_t sizes[][3] = {
+        {530, 1, 9}, {530, 3, 5}, {30, 8, 8}, {140, 17, 1}, {9, 2, 80}};
     for (int i = 0; i < COUNT_OF(sizes); i++)
-        check_attention(GAT, gat_operands(csr, dtype, sizes[i][0], sizes[i][1], sizes[i][2]), FUSED);
+        check_attention(GAT, gat_operands(csr, dtype, sizes[i][0], sizes[i][1], sizes[i][2]),
+                        FUSED);
 }
 
 /* A key that a row lacks must not reach it, nor a head the one beside it. */
@@ -295,7 +297,8 @@ static void pruned_products_of_every_form(void **state)
     check_pruned("drop_zeros(relu(log(q @ k)))", (operands){y, y});
     entry_list far = entries_of(y);
     for (int64_t i = 0; i < far.count; i++)
-        far.items[i] = (entry){{far.items[i].at[0] * (huge / 12), far.items[i].at[1] * (huge / 12)}};
+        far.items[i] =
+            (entry){{far.items[i].at[0] * (huge / 12), far.items[i].at[1] * (huge / 12)}};
     y = random_values_at(wide_coo, NZ_FLOAT64, far, 0, SHAPE(huge, huge));
     check_pruned(KEEPS_FEW, (operands){y, y});
 }

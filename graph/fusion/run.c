@@ -105,8 +105,10 @@ static const nz_compiled *compile(group_run *r, nz_members joined)
         for (int slot = 0; slot < node->slots && spent_count < NZ_MAX_SOURCES; slot++) {
             int value = input_of(r, node, slot);
             const nz_tensor *x = tensor_for(r, i, value);
-            if (is_spent(r, value, r->group->ties[i].sharers[slot]) && !nz_is_pending(x) &&
-                r->e->settings->in_place)
+            nz_members sharers = r->group->ties[i].sharers[slot];
+            /* A host still reads its inputs while its epilogue writes. */
+            if (is_spent(r, value, sharers) && !(sharers & r->taken & ~joined) &&
+                !nz_is_pending(x) && r->e->settings->in_place)
                 spent[spent_count++] = x;
         }
     }
