@@ -3,7 +3,7 @@
 #ifndef NZ_KERNELS_DENSE_CPU_CHAIN_H
 #define NZ_KERNELS_DENSE_CPU_CHAIN_H
 
-#include "kernels/cpu/entries.h"
+#include "kernels/dense/cpu/fetch.h"
 #include "kernels/dense/functions.h"
 
 /* Beside the nz_functions. */
@@ -56,8 +56,9 @@ static inline int nz_link_for(nz_function function, int running)
     }
 }
 
-/* `at` has the address of each place's tile. */
-typedef void nz_chain(const nz_link *links, int link_count, char *const *at, int64_t count);
+/* `at` has the address of each place's tile. `share` is for the fetcher, and may be 0. */
+typedef void nz_chain(const nz_link *links, int link_count, char *const *at, int64_t count,
+                      nz_fetcher *fetcher, int64_t share);
 
 #define NZ_CHAIN(type) NZ_JOIN(NZ_FOR_ISA(chain), type)
 nz_chain NZ_CHAIN(float32), NZ_CHAIN(float64);

@@ -8,7 +8,7 @@
 #define NZ_ON_VECTORS
 #include "kernels/scalar.h"
 
-enum { VECTORS = NZ_VECTOR_REGISTERS / 2 };
+enum { VECTORS = NZ_VECTOR_REGISTERS / 2, FEW_VECTORS = VECTORS / 4 };
 
 NZ_INLINE nz_vector parameter(const nz_link *link, int i)
 {
@@ -122,24 +122,27 @@ NZ_INLINE void follow(const nz_link *link, part s)
     }
 }
 
-/* Goes from element `done` on for as long as whole parts are left. */
-NZ_INLINE int64_t run_parts(const nz_link *links, const nz_link *end, char *const *at, int64_t done,
-                            int64_t count, int vectors)
+NZ_INLINE void run_part(const nz_link *links, int link_count, char *const *at, int64_t done,
+                        int vectors, int lanes)
 {
     nz_vector running[VECTORS] = {0};
-    for (; vectors == 1 ? done < count : done + vectors * NZ_LANES <= count;
-         done += vectors * NZ_LANES) {
-        int lanes = vectors == 1 ? (int)nz_min(count - done, NZ_LANES) : NZ_LANES;
-        for (const nz_link *link = links; link < end; link++)
-            follow(link, (part){running, vectors, lanes,
-                                (nz_real *)at[link->place] + (done & link->moves)});
-    }
-    return done;
+    for (const nz_link *link = links; link < links + link_count; link++)
+        follow(link, (part){running, vectors, lanes, (nz_real *)at[link->place] + (done & link->moves)});
 }
 
-void NZ_CHAIN(NZ_TYPE)(const nz_link *links, int link_count, char *const *at, int64_t count)
+void NZ_CHAIN(NZ_TYPE)(const nz_link *links, int link_count, char *const *at, int64_t count,
+                       nz_fetcher *fetcher, int64_t share)
 {
-    int64_t done = run_parts(links, links + link_count, at, 0, count, VECTORS);
-    done = run_parts(links, links + link_count, at, done, count, 4);
-    run_parts(links, links + link_count, at, done, count, 1);
+    int64_t done = 0;
+    for (; done + VECTORS * NZ_LANES <= count; done += VECTORS * NZ_LANES) {
+        if (share)
+            nz_fetch(fetcher, share * VECTORS * NZ_LANES);
+        run_part(links, link_count, at, done, VECTORS, NZ_LANES);
+    }
+    if (share)
+        nz_fetch(fetcher, share * (count - done));
+    for (; done + FEW_VECTORS * NZ_LANES <= count; done += FEW_VECTORS * NZ_LANES)
+        run_part(links, link_count, at, done, FEW_VECTORS, NZ_LANES);
+    for (; done < count; done += NZ_LANES)
+        run_part(links, link_count, at, done, 1, (int)nz_min(count - done, NZ_LANES));
 }

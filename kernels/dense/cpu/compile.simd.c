@@ -15,6 +15,7 @@ enum {
 };
 
 enum { NOWHERE = -1 };
+static int ENV(const char *n, int d) { return getenv(n) ? atoi(getenv(n)) : d; }
 
 typedef struct value {
     int readers, last_reader;
@@ -108,7 +109,12 @@ static nz_place open_source(compiler *c, const nz_instruction *x)
     if (r->reading != NZ_READ_PERIODIC && x->section % 2 == 0)
         c->m->cost += (int64_t)size * (r->reading == NZ_READ_SHORT_ROWS || is_band ? 3 : 1);
     if (r->reading == NZ_READ_STRAIGHT && !is_band) {
-        c->arrays++;
+        nz_fetched *fetched = &c->m->fetched;
+        c->arrays += x->section % 2 == 0;
+        if (x->section % 2 == 0 && fetched->count < NZ_MAX_FETCHED) {
+            fetched->arrays[fetched->count] = r->values;
+            fetched->sizes[fetched->count++] = size;
+        }
         return (nz_place){NZ_IN_ARRAY, size, .array = (char *)r->values};
     }
     c->m->feed_count++;
@@ -136,6 +142,7 @@ static int place_of(compiler *c, int index)
 static nz_operation *add_operation(compiler *c, nz_operation o)
 {
     c->running = NOWHERE;
+    o.share += 2;
     c->s->operations[c->s->operation_count] = o;
     return &c->s->operations[c->s->operation_count++];
 }
@@ -208,6 +215,7 @@ static void add_link(compiler *c, const nz_instruction *x, int code, int place)
         else
             link->parameters.float64[i] = x->parameters.values[i];
     c->s->operations[c->s->operation_count - 1].link_count++;
+    c->s->operations[c->s->operation_count - 1].share++;
 }
 
 /* Whether the value's one reader is the next instruction that computes anything, and is a link. */
@@ -259,6 +267,7 @@ static void compile_line(compiler *c, int index)
     nz_dtype dtype = c->e->instructions[x->in[0]].dtype, working;
     nz_operation o = {NZ_RUN_LINE, .parameters = x->parameters,
                       .line = NZ_FOR_ISA(find_line)(x->function, dtype, &working)};
+    o.share = NZ_FOR_ISA(line_cost)(x->function, working);
     nz_dtype computed = nz_function_result(x->function, working);
     int converted = working == dtype ? 0 : (int)nz_min(nz_input_count(x), 2);
     for (int i = 0; i < nz_input_count(x); i++)
@@ -301,7 +310,7 @@ static void compile_crossing(compiler *c, int index)
     nz_place from = c->values[reduces ? index : x->in[0]].home;
     c->values[index].home = new_block(c, x);
     c->s->crossings[c->s->crossing_count++] = (nz_crossing){
-        from, c->values[index].home, reduces ? nz_folder_of(x->dtype) : NULL, x->how, x->partials};
+        from, c->values[index].home, reduces ? nz_folder_of(x->dtype) : NULL, x->how, x->partials, !reduces ? 0 : c->m->segments.starts || c->e->longest < 64 ? ENV("SFOLD", 8) : ENV("FOLD", 0)};
 }
 
 static void compile_instruction(compiler *c, int index)
@@ -354,7 +363,7 @@ static void choose_sizes(compiler *c)
     nz_segments s = m->segments;
     int64_t panel = nz_min(s.width, NZ_PANEL_COLUMNS);
     m->tile = nz_min(NZ_TILE_COUNT, NZ_TILE_BYTES / c->widest);
-    m->block = BLOCK_BYTES / c->widest;
+    m->block = ENV("BLOCK", BLOCK_BYTES) / c->widest;
     m->block_results = nz_min(NZ_PANEL_COLUMNS, s.count * s.width);
     c->block_room =
         nz_min(m->count, nz_max(m->block, nz_min(c->e->longest, nz_piece_rows(s.width)) * panel));
@@ -363,6 +372,40 @@ static void choose_sizes(compiler *c)
             c->values[i].home = open_source(c, &c->e->instructions[i]);
     m->streaming = NZ_VECTOR_BYTES > 16 && !c->e->hosted && c->outputs > 0 &&
                    m->count * c->widest >= NZ_STREAM_BYTES / (c->arrays + c->outputs);
+}
+
+/* Adds up the steps' costs. Given that total, it turns each into a share of the whole. */
+static int64_t apportion(nz_machine *m, int64_t total, int64_t whole)
+{
+    int64_t before = 0;
+    for (int i = 0; i < m->section_count; i++) {
+        nz_section *s = &m->sections[i];
+        for (int j = -s->crossing_count; j < s->operation_count; j++) {
+            int64_t *share = j < 0 ? &s->crossings[-j - 1].share : &s->operations[j].share;
+            int64_t after = before + (j >= 0 && i % 2 ? 0 : *share);
+            if (total > 0)
+                *share = after * whole / total - before * whole / total;
+            before = after;
+        }
+    }
+    return before;
+}
+
+static void plan_fetching(compiler *c)
+{
+    nz_machine *m = c->m;
+    bool fetches = m->fetched.count > 0 && !c->e->hosted && m->segments.width <= NZ_PANEL_COLUMNS &&
+                   m->count * c->widest >= ENV("FMIN", 4<<20) / (c->arrays + c->outputs);
+    m->fetched.items = m->count;
+    m->fetched.line_items = NZ_ALIGNMENT;
+    for (int i = 0; i < m->fetched.count; i++)
+        m->fetched.line_items = nz_min(m->fetched.line_items, NZ_ALIGNMENT / m->fetched.sizes[i]);
+    m->sub = ENV("SUB", 16);
+    apportion(m, nz_max(apportion(m, 0, 0), 1), fetches ? NZ_WHOLE_SHARE : 0);
+    int64_t later = NZ_WHOLE_SHARE;
+    for (int i = 0; i < m->sections->operation_count; i++)
+        later -= m->sections->operations[i].share;
+    m->ahead = ENV("AHEAD", 2048) / nz_max(m->fetched.count, 1) + later * m->block / NZ_WHOLE_SHARE;
 }
 
 /* The lists of a machine, which lie one after the other. */
@@ -427,6 +470,7 @@ nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads)
         next = (nz_section){s->places + s->place_count, s->operations + s->operation_count,
                             s->crossings + s->crossing_count};
     }
+    plan_fetching(&c);
     bool small = !expression->hosted && m->count < 2 * nz_grain_of_vector_bytes(m->cost);
     m->worker_count = small ? 1 : threads;
     m->compiled.workspace_size = m->worker_count * m->worker_size;

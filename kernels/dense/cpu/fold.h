@@ -129,13 +129,17 @@ NZ_INLINE void nz_fold_rows(nz_number *out, const nz_number *x, nz_bounds bounds
                                nz_fold_short(x, (int)bounds.length, 1, how), how);
         nz_store_pack(out, nz_fold_each(v, how));
     }
+    /* Where rows of a pack or more are common, a branch on the length is often mispredicted. */
+    bool ragged = bounds.starts && bounds.starts[segments.end] - bounds.starts[first] >= NZ_PACK * (segments.end - first);
     for (int64_t start = nz_start_of(bounds, first); first < segments.end;
          first += NZ_PACK, out += NZ_PACK) {
         int count = (int)nz_min(segments.end - first, NZ_PACK);
         nz_pack v[NZ_PACK];
         for (int i = 0; i < count; i++) {
             int64_t length = bounds.starts ? bounds.starts[first + i + 1] - start : bounds.length;
-            v[i] = nz_fold_row(x, length, how);
+            v[i] = ragged && length < NZ_FOLD_CHAINS * NZ_PACK
+                       ? nz_fold_short(x, (int)length, NZ_FOLD_CHAINS, how)
+                       : nz_fold_row(x, length, how);
             start += length;
             x += length;
         }

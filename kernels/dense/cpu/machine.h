@@ -56,6 +56,7 @@ typedef struct nz_operation {
     nz_parameters parameters;
     nz_link *links;
     int link_count;
+    int64_t share; /* of the fetching */
 } nz_operation;
 
 /* A reduction or an expansion, which takes a whole block before its section starts. */
@@ -64,6 +65,7 @@ typedef struct nz_crossing {
     const nz_folder *folder; /* NULL for an expansion */
     nz_reduction how;
     char *partials;
+    int64_t share;
 } nz_crossing;
 
 typedef struct nz_section {
@@ -88,6 +90,9 @@ typedef struct nz_machine {
     int64_t block, block_results; /* the elements of a block, unless it is one segment or piece */
     int64_t cost;                 /* of an element, in the bytes that could be moved meanwhile */
     bool streaming;
+    nz_fetched fetched;
+    int64_t ahead; /* in elements */
+    int sub;
     nz_section *sections;
     nz_feed *feeds;
     nz_worker *workers;

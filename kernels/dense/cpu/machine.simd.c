@@ -17,6 +17,7 @@ typedef struct turn {
     char *memory;
     char *host; /* at element `host_first` */
     int64_t host_first;
+    nz_fetcher fetcher;
 } turn;
 
 static void prepare(const turn *t)
@@ -100,14 +101,21 @@ NZ_INLINE char *locate(const turn *t, const nz_place *p, int64_t first, int64_t 
     return read_band(p->feed, own, first, count);
 }
 
-static void operate(const nz_operation *o, char *const *at, int64_t count, const nz_place *places)
+static void fetch_from(turn *t, int64_t first)
+{
+    t->fetcher = (nz_fetcher){&t->m->fetched, first + t->m->ahead};
+}
+
+static void operate(turn *t, const nz_operation *o, char *const *at, int64_t count, const nz_place *places)
 {
     char *out = at[o->out];
     const char *in = at[o->in[0]];
+    if (o->share && o->kind != NZ_RUN_CHAIN)
+        nz_fetch(&t->fetcher, o->share * count);
     if (o->kind == NZ_RUN_CHAIN && o->dtype == NZ_FLOAT32)
-        NZ_CHAIN(float32)(o->links, o->link_count, at, count);
+        NZ_CHAIN(float32)(o->links, o->link_count, at, count, &t->fetcher, o->share);
     else if (o->kind == NZ_RUN_CHAIN)
-        NZ_CHAIN(float64)(o->links, o->link_count, at, count);
+        NZ_CHAIN(float64)(o->links, o->link_count, at, count, &t->fetcher, o->share);
     else if (o->kind == NZ_RUN_LINE)
         o->line(&(nz_line_args){out, {in, at[o->in[1]], at[o->in[2]]}, count, o->parameters});
     else if (o->kind == NZ_RUN_CONVERT)
@@ -121,7 +129,7 @@ static void operate(const nz_operation *o, char *const *at, int64_t count, const
 /* Only whole cache lines are stored past the cache, so tiles then start at multiples of this. */
 enum { LINE_ITEMS = NZ_ALIGNMENT / sizeof(float) };
 
-static void run_tiles(const turn *t, const nz_section *s, int64_t first, int64_t local,
+static void run_tiles(turn *t, const nz_section *s, int64_t first, int64_t local,
                       int64_t left)
 {
     char *at[NZ_PER_INSTRUCTION * NZ_MAX_INSTRUCTIONS];
@@ -131,7 +139,7 @@ static void run_tiles(const turn *t, const nz_section *s, int64_t first, int64_t
         for (int i = 0; i < s->place_count; i++)
             at[i] = locate(t, &s->places[i], first, local, &count);
         for (int i = 0; i < s->operation_count; i++)
-            operate(&s->operations[i], at, count, s->places);
+            operate(t, &s->operations[i], at, count, s->places);
         first += count;
         local += count;
     }
@@ -153,7 +161,7 @@ typedef struct block {
 } block;
 
 /* A panel that is narrower than the loop has one segment. */
-static void run_rows(const turn *t, const nz_section *s, const block *b)
+static void run_rows(turn *t, const nz_section *s, const block *b)
 {
     int64_t width = t->m->segments.width, columns = b->stretch.columns;
     if (columns == width)
@@ -163,15 +171,25 @@ static void run_rows(const turn *t, const nz_section *s, const block *b)
             run_tiles(t, s, (b->row + row) * width + b->stretch.column, row * columns, columns);
 }
 
-static void fold(const turn *t, const nz_crossing *c, const block *b, void *out)
+/* While there is fetching to do, it takes a few segments at a time. */
+static void fold(turn *t, const nz_crossing *c, const block *b, char *out)
 {
-    int64_t width = t->m->segments.width;
-    if (c->from.kind == NZ_IN_ARRAY)
-        c->folder->fold[c->how](out,
-                                c->from.array + (b->row * width + b->stretch.column) * c->from.size,
-                                width, &b->stretch);
-    else
-        c->folder->fold[c->how](out, t->memory + c->from.offset, b->stretch.columns, &b->stretch);
+    nz_stretch some = b->stretch;
+    int64_t stride = some.columns, end = some.segments.end, size = c->from.size;
+    int64_t step = c->share ? nz_min(t->m->sub, end - some.segments.begin) : end - some.segments.begin;
+    const char *in = t->memory + c->from.offset;
+    if (c->from.kind == NZ_IN_ARRAY) {
+        stride = t->m->segments.width;
+        in = c->from.array + (b->row * stride + some.column) * size;
+    }
+    for (nz_range *s = &some.segments; s->begin < end; s->begin = s->end, out += step * stride * size) {
+        s->end = nz_min(s->begin + step, end);
+        int64_t items = (nz_start_of(some.bounds, s->end) - nz_start_of(some.bounds, s->begin)) * stride;
+        if (c->share)
+            nz_fetch(&t->fetcher, c->share * items);
+        c->folder->fold[c->how](out, in, stride, &some);
+        in += items * size;
+    }
 }
 
 /* Whole vectors are written. What spills over is overwritten, or falls in the block's margin. */
@@ -205,9 +223,10 @@ static void expand(const turn *t, const nz_crossing *c, const nz_stretch *s)
     }
 }
 
-static void run_block(const turn *t, const block *b)
+static void run_block(turn *t, const block *b)
 {
     const nz_stretch *s = &b->stretch;
+    fetch_from(t, b->row * t->m->segments.width);
     for (int i = 0; i < t->m->section_count; i++) {
         const nz_section *section = &t->m->sections[i];
         for (int j = 0; j < section->crossing_count; j++) {
@@ -257,6 +276,7 @@ static void run_piece(const void *args, const nz_piece *p)
     turn t = begin_turn(args);
     const nz_section *after = &t.m->sections[1];
     block b = {{{NULL, p->rows}, {0, 1}, p->column, p->columns}, p->row, p->rows};
+    fetch_from(&t, b.row * t.m->segments.width);
     run_rows(&t, t.m->sections, &b);
     for (const nz_crossing *c = after->crossings; c < after->crossings + after->crossing_count; c++)
         fold(&t, c, &b, c->partials + p->partial * c->to.size);
@@ -280,6 +300,7 @@ static void run_range(const void *args, nz_range tiles)
     turn t = begin_turn(all->m);
     int64_t first = tiles.begin * t.m->tile;
     t.host = all->host;
+    fetch_from(&t, first);
     run_tiles(&t, t.m->sections, first, 0, nz_min(tiles.end * t.m->tile, t.m->count) - first);
     end_turn(&t);
 }
