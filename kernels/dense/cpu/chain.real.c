@@ -8,7 +8,7 @@
 #define NZ_ON_VECTORS
 #include "kernels/scalar.h"
 
-enum { VECTORS = NZ_VECTOR_REGISTERS / 2, FEW_VECTORS = VECTORS / 4 };
+enum { VECTORS = NZ_VECTOR_REGISTERS / 2 };
 
 NZ_INLINE nz_vector parameter(const nz_link *link, int i)
 {
@@ -127,22 +127,26 @@ NZ_INLINE void run_part(const nz_link *links, int link_count, char *const *at, i
 {
     nz_vector running[VECTORS] = {0};
     for (const nz_link *link = links; link < links + link_count; link++)
-        follow(link, (part){running, vectors, lanes, (nz_real *)at[link->place] + (done & link->moves)});
+        follow(link,
+               (part){running, vectors, lanes, (nz_real *)at[link->place] + (done & link->moves)});
 }
 
 void NZ_CHAIN(NZ_TYPE)(const nz_link *links, int link_count, char *const *at, int64_t count,
                        nz_fetcher *fetcher, int64_t share)
 {
-    int64_t done = 0;
-    for (; done + VECTORS * NZ_LANES <= count; done += VECTORS * NZ_LANES) {
-        if (share)
-            nz_fetch(fetcher, share * VECTORS * NZ_LANES);
+    int64_t done = 0, half = VECTORS / 2 * NZ_LANES;
+    for (; !share && done + 2 * half <= count; done += 2 * half)
         run_part(links, link_count, at, done, VECTORS, NZ_LANES);
+    /* Fetching keeps memory busier in smaller doses. */
+    for (; done + half <= count; done += half) {
+        if (share)
+            nz_fetch(fetcher, share * half);
+        run_part(links, link_count, at, done, VECTORS / 2, NZ_LANES);
     }
     if (share)
         nz_fetch(fetcher, share * (count - done));
-    for (; done + FEW_VECTORS * NZ_LANES <= count; done += FEW_VECTORS * NZ_LANES)
-        run_part(links, link_count, at, done, FEW_VECTORS, NZ_LANES);
+    for (; done + 2 * NZ_LANES <= count; done += 2 * NZ_LANES)
+        run_part(links, link_count, at, done, 2, NZ_LANES);
     for (; done < count; done += NZ_LANES)
         run_part(links, link_count, at, done, 1, (int)nz_min(count - done, NZ_LANES));
 }

@@ -1,145 +1,49 @@
 /* Compiles an expression for the machine, a section at a time: it gives each value a place, and
  * each instruction a link in a chain or else a line, with the conversions that the line needs. */
-#include "kernels/dense/cpu/machine.h"
+#include "kernels/dense/cpu/compiler.h"
 
 #include "core/error.h"
-#include "kernels/cpu/simd.h"
 
 #include <stdlib.h>
 
-/* Tuned on bench/fusion.py. */
-enum {
-    BLOCK_BYTES = 16 << 10,
-    BAND_BYTES = 16 << 10,
-    TURNED_BAND_BYTES = 256 << 10, /* a band across the rows of its array needs more of them */
-};
-
 enum { NOWHERE = -1 };
-static int ENV(const char *n, int d) { return getenv(n) ? atoi(getenv(n)) : d; }
 
-typedef struct value {
-    int readers, last_reader;
-    bool crosses;       /* another section reads it */
-    nz_place home;      /* if it is a source or crosses */
-    int place, section; /* where the section that last used it has it */
-    bool in_register;
-} value;
-
-typedef struct compiler {
-    const nz_expression *e;
-    nz_machine *m;
-    int section;
-    nz_section *s;
-    nz_link *next_link;
-    int running; /* the value that the last operation, if it is a chain, ends with */
-    int widest, arrays, outputs; /* the last two are as large as the loop, and apart */
-    int64_t block_room;          /* the most elements of any block */
-    value values[NZ_MAX_INSTRUCTIONS];
-    int64_t free_registers[NZ_MAX_INSTRUCTIONS];
-    int free_count;
-} compiler;
-
-/* With a margin for a vector that spills over. */
-static int64_t reserve(compiler *c, int64_t bytes)
-{
-    int64_t offset = c->m->worker_size;
-    c->m->worker_size += (nz_divide_up(bytes, NZ_ALIGNMENT) + 1) * NZ_ALIGNMENT;
-    return offset;
-}
-
-static int64_t register_bytes(const compiler *c)
-{
-    return nz_min(c->m->tile, c->m->count) * c->widest;
-}
-
-static int add_place(compiler *c, nz_place place)
+static int add_place(nz_compilation *c, nz_place place)
 {
     c->s->places[c->s->place_count] = place;
     return c->s->place_count++;
 }
 
-static int new_register(compiler *c, nz_dtype dtype)
+static int new_register(nz_compilation *c, nz_dtype dtype)
 {
-    int64_t offset =
-        c->free_count > 0 ? c->free_registers[--c->free_count] : reserve(c, register_bytes(c));
+    int64_t offset = c->free_count > 0 ? c->free_registers[--c->free_count]
+                                       : nz_reserve(c, nz_register_bytes(c));
     return add_place(c, (nz_place){NZ_IN_REGISTER, nz_dtype_size(dtype), offset});
 }
 
-static void free_register(compiler *c, int place)
+static void free_register(nz_compilation *c, int place)
 {
     c->free_registers[c->free_count++] = c->s->places[place].offset;
 }
 
-static nz_place new_block(compiler *c, const nz_instruction *x)
+static nz_place new_block(nz_compilation *c, const nz_instruction *x)
 {
     int size = nz_dtype_size(x->dtype);
     int64_t count = x->section % 2 ? c->m->block_results : c->block_room;
-    return (nz_place){NZ_IN_BLOCK, size, reserve(c, count * size)};
-}
-
-/* Gives the elements of a band. */
-static int64_t plan_band(nz_feed *f)
-{
-    const nz_walk *walk = &f->reader.walk;
-    int64_t room = BAND_BYTES / f->reader.size, inner = 1;
-    int across = 0;
-    while (across < walk->rank - 1 && walk->strides[0][across] != 1)
-        across++;
-    for (f->axis = walk->rank - 1;
-         f->axis > 0 && (f->axis > across || inner * walk->shape[f->axis] < room); f->axis--)
-        inner *= walk->shape[f->axis];
-    if (across < walk->rank - 1 && f->axis == across)
-        room = TURNED_BAND_BYTES / f->reader.size;
-    f->rows = nz_min(nz_max(room / inner, 1), walk->shape[f->axis]);
-    return f->rows * inner;
-}
-
-static nz_place open_source(compiler *c, const nz_instruction *x)
-{
-    const nz_source *source = &c->e->sources[x->in[0]];
-    int size = nz_dtype_size(x->dtype);
-    nz_feed *f = &c->m->feeds[c->m->feed_count];
-    nz_reader *r = &f->reader;
-    if (!source->operand.values)
-        return (nz_place){NZ_IN_HOST, size};
-    NZ_FOR_ISA(open_reader)
-    (r, source->rank, source->shape, &source->operand, x->dtype, x->dtype, c->m->tile);
-    int64_t step = r->walk.strides[0][r->walk.rank - 1];
-    bool is_band = source->is_view && (step > 1 || r->reading == NZ_READ_SHORT_ROWS);
-    if (r->reading != NZ_READ_PERIODIC && x->section % 2 == 0)
-        c->m->cost += (int64_t)size * (r->reading == NZ_READ_SHORT_ROWS || is_band ? 3 : 1);
-    if (r->reading == NZ_READ_STRAIGHT && !is_band) {
-        nz_fetched *fetched = &c->m->fetched;
-        c->arrays += x->section % 2 == 0;
-        if (x->section % 2 == 0 && fetched->count < NZ_MAX_FETCHED) {
-            fetched->arrays[fetched->count] = r->values;
-            fetched->sizes[fetched->count++] = size;
-        }
-        return (nz_place){NZ_IN_ARRAY, size, .array = (char *)r->values};
-    }
-    c->m->feed_count++;
-    if (r->reading == NZ_READ_PERIODIC && r->spread) {
-        f->kind = NZ_FEED_CONSTANT;
-        f->offset = reserve(c, register_bytes(c));
-        return (nz_place){NZ_IN_REGISTER, size, f->offset, .feed = f};
-    }
-    f->kind = is_band ? NZ_FEED_BAND : NZ_FEED_READER;
-    f->offset = reserve(c, is_band ? (int64_t)sizeof(nz_band) + plan_band(f) * size
-                                   : (int64_t)sizeof(nz_stage));
-    return (nz_place){is_band ? NZ_IN_BAND : NZ_IN_READER, size, f->offset, .feed = f};
+    return (nz_place){NZ_IN_BLOCK, size, nz_reserve(c, count * size)};
 }
 
 /* The place of a value that an earlier instruction has made. */
-static int place_of(compiler *c, int index)
+static int place_of(nz_compilation *c, int index)
 {
-    value *v = &c->values[index];
+    nz_value_state *v = &c->values[index];
     if (v->section != c->section)
         v->place = add_place(c, v->home);
     v->section = c->section;
     return v->place;
 }
 
-static nz_operation *add_operation(compiler *c, nz_operation o)
+static nz_operation *add_operation(nz_compilation *c, nz_operation o)
 {
     c->running = NOWHERE;
     o.share += 2;
@@ -152,18 +56,18 @@ static bool is_stored(const nz_instruction *x)
     return x->out || x->over_host;
 }
 
-static bool streams(const compiler *c, const nz_instruction *x)
+static bool streams(const nz_compilation *c, const nz_instruction *x)
 {
     return c->m->streaming && x->section % 2 == 0 && !x->over_source && !x->over_host;
 }
 
-static int output_place(compiler *c, const nz_instruction *x)
+static int output_place(nz_compilation *c, const nz_instruction *x)
 {
     return add_place(c, (nz_place){x->over_host ? NZ_IN_HOST : NZ_IN_ARRAY, nz_dtype_size(x->dtype),
                                    .array = x->out});
 }
 
-static void copy_out(compiler *c, int index)
+static void copy_out(nz_compilation *c, int index)
 {
     const nz_instruction *x = &c->e->instructions[index];
     add_operation(c, (nz_operation){streams(c, x) ? NZ_RUN_STREAM : NZ_RUN_COPY,
@@ -172,10 +76,10 @@ static void copy_out(compiler *c, int index)
 }
 
 /* Where instruction `index` is to leave its value for its readers. */
-static int make_place(compiler *c, int index)
+static int make_place(nz_compilation *c, int index)
 {
     const nz_instruction *x = &c->e->instructions[index];
-    value *v = &c->values[index];
+    nz_value_state *v = &c->values[index];
     v->section = c->section;
     v->in_register = !v->crosses;
     if (v->crosses)
@@ -183,9 +87,9 @@ static int make_place(compiler *c, int index)
     return v->place = v->crosses ? add_place(c, v->home) : new_register(c, x->dtype);
 }
 
-static void release_if_last(compiler *c, int index, int reader)
+static void release_if_last(nz_compilation *c, int index, int reader)
 {
-    value *v = &c->values[index];
+    nz_value_state *v = &c->values[index];
     if (v->in_register && v->last_reader <= reader) {
         v->in_register = false;
         free_register(c, v->place);
@@ -193,18 +97,18 @@ static void release_if_last(compiler *c, int index, int reader)
 }
 
 /* Which operand of x the running value is, or 0. */
-static int running_operand(const compiler *c, const nz_instruction *x)
+static int running_operand(const nz_compilation *c, const nz_instruction *x)
 {
     return nz_input_count(x) == 2 && x->in[1] == c->running && x->in[0] != c->running;
 }
 
-static bool is_link(const compiler *c, const nz_instruction *x)
+static bool is_link(const nz_compilation *c, const nz_instruction *x)
 {
     return x->action == NZ_DO_APPLY && (x->dtype == NZ_FLOAT32 || x->dtype == NZ_FLOAT64) &&
            c->e->instructions[x->in[0]].dtype == x->dtype && nz_link_for(x->function, 0) >= 0;
 }
 
-static void add_link(compiler *c, const nz_instruction *x, int code, int place)
+static void add_link(nz_compilation *c, const nz_instruction *x, int code, int place)
 {
     const nz_place *p = &c->s->places[place];
     nz_link *link = c->next_link++;
@@ -219,9 +123,9 @@ static void add_link(compiler *c, const nz_instruction *x, int code, int place)
 }
 
 /* Whether the value's one reader is the next instruction that computes anything, and is a link. */
-static bool stays_running(const compiler *c, int index)
+static bool stays_running(const nz_compilation *c, int index)
 {
-    const value *v = &c->values[index];
+    const nz_value_state *v = &c->values[index];
     if (v->readers != 1 || v->crosses || !is_link(c, &c->e->instructions[v->last_reader]))
         return false;
     for (const nz_instruction *x = &c->e->instructions[index + 1];
@@ -232,7 +136,7 @@ static bool stays_running(const compiler *c, int index)
     return true;
 }
 
-static void compile_link(compiler *c, int index)
+static void compile_link(nz_compilation *c, int index)
 {
     const nz_instruction *x = &c->e->instructions[index];
     int running = running_operand(c, x);
@@ -252,7 +156,7 @@ static void compile_link(compiler *c, int index)
     c->running = index;
 }
 
-static int convert(compiler *c, int to, nz_dtype dtype, int from, nz_dtype from_dtype)
+static int convert(nz_compilation *c, int to, nz_dtype dtype, int from, nz_dtype from_dtype)
 {
     add_operation(
         c, (nz_operation){
@@ -260,10 +164,10 @@ static int convert(compiler *c, int to, nz_dtype dtype, int from, nz_dtype from_
     return to;
 }
 
-static void compile_line(compiler *c, int index)
+static void compile_line(nz_compilation *c, int index)
 {
     const nz_instruction *x = &c->e->instructions[index];
-    value *v = &c->values[index];
+    nz_value_state *v = &c->values[index];
     nz_dtype dtype = c->e->instructions[x->in[0]].dtype, working;
     nz_operation o = {NZ_RUN_LINE, .parameters = x->parameters,
                       .line = NZ_FOR_ISA(find_line)(x->function, dtype, &working)};
@@ -291,7 +195,7 @@ static void compile_line(compiler *c, int index)
 }
 
 /* A reduction reads an array where it lies, and any other source from a copy. */
-static void keep_for_reduction(compiler *c, int index)
+static void keep_for_reduction(nz_compilation *c, int index)
 {
     const nz_instruction *x = &c->e->instructions[index];
     int in = x->in[0];
@@ -303,17 +207,19 @@ static void keep_for_reduction(compiler *c, int index)
     c->values[index].home = from;
 }
 
-static void compile_crossing(compiler *c, int index)
+static void compile_crossing(nz_compilation *c, int index)
 {
     const nz_instruction *x = &c->e->instructions[index];
-    bool reduces = x->action == NZ_DO_REDUCE;
+    bool reduces = x->action == NZ_DO_REDUCE,
+         short_rows = c->m->segments.starts || c->e->longest < 64;
     nz_place from = c->values[reduces ? index : x->in[0]].home;
     c->values[index].home = new_block(c, x);
-    c->s->crossings[c->s->crossing_count++] = (nz_crossing){
-        from, c->values[index].home, reduces ? nz_folder_of(x->dtype) : NULL, x->how, x->partials, !reduces ? 0 : c->m->segments.starts || c->e->longest < 64 ? ENV("SFOLD", 8) : ENV("FOLD", 0)};
+    c->s->crossings[c->s->crossing_count++] =
+        (nz_crossing){from,   c->values[index].home, reduces ? nz_folder_of(x->dtype) : NULL,
+                      x->how, x->partials,           !reduces ? 0 : short_rows ? 8 : 1};
 }
 
-static void compile_instruction(compiler *c, int index)
+static void compile_instruction(nz_compilation *c, int index)
 {
     const nz_instruction *x = &c->e->instructions[index];
     if (x->action == NZ_DO_REDUCE && x->section == c->section + 1)
@@ -332,12 +238,12 @@ static void compile_instruction(compiler *c, int index)
 }
 
 /* Finds the readers of each value, the widest item, and what the arithmetic costs. */
-static void survey(compiler *c)
+static void survey(nz_compilation *c)
 {
     for (int i = 0; i < c->e->instruction_count; i++) {
         const nz_instruction *x = &c->e->instructions[i];
         nz_dtype working = x->dtype;
-        c->values[i] = (value){.section = NOWHERE};
+        c->values[i] = (nz_value_state){.section = NOWHERE};
         c->m->section_count = (int)nz_max(c->m->section_count, x->section + 1);
         if (x->action == NZ_DO_APPLY)
             NZ_FOR_ISA(find_line)(x->function, c->e->instructions[x->in[0]].dtype, &working);
@@ -349,63 +255,12 @@ static void survey(compiler *c)
         c->outputs += x->out && !x->over_source && x->section % 2 == 0;
         bool squares = is_link(c, x) && x->function == NZ_FN_MULTIPLY && x->in[0] == x->in[1];
         for (int j = squares; j < nz_input_count(x); j++) {
-            value *in = &c->values[x->in[j]];
+            nz_value_state *in = &c->values[x->in[j]];
             in->readers++;
             in->last_reader = i;
             in->crosses |= c->e->instructions[x->in[j]].section != x->section;
         }
     }
-}
-
-static void choose_sizes(compiler *c)
-{
-    nz_machine *m = c->m;
-    nz_segments s = m->segments;
-    int64_t panel = nz_min(s.width, NZ_PANEL_COLUMNS);
-    m->tile = nz_min(NZ_TILE_COUNT, NZ_TILE_BYTES / c->widest);
-    m->block = ENV("BLOCK", BLOCK_BYTES) / c->widest;
-    m->block_results = nz_min(NZ_PANEL_COLUMNS, s.count * s.width);
-    c->block_room =
-        nz_min(m->count, nz_max(m->block, nz_min(c->e->longest, nz_piece_rows(s.width)) * panel));
-    for (int i = 0; i < c->e->instruction_count; i++)
-        if (c->e->instructions[i].action == NZ_DO_LOAD)
-            c->values[i].home = open_source(c, &c->e->instructions[i]);
-    m->streaming = NZ_VECTOR_BYTES > 16 && !c->e->hosted && c->outputs > 0 &&
-                   m->count * c->widest >= NZ_STREAM_BYTES / (c->arrays + c->outputs);
-}
-
-/* Adds up the steps' costs. Given that total, it turns each into a share of the whole. */
-static int64_t apportion(nz_machine *m, int64_t total, int64_t whole)
-{
-    int64_t before = 0;
-    for (int i = 0; i < m->section_count; i++) {
-        nz_section *s = &m->sections[i];
-        for (int j = -s->crossing_count; j < s->operation_count; j++) {
-            int64_t *share = j < 0 ? &s->crossings[-j - 1].share : &s->operations[j].share;
-            int64_t after = before + (j >= 0 && i % 2 ? 0 : *share);
-            if (total > 0)
-                *share = after * whole / total - before * whole / total;
-            before = after;
-        }
-    }
-    return before;
-}
-
-static void plan_fetching(compiler *c)
-{
-    nz_machine *m = c->m;
-    bool fetches = m->fetched.count > 0 && !c->e->hosted && m->segments.width <= NZ_PANEL_COLUMNS &&
-                   m->count * c->widest >= ENV("FMIN", 4<<20) / (c->arrays + c->outputs);
-    m->fetched.items = m->count;
-    m->fetched.line_items = NZ_ALIGNMENT;
-    for (int i = 0; i < m->fetched.count; i++)
-        m->fetched.line_items = nz_min(m->fetched.line_items, NZ_ALIGNMENT / m->fetched.sizes[i]);
-    m->sub = ENV("SUB", 16);
-    apportion(m, nz_max(apportion(m, 0, 0), 1), fetches ? NZ_WHOLE_SHARE : 0);
-    int64_t later = NZ_WHOLE_SHARE;
-    for (int i = 0; i < m->sections->operation_count; i++)
-        later -= m->sections->operations[i].share;
-    m->ahead = ENV("AHEAD", 2048) / nz_max(m->fetched.count, 1) + later * m->block / NZ_WHOLE_SHARE;
 }
 
 /* The lists of a machine, which lie one after the other. */
@@ -421,7 +276,7 @@ static void destroy(void *object)
     free(((nz_machine *)object)->memory);
 }
 
-static bool lay_out(compiler *c, int threads, nz_section *first)
+static bool lay_out(nz_compilation *c, int threads, nz_section *first)
 {
     int count = c->e->instruction_count, parts = NZ_PER_INSTRUCTION * count;
     size_t size = (threads + 1) * sizeof(nz_worker) + c->e->source_count * sizeof(nz_feed) +
@@ -446,7 +301,7 @@ nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads)
 {
     nz_machine *m = nz_object_new(sizeof *m, destroy);
     nz_section next = {0};
-    compiler c;
+    nz_compilation c;
     if (!m)
         return NULL;
     c.e = expression;
@@ -460,7 +315,7 @@ nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads)
         (void)NZ_NO_MEMORY();
         return NULL;
     }
-    choose_sizes(&c);
+    NZ_FOR_ISA(plan_tiles)(&c);
     for (c.section = 0; c.section < m->section_count; c.section++) {
         nz_section *s = c.s = &m->sections[c.section];
         *s = next;
@@ -470,7 +325,7 @@ nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads)
         next = (nz_section){s->places + s->place_count, s->operations + s->operation_count,
                             s->crossings + s->crossing_count};
     }
-    plan_fetching(&c);
+    NZ_FOR_ISA(plan_fetching)(&c);
     bool small = !expression->hosted && m->count < 2 * nz_grain_of_vector_bytes(m->cost);
     m->worker_count = small ? 1 : threads;
     m->compiled.workspace_size = m->worker_count * m->worker_size;

@@ -9,41 +9,42 @@
 /* The shares of all the steps that an element passes through add up to the whole. */
 enum { NZ_MAX_FETCHED = 6, NZ_WHOLE_SHARE = 256 };
 
-typedef struct nz_fetched {
-    const char *arrays[NZ_MAX_FETCHED];
-    int sizes[NZ_MAX_FETCHED], count;
-    int64_t line_items, items; /* of the widest array in a cache line, and of each array */
-} nz_fetched;
+enum { NZ_FIRST_FETCH_BYTES = 2048 }; /* beyond the second */
 
+/* Arrays of one item size. */
 typedef struct nz_fetcher {
-    const nz_fetched *of;
-    int64_t next, owed; /* an element, and the shares that are not yet a line of them */
+    const char *arrays[NZ_MAX_FETCHED];
+    int count, size;
+    int64_t reached, end; /* in bytes; the first in shares of one */
 } nz_fetcher;
 
-NZ_INLINE void nz_fetch_lines(const nz_fetched *of, nz_range items, int arrays)
+/* The processor drops a fetch when too many are waiting, so each line is asked for twice. */
+NZ_INLINE void nz_fetch_lines(const nz_fetcher *f, nz_range bytes, int arrays)
 {
-    for (int64_t item = items.begin; item < items.end; item += of->line_items)
+    for (int64_t at = bytes.begin; at < bytes.end; at += NZ_ALIGNMENT) {
 #pragma GCC unroll 3
         for (int i = 0; i < arrays; i++)
-            __builtin_prefetch(of->arrays[i] + item * of->sizes[i]);
+            __builtin_prefetch(f->arrays[i] + at);
+#pragma GCC unroll 3
+        for (int i = 0; i < arrays; i++)
+            __builtin_prefetch(f->arrays[i] + at + NZ_FIRST_FETCH_BYTES);
+    }
 }
 
 /* A line of each array in turn is a third faster than many lines of each. */
 NZ_INLINE void nz_fetch(nz_fetcher *f, int64_t shares)
 {
-    const nz_fetched *of = f->of;
-    int64_t count = (f->owed + shares) / NZ_WHOLE_SHARE & -of->line_items;
-    nz_range items = {f->next, nz_min(f->next + count, of->items)};
-    f->owed += shares - count * NZ_WHOLE_SHARE;
-    f->next += count;
-    if (of->count == 1)
-        nz_fetch_lines(of, items, 1);
-    else if (of->count == 2)
-        nz_fetch_lines(of, items, 2);
-    else if (of->count == 3)
-        nz_fetch_lines(of, items, 3);
+    nz_range bytes = {(int64_t)((uint64_t)f->reached / NZ_WHOLE_SHARE) & -NZ_ALIGNMENT};
+    f->reached += shares * f->size;
+    bytes.end = nz_min((int64_t)((uint64_t)f->reached / NZ_WHOLE_SHARE) & -NZ_ALIGNMENT, f->end);
+    if (f->count == 1)
+        nz_fetch_lines(f, bytes, 1);
+    else if (f->count == 2)
+        nz_fetch_lines(f, bytes, 2);
+    else if (f->count == 3)
+        nz_fetch_lines(f, bytes, 3);
     else
-        nz_fetch_lines(of, items, of->count);
+        nz_fetch_lines(f, bytes, f->count);
 }
 
 #endif

@@ -90,9 +90,8 @@ typedef struct nz_machine {
     int64_t block, block_results; /* the elements of a block, unless it is one segment or piece */
     int64_t cost;                 /* of an element, in the bytes that could be moved meanwhile */
     bool streaming;
-    nz_fetched fetched;
+    nz_fetcher fetcher;
     int64_t ahead; /* in elements */
-    int sub;
     nz_section *sections;
     nz_feed *feeds;
     nz_worker *workers;

@@ -43,6 +43,7 @@ static turn begin_turn(const nz_machine *m)
     while (atomic_exchange_explicit(&m->workers[index].busy, true, memory_order_acquire))
         own = index = (index + 1) % m->worker_count;
     turn t = {m, &m->workers[index], (char *)m->compiled.workspace + index * m->worker_size};
+    t.fetcher = m->fetcher;
     if (!t.worker->prepared)
         prepare(&t);
     t.worker->prepared = true;
@@ -103,10 +104,11 @@ NZ_INLINE char *locate(const turn *t, const nz_place *p, int64_t first, int64_t 
 
 static void fetch_from(turn *t, int64_t first)
 {
-    t->fetcher = (nz_fetcher){&t->m->fetched, first + t->m->ahead};
+    t->fetcher.reached = (first + t->m->ahead) * t->fetcher.size * NZ_WHOLE_SHARE;
 }
 
-static void operate(turn *t, const nz_operation *o, char *const *at, int64_t count, const nz_place *places)
+static void operate(turn *t, const nz_operation *o, char *const *at, int64_t count,
+                    const nz_place *places)
 {
     char *out = at[o->out];
     const char *in = at[o->in[0]];
@@ -129,8 +131,7 @@ static void operate(turn *t, const nz_operation *o, char *const *at, int64_t cou
 /* Only whole cache lines are stored past the cache, so tiles then start at multiples of this. */
 enum { LINE_ITEMS = NZ_ALIGNMENT / sizeof(float) };
 
-static void run_tiles(turn *t, const nz_section *s, int64_t first, int64_t local,
-                      int64_t left)
+static void run_tiles(turn *t, const nz_section *s, int64_t first, int64_t local, int64_t left)
 {
     char *at[NZ_PER_INSTRUCTION * NZ_MAX_INSTRUCTIONS];
     for (int64_t count; left > 0 && s->operation_count > 0; left -= count) {
@@ -171,20 +172,25 @@ static void run_rows(turn *t, const nz_section *s, const block *b)
             run_tiles(t, s, (b->row + row) * width + b->stretch.column, row * columns, columns);
 }
 
+enum { FOLDED_TOGETHER = 16 };
+
 /* While there is fetching to do, it takes a few segments at a time. */
 static void fold(turn *t, const nz_crossing *c, const block *b, char *out)
 {
     nz_stretch some = b->stretch;
     int64_t stride = some.columns, end = some.segments.end, size = c->from.size;
-    int64_t step = c->share ? nz_min(t->m->sub, end - some.segments.begin) : end - some.segments.begin;
+    int64_t step =
+        c->share ? nz_min(FOLDED_TOGETHER, end - some.segments.begin) : end - some.segments.begin;
     const char *in = t->memory + c->from.offset;
     if (c->from.kind == NZ_IN_ARRAY) {
         stride = t->m->segments.width;
         in = c->from.array + (b->row * stride + some.column) * size;
     }
-    for (nz_range *s = &some.segments; s->begin < end; s->begin = s->end, out += step * stride * size) {
+    for (nz_range *s = &some.segments; s->begin < end;
+         s->begin = s->end, out += step * stride * size) {
         s->end = nz_min(s->begin + step, end);
-        int64_t items = (nz_start_of(some.bounds, s->end) - nz_start_of(some.bounds, s->begin)) * stride;
+        int64_t items =
+            (nz_start_of(some.bounds, s->end) - nz_start_of(some.bounds, s->begin)) * stride;
         if (c->share)
             nz_fetch(&t->fetcher, c->share * items);
         c->folder->fold[c->how](out, in, stride, &some);

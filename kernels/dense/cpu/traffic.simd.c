@@ -1,0 +1,121 @@
+/* Plans how a compiled loop meets memory: the sizes of its tiles and blocks, how each source is
+ * read, and whether it fetches ahead and stores past the cache. */
+#include "kernels/dense/cpu/compiler.h"
+
+#include "kernels/cpu/simd.h"
+
+/* Tuned on bench/fusion.py. */
+enum {
+    BLOCK_BYTES = 16 << 10,
+    BAND_BYTES = 16 << 10,
+    TURNED_BAND_BYTES = 256 << 10, /* a band across the rows of its array needs more of them */
+    FETCHED_BYTES = 4 << 20, /* arrays that are smaller together stay in the second-level cache */
+    AHEAD_BYTES = 6 << 10    /* of all the fetched arrays together */
+};
+
+/* Gives the elements of a band. */
+static int64_t plan_band(nz_feed *f)
+{
+    const nz_walk *walk = &f->reader.walk;
+    int64_t room = BAND_BYTES / f->reader.size, inner = 1;
+    int across = 0;
+    while (across < walk->rank - 1 && walk->strides[0][across] != 1)
+        across++;
+    for (f->axis = walk->rank - 1;
+         f->axis > 0 && (f->axis > across || inner * walk->shape[f->axis] < room); f->axis--)
+        inner *= walk->shape[f->axis];
+    if (across < walk->rank - 1 && f->axis == across)
+        room = TURNED_BAND_BYTES / f->reader.size;
+    f->rows = nz_min(nz_max(room / inner, 1), walk->shape[f->axis]);
+    return f->rows * inner;
+}
+
+/* Only those with the widest items are fetched ahead. */
+static void note_array(nz_compilation *c, const char *array, int size)
+{
+    nz_fetcher *f = &c->m->fetcher;
+    c->arrays++;
+    if (size > f->size)
+        *f = (nz_fetcher){.size = size, .end = c->m->count * size};
+    if (size == f->size && f->count < NZ_MAX_FETCHED)
+        f->arrays[f->count++] = array;
+}
+
+static nz_place open_source(nz_compilation *c, const nz_instruction *x)
+{
+    const nz_source *source = &c->e->sources[x->in[0]];
+    int size = nz_dtype_size(x->dtype);
+    nz_feed *f = &c->m->feeds[c->m->feed_count];
+    nz_reader *r = &f->reader;
+    if (!source->operand.values)
+        return (nz_place){NZ_IN_HOST, size};
+    NZ_FOR_ISA(open_reader)
+    (r, source->rank, source->shape, &source->operand, x->dtype, x->dtype, c->m->tile);
+    int64_t step = r->walk.strides[0][r->walk.rank - 1];
+    bool is_band = source->is_view && (step > 1 || r->reading == NZ_READ_SHORT_ROWS);
+    if (r->reading != NZ_READ_PERIODIC && x->section % 2 == 0)
+        c->m->cost += (int64_t)size * (r->reading == NZ_READ_SHORT_ROWS || is_band ? 3 : 1);
+    if (r->reading == NZ_READ_STRAIGHT && !is_band) {
+        if (x->section % 2 == 0)
+            note_array(c, r->values, size);
+        return (nz_place){NZ_IN_ARRAY, size, .array = (char *)r->values};
+    }
+    c->m->feed_count++;
+    if (r->reading == NZ_READ_PERIODIC && r->spread) {
+        f->kind = NZ_FEED_CONSTANT;
+        f->offset = nz_reserve(c, nz_register_bytes(c));
+        return (nz_place){NZ_IN_REGISTER, size, f->offset, .feed = f};
+    }
+    f->kind = is_band ? NZ_FEED_BAND : NZ_FEED_READER;
+    f->offset = nz_reserve(c, is_band ? (int64_t)sizeof(nz_band) + plan_band(f) * size
+                                      : (int64_t)sizeof(nz_stage));
+    return (nz_place){is_band ? NZ_IN_BAND : NZ_IN_READER, size, f->offset, .feed = f};
+}
+
+void NZ_FOR_ISA(plan_tiles)(nz_compilation *c)
+{
+    nz_machine *m = c->m;
+    nz_segments s = m->segments;
+    int64_t panel = nz_min(s.width, NZ_PANEL_COLUMNS);
+    m->tile = nz_min(NZ_TILE_COUNT, NZ_TILE_BYTES / c->widest);
+    m->block = BLOCK_BYTES / c->widest;
+    m->block_results = nz_min(NZ_PANEL_COLUMNS, s.count * s.width);
+    c->block_room =
+        nz_min(m->count, nz_max(m->block, nz_min(c->e->longest, nz_piece_rows(s.width)) * panel));
+    for (int i = 0; i < c->e->instruction_count; i++)
+        if (c->e->instructions[i].action == NZ_DO_LOAD)
+            c->values[i].home = open_source(c, &c->e->instructions[i]);
+    m->streaming = NZ_VECTOR_BYTES > 16 && !c->e->hosted && c->outputs > 0 &&
+                   m->count * c->widest >= NZ_STREAM_BYTES / (c->arrays + c->outputs);
+}
+
+/* Adds up the steps' costs. Given that total, it turns each into a share of the whole. */
+static int64_t apportion(nz_machine *m, int64_t total, int64_t whole)
+{
+    int64_t before = 0;
+    for (int i = 0; i < m->section_count; i++) {
+        nz_section *s = &m->sections[i];
+        for (int j = -s->crossing_count; j < s->operation_count; j++) {
+            int64_t *share = j < 0 ? &s->crossings[-j - 1].share : &s->operations[j].share;
+            int64_t after = before + (j >= 0 && i % 2 ? 0 : *share);
+            if (total > 0)
+                *share = after * whole / total - before * whole / total;
+            before = after;
+        }
+    }
+    return before;
+}
+
+void NZ_FOR_ISA(plan_fetching)(nz_compilation *c)
+{
+    nz_machine *m = c->m;
+    bool fetches = m->fetcher.count > 0 && !c->e->hosted && m->segments.width <= NZ_PANEL_COLUMNS &&
+                   m->count * c->widest >= FETCHED_BYTES / (c->arrays + c->outputs);
+    apportion(m, nz_max(apportion(m, 0, 0), 1), fetches ? NZ_WHOLE_SHARE : 0);
+    /* The first section reads a whole block before the later steps have fetched their shares. */
+    int64_t later = NZ_WHOLE_SHARE;
+    for (int i = 0; i < m->sections->operation_count; i++)
+        later -= m->sections->operations[i].share;
+    m->ahead = AHEAD_BYTES / nz_max((int64_t)m->fetcher.count * m->fetcher.size, 1) +
+               later * m->block / NZ_WHOLE_SHARE;
+}
