@@ -5,6 +5,7 @@
 #include "core/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { NOWHERE = -1 };
 
