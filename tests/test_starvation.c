@@ -429,7 +429,9 @@ static void ops_are_chosen_compared_and_replaced(void **state)
     inputs[0] = random_sparse(storages[1], NZ_FLOAT32, 30, 0, SHAPE(9, 9));
     inputs[1] = random_sparse(storages[4], NZ_FLOAT32, 30, 0, SHAPE(9, 9));
     write_text(path = "checks.conf", "compare = mul.*, to_dense\nfallback = softmax");
+    excuse_leaks(true);
     starve(choose_ops, NZ_GC_AUTO);
+    excuse_leaks(false);
     setenv("NZ_CHECK_CONFIG", path, true);
     path = NULL;
     starve(run_checked, NZ_GC_EVENT);

@@ -80,6 +80,8 @@ HOOK void free(void *block)
 HOOK void on_malloc(const void *block, size_t size) __asm__("__sanitizer_malloc_hook");
 HOOK void on_free(const void *block) __asm__("__sanitizer_free_hook");
 HOOK const char *known_leaks(void) __asm__("__lsan_default_suppressions");
+HOOK void pause_leak_checks(void) __asm__("__lsan_disable");
+HOOK void resume_leak_checks(void) __asm__("__lsan_enable");
 
 void on_malloc(const void *block, size_t size)
 {
@@ -98,6 +100,15 @@ const char *known_leaks(void)
     return "leak:libzip.so";
 }
 #endif
+
+void excuse_leaks(bool on)
+{
+#ifdef __SANITIZE_ADDRESS__
+    (on ? pause_leak_checks : resume_leak_checks)();
+#else
+    (void)on;
+#endif
+}
 
 void join_famine(void)
 {

@@ -13,6 +13,10 @@ void begin_famine(long countdown, bool lasting);
 /* Gives what is left of the countdown. */
 long end_famine(void);
 
+/* While this is on, the leak sanitizer passes over the thread's new blocks; they are still counted
+ * below. It is for leaks in the C library, which has no symbols to suppress them by. */
+void excuse_leaks(bool on);
+
 /* Heap blocks and file descriptors. */
 long resources_held(void);
 
