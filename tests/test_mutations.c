@@ -1,10 +1,10 @@
-/* The fuzz targets, on their seeds, on those cut at every byte, and on seeded changes to them. */
+/* The fuzz targets, on their seeds, on the first few cut at every byte, and on seeded changes. */
 #include "tests/fuzz/targets.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_TARGETS = 32, MAX_SEEDS = 400, CUT_BYTES = 1500, ROUNDS = 400, GROWTH = 64 };
+enum { MAX_TARGETS = 32, MAX_SEEDS = 400, CUT_BYTES = 600, ROUNDS = 200, GROWTH = 64 };
 
 static file_contents seeds[MAX_SEEDS];
 static int seed_count;

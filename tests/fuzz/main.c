@@ -18,12 +18,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static const fuzz_target *chosen;
 static long seconds;
 
-static void save_seed(const fuzz_target *target, file_contents seed)
+/* The tests have time to cut only the first few. */
+static void save_and_cut(const fuzz_target *target, file_contents seed)
 {
     static int count;
     const char *corpus = getenv("NZ_FUZZ_CORPUS");
-    if (corpus)
-        write_file(formatted("%s/%s-%d", corpus, target->name, count++), seed.data, seed.size);
+    if (!corpus)
+        return;
+    write_file(formatted("%s/%s-%d", corpus, target->name, count++), seed.data, seed.size);
+    while (seed.size-- > 0)
+        target->run(target, seed);
 }
 
 /* libFuzzer takes an abort for a finding, and saves the input. */
@@ -48,7 +52,7 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
     seconds = limit ? strtol(limit, NULL, 10) : 0;
     require(enter_scratch(NULL) == 0, "there is a folder to work in");
     use_fuzzing_context();
-    chosen->seed(chosen, save_seed);
+    chosen->seed(chosen, save_and_cut);
     release_kept();
     signal(SIGVTALRM, end_hang);
     return 0;
