@@ -376,6 +376,9 @@ static void plain_files_are_written_and_read(void **state)
     starve_file("a.mtx", matrix);
     starve_file("b.mtx", sparse);
     starve_file("a.mtx.gz", sparse);
+    starve_file("a.csv", matrix);
+    starve_file("b.csv", sparse);
+    starve_file("a.tns", sparse);
     starve_file("a.safetensors", sparse);
 }
 

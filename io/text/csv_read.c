@@ -71,7 +71,13 @@ static nz_status read_header(nz_lines *lines, nz_read_options *options, header *
     h->line = lines->number;
     read_names(*line, h);
     nz_lines_skip(lines);
-    return nz_find_row(lines, options, line);
+    status = nz_find_row(lines, options, line);
+    if (status != NZ_OK || line->size == 0 || !is_header(*line, nz_separator_of(*line)))
+        return status;
+    return nz_at_line(lines, NZ_FAIL(NZ_INVALID,
+                                     "'%.*s' is a second row with no numbers; nodes must be "
+                                     "numbered, and a title above the header must start with #",
+                                     NZ_QUOTE(*line)));
 }
 
 static bool names_edges(const header *h)
