@@ -155,8 +155,9 @@ def check_real_file(path: Path, folder: Path) -> Iterator[Finding]:
         wanted = load_list(path, np.array([[1], [1], [1], [0]]), float)
         yield "read", same(load_list(copy, 1, float), wanted)
     elif load := LOADERS.get(path.suffix):
-        # SciPy refuses the free format, whose matrix is that of the file beside it.
-        wanted = load(path.with_name(path.name.replace("_freeformat", "")))
+        # SciPy refuses this one, which has a comment among its entries.
+        jumbled = path.name == "west0067_jumbled.mtx"
+        wanted = load(path.parents[1] / "matrices" / "west0067.mtx" if jumbled else path)
         ours = call(lib.nz_tensor_read, bytes(path), None)
         yield "read", same(ours.value(), wanted)
         check(lib.nz_tensor_write(context, bytes(copy), ours.handle))
