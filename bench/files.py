@@ -18,7 +18,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse as sp
 
-from arrays import Sparse
+from arrays import Array, Sparse
 from library import call, check, context, lib, nz
 from timing import time_once
 
@@ -41,19 +41,19 @@ def draw(field: str, order: str, megabytes: float) -> Any:
     if order in ("shuffled", "with repeats"):
         random.shuffle(keys)
     coords = np.array(np.divmod(keys, SIZE), np.int32)
-    values = {
-        "real": lambda: random.standard_normal(len(keys)),
-        "integer": lambda: random.integers(-999, 1000, len(keys)),
-        "pattern": lambda: np.ones(len(keys)),
-    }[field]()
+    values: Array = random.standard_normal(len(keys)) if field == "real" else np.ones(len(keys))
+    if field == "integer":
+        values = random.integers(-999, 1000, len(keys))
     rows, columns = coords[::-1] if order in ("by columns", "symmetric") else coords
     return sp.coo_array((values, (rows, columns)), shape=(SIZE, SIZE))
 
 
 def scipy_write(path: Path, matrix: Any, field: str | None, symmetry: str = "general") -> None:
-    with gzip.open(path, "wb", compresslevel=1) if path.suffix == ".gz" else path.open("wb") as out:
-        target = out if path.suffix == ".gz" else path
-        scipy.io.mmwrite(target, matrix, field=field, symmetry=symmetry)
+    if path.suffix == ".gz":
+        with gzip.open(path, "wb", compresslevel=1) as out:
+            scipy.io.mmwrite(out, matrix, field=field, symmetry=symmetry)
+    else:
+        scipy.io.mmwrite(path, matrix, field=field, symmetry=symmetry)
 
 
 def medians(

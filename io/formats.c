@@ -15,18 +15,19 @@ typedef struct format {
     const char *extension; /* .gz may follow that of a text format */
     nz_status (*write)(nz_context *ctx, const char *path, const nz_file_entry *entries, int count);
     unsigned options;
+    bool holds_several, has_long_lines;
     nz_status (*read)(nz_context *ctx, const char *path, const nz_read_options *options,
                       nz_tensor **out);
     nz_status (*read_text)(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
                            nz_tensor **out);
-    bool holds_several, has_long_lines;
 } format;
 
 static const format formats[] = {
     {".npy", nz_write_npy, .read = nz_read_npy},
     {".npz", nz_write_npz, .read = nz_read_npz},
-    {".safetensors", nz_write_safetensors, NAME, nz_read_safetensors, .holds_several = true},
-    {".bin", nz_write_points, COLUMNS, nz_read_points},
+    {".safetensors", nz_write_safetensors, NAME, .read = nz_read_safetensors,
+     .holds_several = true},
+    {".bin", nz_write_points, COLUMNS, .read = nz_read_points},
     {".mtx", nz_write_mtx, BASE | SYMMETRIC, .read_text = nz_read_mtx},
     {".tns", nz_write_tns, BASE | AUTO_BASE | SYMMETRIC, .read_text = nz_read_tns},
     {".smtx", nz_write_smtx, .read_text = nz_read_smtx, .has_long_lines = true},

@@ -27,11 +27,11 @@ nz_status nz_read_safetensors(nz_context *ctx, const char *path, const nz_read_o
 /* A text reader may give a wider dtype than was asked for, or a real for a complex one. */
 nz_status nz_read_mtx(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
                       nz_tensor **out);
-nz_status nz_read_tns(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
+nz_status nz_read_tns(nz_context *ctx, nz_lines *lines, const nz_read_options *given,
                       nz_tensor **out);
 nz_status nz_read_smtx(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
                        nz_tensor **out);
-nz_status nz_read_csv(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
+nz_status nz_read_csv(nz_context *ctx, nz_lines *lines, const nz_read_options *given,
                       nz_tensor **out);
 
 /* Refuses the shape in the options, if there is one and it is not the file's. */

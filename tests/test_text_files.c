@@ -216,7 +216,7 @@ static void a_dense_table_reads_back_or_asks_for_its_columns(void **state)
         for (int trial = 0; trial < 4; trial++) {
             nz_dtype dtype = trial % 2 ? NZ_FLOAT32 : NZ_UINT8;
             nz_tensor *x, *back;
-            assert_ok(nz_full(ctx, dtype, SHAPE(trial / 2 * 3, columns), 1, &x));
+            assert_ok(nz_full(ctx, dtype, SHAPE(trial < 2 ? 0 : 3, columns), 1, &x));
             assert_ok(nz_tensor_write(ctx, "a.csv", keep(x)));
             nz_read_options options = {dtype};
             if (nz_tensor_read(ctx, "a.csv", &options, &back) != NZ_OK) {

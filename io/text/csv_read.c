@@ -133,8 +133,7 @@ static nz_status choose_kind(nz_bytes line, const header *h, nz_read_options *op
     nz_bytes first = nz_next_field(&line, separator);
     const char *end = first.data + first.size;
     bool real = nz_field_is_number(first) && nz_parse_integer(first.data, end, &whole) != end;
-    bool said_edges =
-        names_edges(h) || options->base != NZ_BASE_DEFAULT || options->symmetric;
+    bool said_edges = names_edges(h) || options->base != NZ_BASE_DEFAULT || options->symmetric;
     if (!said_edges && (fields == 1 ? separator == NZ_BLANKS : fields > 3 && real))
         options->columns = fields;
     else if (fields < 2 || fields > 3)

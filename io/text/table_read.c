@@ -16,10 +16,10 @@ typedef struct slot {
 } slot;
 
 typedef struct reader {
+    slot slots[PIECES];
     nz_context *ctx;
     nz_lines *lines;
     nz_table *table;
-    slot slots[PIECES];
     int used;        /* the slots that have ever had text */
     int64_t counted; /* rows, with those that wait */
     bool done;
@@ -250,7 +250,7 @@ static nz_status check_declared(const nz_table *table, const nz_lines *lines)
 nz_status nz_table_read(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
                         nz_table *table)
 {
-    reader r = {ctx, lines, table};
+    reader r = {.ctx = ctx, lines, table};
     table->survey = nz_empty_survey();
     table->capacity = nz_max(table->declared, 0);
     nz_status status = table->declared > 0 ? check_declared(table, lines) : NZ_OK;

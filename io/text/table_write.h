@@ -9,12 +9,12 @@ enum { NZ_HEADING_SIZE = 256 };
 /* Some text, and then items that each have indices, a value or both. */
 typedef struct nz_section {
     char heading[NZ_HEADING_SIZE];
-    nz_coords coords; /* its count is that of the items */
-    int base;
+    nz_coords coords;        /* its count is that of the items */
     const nz_tensor *values; /* from nz_printable, or NULL */
+    int64_t per_line;        /* items; default 1 */
+    int base;
     char separator;
-    int64_t per_line; /* items; default 1 */
-    bool pointed;     /* a whole real ends in ".0", so that it is not taken for an index */
+    bool pointed; /* a whole real ends in ".0", so that it is not taken for an index */
 } nz_section;
 
 /* x as dense or COO, with values of float64, int64, uint64 or complex128: so a real gets the digits
