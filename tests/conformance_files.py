@@ -109,8 +109,11 @@ def check_binary(dtype: str, folder: Path) -> Iterator[Finding]:
 
 def check_text(dtype: str, folder: Path) -> Iterator[Finding]:
     x = draw(dtype, 40, 25)
+    # mmread drops the sign of a zero in an array file, however that is spelled.
+    unsigned = x + np.zeros_like(x)
     for name in ("a.mtx", "a.mtx.gz"):
-        yield f"mmread dense {name}", same(scipy.io.mmread(write(folder / name, x)), x, True)
+        back = scipy.io.mmread(write(folder / name, x))
+        yield f"mmread dense {name}", same(back, unsigned, True)
     wide = {"f": np.float64, "u": np.uint64}.get(x.dtype.kind, np.int64)
     if dtype not in COMPLEX:
         table = np.loadtxt(write(folder / "a.csv", x), wide, delimiter=",")
@@ -125,7 +128,7 @@ def check_text(dtype: str, folder: Path) -> Iterator[Finding]:
         yield "loadtxt edges", same(edges, a, True)
         entries = load_list(write(folder / "a.tns.gz", cube), 1, wide, cube.shape)
         yield "loadtxt .tns", same(entries, cube, True)
-    for given in (x, a) if dtype != "bool" else ():
+    for given in (unsigned, a) if dtype != "bool" else ():
         scipy.io.mmwrite(folder / "a.mtx", given)
         yield "mmwrite", same(read(folder / "a.mtx"), scipy.io.mmread(folder / "a.mtx"))
 
