@@ -106,17 +106,19 @@ nz_status nz_close_written(FILE *file)
     return fclose(file) != 0 || failed ? nz_fail_to("write") : NZ_OK;
 }
 
-/* The room is reserved first, which finds a full disk at once and saves the file system time. Not
+/* Room for a large file is reserved first, which finds a full disk at once and saves time. Not
  * mode "w", after which ext4 flushes the file on closing. */
 nz_status nz_write_pieces(const char *path, const nz_bytes *pieces, int count)
 {
+    enum { LEAST_RESERVED_BYTES = 1 << 20 };
     int64_t size = 0;
     for (int i = 0; i < count; i++)
         size += pieces[i].size;
     FILE *file = fopen(path, "r+e");
     if (!file)
         return nz_fail_to("write");
-    if (fallocate(fileno(file), FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno == ENOSPC) {
+    if (size >= LEAST_RESERVED_BYTES &&
+        fallocate(fileno(file), FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno == ENOSPC) {
         nz_status status = nz_fail_to("write");
         fclose(file);
         return status;

@@ -29,6 +29,7 @@ static void take_rule(const fuzz_target *target, seed_taker take, paddle_files f
         take(target, joined(files.model, NEXT_FILE, files.weights));
         return;
     }
+    unlink("seed.nz");
     write_text("seed.safetensors", "");
     assert_ok(load_packed(files, &program));
     assert_ok(nz_program_save(program, "seed.nz"));

@@ -108,7 +108,8 @@ static bool run_archive(const fuzz_target *target, file_contents input)
 {
     if (input.size == 0 || *input.data == 'P')
         return run_file(target, input);
-    zip_t *zip = zip_open(target->path, ZIP_CREATE | ZIP_TRUNCATE, NULL);
+    unlink(target->path);
+    zip_t *zip = zip_open(target->path, ZIP_CREATE, NULL);
     for (int i = 0; i < 8 && input.size > 0; i++) {
         file_contents member = next_file(&input);
         char name[16] = "";
