@@ -3,14 +3,17 @@
 #include "core/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void *nz_object_new(size_t size, void (*destroy)(void *object))
 {
-    nz_object *object = calloc(1, size);
+    nz_object *object = malloc(size);
     if (!object) {
         (void)NZ_NO_MEMORY();
         return NULL;
     }
+    /* glibc's calloc passes over the thread's cache of small blocks. */
+    memset(object + 1, 0, size - sizeof *object);
     atomic_init(&object->references, 1);
     object->destroy = destroy;
     return object;

@@ -76,7 +76,7 @@ static const nz_compiled *compile(nz_loop *loop)
         return NULL;
     nz_compiled *compiled =
         nz_job_hold(job, job->stream->device->kernels->compile(e, job->stream->threads));
-    if (compiled)
+    if (compiled && compiled->workspace_size > 0)
         compiled->workspace = nz_job_scratch(job, compiled->workspace_size, 1);
     return job->status == NZ_OK ? compiled : NULL;
 }

@@ -113,7 +113,7 @@ static void add_link(nz_compilation *c, const nz_instruction *x, int code, int p
 {
     const nz_place *p = &c->s->places[place];
     nz_link *link = c->next_link++;
-    *link = (nz_link){code, place, p->kind == NZ_IN_REGISTER && p->feed ? 0 : -1};
+    *link = (nz_link){code, place, p->kind == NZ_IN_CONSTANT ? 0 : -1};
     for (int i = 0; i < NZ_COUNT_OF(x->parameters.values); i++)
         if (x->dtype == NZ_FLOAT32)
             link->parameters.float32[i] = (float)x->parameters.values[i];
@@ -214,7 +214,8 @@ static void compile_crossing(nz_compilation *c, int index)
     bool reduces = x->action == NZ_DO_REDUCE,
          short_rows = c->m->segments.starts || c->e->longest < 64;
     nz_place from = c->values[reduces ? index : x->in[0]].home;
-    c->values[index].home = new_block(c, x);
+    bool one_number = !c->m->segments.starts && c->m->segments.width == 1 && 2 * c->e->longest > c->m->block;
+    c->values[index].home = !reduces && one_number ? (nz_place){NZ_IN_CONSTANT, from.size, nz_reserve(c, nz_register_bytes(c))} : new_block(c, x);
     c->s->crossings[c->s->crossing_count++] =
         (nz_crossing){from,   c->values[index].home, reduces ? nz_folder_of(x->dtype) : NULL,
                       x->how, x->partials,           !reduces ? 0 : short_rows ? 8 : 1};

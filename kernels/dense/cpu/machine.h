@@ -13,7 +13,8 @@
 #include "kernels/dense/expression.h"
 
 typedef enum nz_place_kind {
-    NZ_IN_REGISTER, /* a constant is a register that is filled once */
+    NZ_IN_REGISTER,
+    NZ_IN_CONSTANT, /* a register whose items are all the same, and serve every tile */
     NZ_IN_BLOCK,
     NZ_IN_ARRAY,
     NZ_IN_HOST,

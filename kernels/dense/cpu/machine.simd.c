@@ -42,7 +42,7 @@ static turn begin_turn(const nz_machine *m)
     int index = own < m->worker_count ? own : 0;
     while (atomic_exchange_explicit(&m->workers[index].busy, true, memory_order_acquire))
         own = index = (index + 1) % m->worker_count;
-    turn t = {m, &m->workers[index], (char *)m->compiled.workspace + index * m->worker_size};
+    turn t = {m, &m->workers[index], m->worker_size ? (char *)m->compiled.workspace + index * m->worker_size : NULL};
     t.fetcher = m->fetcher;
     if (!t.worker->prepared)
         prepare(&t);
@@ -88,15 +88,15 @@ static char *read_band(const nz_feed *f, nz_band *band, int64_t first, int64_t *
 NZ_INLINE char *locate(const turn *t, const nz_place *p, int64_t first, int64_t local,
                        int64_t *count)
 {
-    void *own = t->memory + p->offset;
-    if (p->kind == NZ_IN_REGISTER)
-        return own;
     if (p->kind == NZ_IN_ARRAY)
         return p->array + first * p->size;
-    if (p->kind == NZ_IN_BLOCK)
-        return (char *)own + local * p->size;
     if (p->kind == NZ_IN_HOST)
         return t->host + (first - t->host_first) * p->size;
+    void *own = t->memory + p->offset;
+    if (p->kind == NZ_IN_REGISTER || p->kind == NZ_IN_CONSTANT)
+        return own;
+    if (p->kind == NZ_IN_BLOCK)
+        return (char *)own + local * p->size;
     if (p->kind == NZ_IN_READER)
         return (char *)NZ_FOR_ISA(read_tile)(&p->feed->reader, own, first, count);
     return read_band(p->feed, own, first, count);
@@ -217,6 +217,10 @@ static void expand(const turn *t, const nz_crossing *c, const nz_stretch *s)
     char *restrict out = t->memory + c->to.offset;
     const char *restrict rows = t->memory + c->from.offset;
     int64_t bytes = s->columns * c->from.size;
+    if (c->to.kind == NZ_IN_CONSTANT) {
+        NZ_FOR_ISA(repeat_items)(out, rows, 1, nz_min(t->m->tile, t->m->count), c->to.size);
+        return;
+    }
     if (s->columns == 1) {
         NZ_WITH_ITEM_SIZE(bytes, expand_items, out, rows, s);
         return;

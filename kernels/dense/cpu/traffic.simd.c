@@ -64,7 +64,7 @@ static nz_place open_source(nz_compilation *c, const nz_instruction *x)
     if (r->reading == NZ_READ_PERIODIC && r->spread) {
         f->kind = NZ_FEED_CONSTANT;
         f->offset = nz_reserve(c, nz_register_bytes(c));
-        return (nz_place){NZ_IN_REGISTER, size, f->offset, .feed = f};
+        return (nz_place){NZ_IN_CONSTANT, size, f->offset};
     }
     f->kind = is_band ? NZ_FEED_BAND : NZ_FEED_READER;
     f->offset = nz_reserve(c, is_band ? (int64_t)sizeof(nz_band) + plan_band(f) * size
