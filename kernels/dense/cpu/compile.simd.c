@@ -112,7 +112,7 @@ static bool is_link(const nz_compilation *c, const nz_instruction *x)
 static void add_link(nz_compilation *c, const nz_instruction *x, int code, int place)
 {
     const nz_place *p = &c->s->places[place];
-    nz_link *link = c->next_link++;
+    nz_link *link = c->m->links_end++;
     *link = (nz_link){code, place, p->kind == NZ_IN_CONSTANT ? 0 : -1};
     for (int i = 0; i < NZ_COUNT_OF(x->parameters.values); i++)
         if (x->dtype == NZ_FLOAT32)
@@ -142,7 +142,7 @@ static void compile_link(nz_compilation *c, int index)
     const nz_instruction *x = &c->e->instructions[index];
     int running = running_operand(c, x);
     if (c->running == NOWHERE || c->e->instructions[c->running].dtype != x->dtype)
-        add_operation(c, (nz_operation){NZ_RUN_CHAIN, .dtype = x->dtype, .links = c->next_link});
+        add_operation(c, (nz_operation){NZ_RUN_CHAIN, .dtype = x->dtype, .links = c->m->links_end});
     if (c->running != x->in[running])
         add_link(c, x, NZ_LINK_LOAD, place_of(c, x->in[0]));
     if (x->function == NZ_FN_MULTIPLY && x->in[0] == x->in[1])
@@ -214,8 +214,11 @@ static void compile_crossing(nz_compilation *c, int index)
     bool reduces = x->action == NZ_DO_REDUCE,
          short_rows = c->m->segments.starts || c->e->longest < 64;
     nz_place from = c->values[reduces ? index : x->in[0]].home;
-    bool one_number = !c->m->segments.starts && c->m->segments.width == 1 && 2 * c->e->longest > c->m->block;
-    c->values[index].home = !reduces && one_number ? (nz_place){NZ_IN_CONSTANT, from.size, nz_reserve(c, nz_register_bytes(c))} : new_block(c, x);
+    bool one_number =
+        !c->m->segments.starts && c->m->segments.width == 1 && 2 * c->e->longest > c->m->block;
+    c->values[index].home = !reduces && one_number ? (nz_place){NZ_IN_CONSTANT, from.size,
+                                                                nz_reserve(c, nz_register_bytes(c))}
+                                                   : new_block(c, x);
     c->s->crossings[c->s->crossing_count++] =
         (nz_crossing){from,   c->values[index].home, reduces ? nz_folder_of(x->dtype) : NULL,
                       x->how, x->partials,           !reduces ? 0 : short_rows ? 8 : 1};
@@ -295,7 +298,7 @@ static bool lay_out(nz_compilation *c, int threads, nz_section *first)
     first->crossings = take(&memory, count, sizeof(nz_crossing));
     first->places = take(&memory, parts, sizeof(nz_place));
     first->operations = take(&memory, parts, sizeof(nz_operation));
-    c->next_link = take(&memory, parts, sizeof(nz_link));
+    c->m->links = c->m->links_end = take(&memory, parts, sizeof(nz_link));
     return true;
 }
 

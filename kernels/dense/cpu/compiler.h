@@ -17,7 +17,6 @@ typedef struct nz_compilation {
     nz_machine *m;
     int section;
     nz_section *s;
-    nz_link *next_link;
     int running; /* the value that the last operation, if it is a chain, ends with */
     int widest, arrays, outputs; /* the last two are as large as the loop, and apart */
     int64_t block_room;          /* the most elements of any block */

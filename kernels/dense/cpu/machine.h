@@ -94,12 +94,18 @@ typedef struct nz_machine {
     nz_fetcher fetcher;
     int64_t ahead; /* in elements */
     nz_section *sections;
+    nz_link *links, *links_end;
     nz_feed *feeds;
     nz_worker *workers;
     int section_count, feed_count, worker_count;
     int64_t worker_size;
     void *memory; /* of all the lists */
 } nz_machine;
+
+/* Transposes [lines, length] into a packed array. */
+typedef void nz_turner(void *to, const void *from, int64_t from_stride, int64_t lines,
+                       int64_t length);
+nz_turner NZ_JOIN(NZ_FOR_ISA(turn), float32), NZ_JOIN(NZ_FOR_ISA(turn), float64);
 
 nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads);
 void NZ_FOR_ISA(finish)(const nz_compiled *compiled, void *values, int64_t first, int64_t count);

@@ -20,8 +20,23 @@ typedef struct turn {
     nz_fetcher fetcher;
 } turn;
 
+/* Another core has just written the machine, and its lists would otherwise come a line at a time.
+ */
+static void fetch_list(const void *first, const void *end)
+{
+    for (const char *line = first; line < (const char *)end; line += NZ_ALIGNMENT)
+        __builtin_prefetch(line);
+}
+
 static void prepare(const turn *t)
 {
+    const nz_section *first = t->m->sections, *last = first + t->m->section_count - 1;
+    fetch_list(t->m->feeds, t->m->feeds + t->m->feed_count);
+    fetch_list(first, last + 1);
+    fetch_list(first->crossings, last->crossings + last->crossing_count);
+    fetch_list(first->places, last->places + last->place_count);
+    fetch_list(first->operations, last->operations + last->operation_count);
+    fetch_list(t->m->links, t->m->links_end);
     for (const nz_feed *f = t->m->feeds; f < t->m->feeds + t->m->feed_count; f++) {
         void *own = t->memory + f->offset;
         int64_t tile = nz_min(t->m->tile, t->m->count);
@@ -42,7 +57,8 @@ static turn begin_turn(const nz_machine *m)
     int index = own < m->worker_count ? own : 0;
     while (atomic_exchange_explicit(&m->workers[index].busy, true, memory_order_acquire))
         own = index = (index + 1) % m->worker_count;
-    turn t = {m, &m->workers[index], m->worker_size ? (char *)m->compiled.workspace + index * m->worker_size : NULL};
+    turn t = {m, &m->workers[index],
+              m->worker_size ? (char *)m->compiled.workspace + index * m->worker_size : NULL};
     t.fetcher = m->fetcher;
     if (!t.worker->prepared)
         prepare(&t);
@@ -69,10 +85,17 @@ static void copy_band(const nz_feed *f, nz_band *band, int64_t first)
     band->held.begin = (first / strides[0] - skipped) * strides[0];
     band->held.end = band->held.begin + shape[0] * strides[0];
     nz_walk_offsets(walk, band->held.begin, offsets);
-    nz_cpu_copy(&(nz_stream){.threads = 1},
-                &(nz_copy_args){band + 1, f->reader.values + offsets[0] * f->reader.size,
-                                nz_walk_of(rank, shape, strides, walk->strides[0] + f->axis),
-                                f->reader.size});
+    const char *in = f->reader.values + offsets[0] * f->reader.size;
+    const int64_t *steps = walk->strides[0] + f->axis;
+    nz_dtype dtype = f->reader.dtype;
+    if (rank == 2 && steps[0] == 1 && (dtype == NZ_FLOAT32 || dtype == NZ_FLOAT64))
+        (dtype == NZ_FLOAT32
+             ? NZ_JOIN(NZ_FOR_ISA(turn), float32)
+             : NZ_JOIN(NZ_FOR_ISA(turn), float64))(band + 1, in, steps[1], shape[1], shape[0]);
+    else
+        nz_cpu_copy(
+            &(nz_stream){.threads = 1},
+            &(nz_copy_args){band + 1, in, nz_walk_of(rank, shape, strides, steps), f->reader.size});
 }
 
 static char *read_band(const nz_feed *f, nz_band *band, int64_t first, int64_t *count)

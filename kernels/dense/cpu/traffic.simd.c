@@ -9,8 +9,8 @@ enum {
     BLOCK_BYTES = 16 << 10,
     BAND_BYTES = 16 << 10,
     TURNED_BAND_BYTES = 256 << 10, /* a band across the rows of its array needs more of them */
-    FETCHED_BYTES = 4 << 20, /* arrays that are smaller together stay in the second-level cache */
-    AHEAD_BYTES = 6 << 10    /* of all the fetched arrays together */
+    FETCHED_BYTES = 16 << 20,      /* arrays that are smaller together stay in the cache */
+    AHEAD_BYTES = 6 << 10          /* of all the fetched arrays together */
 };
 
 /* Gives the elements of a band. */
