@@ -140,8 +140,6 @@ void nz_plain_add_products(nz_series *sum, const nz_plain *x, int64_t i, const n
 void nz_plain_copy(nz_plain *to, int64_t at, const nz_plain *from, int64_t first, int64_t count)
 {
     int64_t size = nz_dtype_size(to->type.dtype);
-    if (count == 0)
-        return;
     memcpy((char *)to->values + at * size, (char *)from->values + first * size, count * size);
     if (to->bounds && from->bounds)
         memcpy(to->bounds + at, from->bounds + first, count * sizeof(double));
