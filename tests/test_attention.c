@@ -204,6 +204,8 @@ ON_EVERY_KERNEL(attention_over_tiles_blocks_and_long_rows)
         check_attention(random_attention(dtype, mask, cases[i].depth, cases[i].width));
         release_kept();
     }
+    /* Values with no channels still have a softmax. */
+    check_attention(random_attention(dtype, mask_of(causal, storages[0], 0, 5, 7), 4, 0));
 }
 
 /* Whole chunks of a tile, whole pieces of a long row, and whole rows are excluded. */

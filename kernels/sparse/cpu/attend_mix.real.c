@@ -2,7 +2,8 @@
  * sparse x dense. */
 #include "kernels/sparse/cpu/attend.h"
 
-/* The sizes are those of the whole head, so that the order of a sum does not depend on the block. */
+/* The sizes are those of the whole head, so that the order of a sum does not depend on the block.
+ */
 void NZ_FOR_TYPE(prepare_mixer)(nz_mixer *m, const nz_head *h)
 {
     const nz_attend_args *a = h->args;
@@ -13,7 +14,7 @@ void NZ_FOR_TYPE(prepare_mixer)(nz_mixer *m, const nz_head *h)
         (nz_spmm_args){h->out, mask, h->value, 1, a->keys, h->count * a->width, h->count};
     m->padded.heads = h->places;
     m->padded.width = h->places * a->width;
-    m->panels = h->out ? NZ_FOR_TYPE(spmm_panel)(&m->product, 0, &m->first) : 0;
+    m->panels = h->out && a->width > 0 ? NZ_FOR_TYPE(spmm_panel)(&m->product, 0, &m->first) : 0;
 }
 
 /* out = (out * carry + sums) * factor, with the carry and the factor of each column's head. */
