@@ -81,9 +81,9 @@ static const nz_tensor *offer(group_run *r, nz_members i, const nz_tensor *chain
     return attrs ? nz_loop_take(&r->loop, &node->call, in, node->slots, attrs) : NULL;
 }
 
-static void take_what_fits(group_run *r)
+static void take_what_fits(group_run *r, nz_members among)
 {
-    EACH_MEMBER (i, waiting_members(r))
+    EACH_MEMBER (i, waiting_members(r) & among)
         if (is_ready(r, i) && (r->results[i] = offer(r, i, NULL)))
             r->taken |= bit(i);
 }
@@ -137,6 +137,16 @@ static nz_status end_loop(group_run *r, const nz_node *blamed)
     return status;
 }
 
+/* The members that lead to a reduction. Its loop takes them with no need to store their results. */
+static nz_members before_reductions(const group_run *r)
+{
+    nz_members before = 0;
+    for (int i = r->group->count - 1; i >= 0; i--)
+        if (before & bit(i) || member(r, i)->call.op->fusion == NZ_FUSES_REDUCTION)
+            before |= r->group->ties[i].needs;
+    return before;
+}
+
 /* A result that is still to be narrowed takes none. */
 static const nz_compiled *take_epilogue(void *arg, nz_job *job, const nz_tensor *result)
 {
@@ -148,7 +158,7 @@ static const nz_compiled *take_epilogue(void *arg, nz_job *job, const nz_tensor 
         nz_stored_count(result) == 0)
         return NULL;
     r->results[host] = nz_loop_host(begin_loop(r), result);
-    take_what_fits(r);
+    take_what_fits(r, ~before_reductions(r));
     return compile(r, r->taken & ~bit(host));
 }
 
@@ -217,7 +227,7 @@ static nz_status run_next(group_run *r)
     begin_loop(r);
     if ((r->results[first] = offer(r, first, NULL))) {
         r->taken = bit(first);
-        take_what_fits(r);
+        take_what_fits(r, nz_all_members(r->group));
     }
     bool several = r->taken & ~bit(first);
     const nz_compiled *compiled = several ? compile(r, r->taken) : NULL;
