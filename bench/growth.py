@@ -85,7 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", help="not used")
     parser.add_argument("--only", default="", help="the cases whose names have this text")
-    parser.add_argument("--ops", type=int, default=200_000)
+    parser.add_argument("--ops", type=int, default=100_000)
     parser.add_argument("--entries", type=int, default=5_000_000)
     options = parser.parse_args()
     cases: dict[str, tuple[Maker, int]] = {}

@@ -8,7 +8,7 @@
 
 enum { MAX_MEMBERS = 6, BUFFER_BYTES = 512 << 10 };
 
-/* Higher levels take several times as long on indices, and save a few per cent. */
+/* The quickest: bench/binary_files.py has SciPy, at level 6, take about three times as long. */
 enum { DEFLATE_LEVEL = 1 };
 
 /* libzip reads the headers and the data only when it closes the archive. */
