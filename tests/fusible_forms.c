@@ -112,6 +112,8 @@ const form fusible_forms[] = {
     {"D dn d", "relu(matmul($x, $y, transpose_y=True) + $z)",
      TERMS " @ transpose(abs(y)) + u * abs(z)"},
     {"D ~nd d", "relu($x @ $y + $z)", LAYER},
+    {"D nn", "$x @ $y + $x", TERMS " @ abs(y) + ex"},
+    {"D ~mm", "$x - $y @ $x", "abs(y) @ " TERMS " + ex"},
     {"M nd", "$x @ $y", TERMS " @ abs(y)"},
     {"M nd d", "relu($x @ $y + $z)", LAYER},
     {"M nd md", "tanh($z + $x @ $y)", LAYER},

@@ -339,7 +339,7 @@ void draw_fusible(program_kind kind, fusible_program *p)
          left > 0;)
         left -= add_statement(kind, p);
     for (int i = 0; i < p->count; i++)
-        if (p->values[i].form >= 0 && (!p->values[i].read || random_below(8) == 0))
+        if (p->values[i].form >= 0 && (!p->values[i].read || random_below(4) == 0))
             APPEND(p->text, "output(v%d=v%d)\n", i, i);
 }
 

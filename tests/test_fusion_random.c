@@ -155,6 +155,29 @@ static bool has_halves(const fusible_program *p)
     return any;
 }
 
+/* A loop may write over a copy that the program made, as it never may over an input. */
+static void check_with_spent_inputs(const fusible_program *p, bool exact)
+{
+    static char text[3 * FUSIBLE_TEXT_SIZE];
+    char *end = text;
+    for (int i = 0; i < p->count; i++) {
+        const nz_tensor *x = p->values[i].tensor;
+        bool sparse = nz_tensor_layout(x) != NZ_DENSE;
+        if (p->values[i].form >= 0 || nz_tensor_rank(x) == 0)
+            continue;
+        end += sprintf(end, sparse ? "c = values(v%d)\n" : "c = v%d\n", i);
+        end = stpcpy(end, "c = concat([c, slice(c, axes=[0], starts=[0], ends=[0])])\n");
+        end += sparse ? sprintf(end, "v%d = with_values(v%d, c)\n", i, i)
+                      : sprintf(end, "v%d = c\n", i);
+    }
+    stpcpy(end, p->text);
+    nz_program *program = load_text(text, (nz_load_options){0});
+    results got;
+    run_checked(p, program, NULL, &got);
+    check_bounds(p, program, &got, exact);
+    nz_program_release(program);
+}
+
 static void check_program(const fusible_program *p, tally *t)
 {
     results first, again;
@@ -172,6 +195,7 @@ static void check_program(const fusible_program *p, tally *t)
         nz_program_release(program);
     }
     check_with_bound_inputs(p);
+    check_with_spent_inputs(p, !t->attended && !has_halves(p));
     t->programs++;
     t->fused_programs += t->ops - t->steps > saved;
     for (int i = 0; i < p->count; i++)
