@@ -195,7 +195,7 @@ ON_EVERY_KERNEL(attention_over_tiles_blocks_and_long_rows)
         mask_rule rule;
         int64_t rows, keys, depth, width;
     } cases[] = {{banded, 50, 61, 64, 64},   {causal, 45, 230, 5, 31},
-                 {patchy, 41, 530, 16, 3},   {patchy, 35, 290, 3, 17},
+                 {patchy, 18, 2100, 16, 3},   {patchy, 35, 290, 3, 17},
                  {banded, 17, 30, 256, 256}, {scattered, 150, 90, 33, 8},
                  {causal, 20, 40, 257, 250}, {patchy, 30, 257, 1, 1}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -211,12 +211,12 @@ ON_EVERY_KERNEL(attention_over_tiles_blocks_and_long_rows)
 /* Whole chunks of a tile, whole pieces of a long row, and whole rows are excluded. */
 ON_EVERY_KERNEL(exclusions_reach_every_path)
 {
-    attention a = random_attention(dtype, mask_of(patchy, storages[4], 0, 36, 530), 4, 5);
-    a.padding = random_flags(dtype, 2, 530, 260);
+    attention a = random_attention(dtype, mask_of(patchy, storages[4], 0, 18, 2100), 2, 3);
+    a.padding = random_flags(dtype, 2, 2100, 2050);
     check_attention(a);
-    a.allowed = random_flags(dtype, 36, 530, 526);
+    a.allowed = random_flags(dtype, 18, 2100, 2096);
     check_attention(a);
-    a.padding = random_flags(dtype, 2, 530, 530);
+    a.padding = random_flags(dtype, 2, 2100, 2100);
     check_attention(a);
     a.padding = NULL;
     check_attention(a);
@@ -241,7 +241,7 @@ ON_EVERY_KERNEL(a_key_that_is_not_finite_reaches_only_its_queries)
 /* Scores rise by far more than exp can span, from one piece or chunk to the next. */
 ON_EVERY_KERNEL(large_scores_do_not_overflow)
 {
-    enum { KEYS = 700 };
+    enum { KEYS = 4200 };
     double *ramp = zeroed(KEYS, sizeof *ramp);
     for (int j = 0; j < KEYS; j++)
         ramp[j] = j;

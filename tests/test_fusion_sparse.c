@@ -114,13 +114,13 @@ static operands gat_operands(storage form, nz_dtype dtype, int64_t keys, int64_t
 
 ON_EVERY_KERNEL(dot_products_in_rows_and_tiles)
 {
-    check_attention("softmax(tanh(" DOTS " * -2)) @ v", dot_operands(csr, dtype, 530), FUSED);
+    check_attention("softmax(tanh(" DOTS " * -2)) @ v", dot_operands(csr, dtype, 2100), FUSED);
 }
 
 ON_EVERY_KERNEL(added_terms_for_any_heads)
 {
     static const int64_t sizes[][3] = {
-        {530, 1, 9}, {530, 3, 5}, {30, 8, 8}, {140, 17, 1}, {9, 2, 80}};
+        {2100, 1, 9}, {530, 3, 5}, {30, 8, 8}, {140, 17, 1}, {9, 2, 80}};
     for (int i = 0; i < COUNT_OF(sizes); i++)
         check_attention(GAT, gat_operands(csr, dtype, sizes[i][0], sizes[i][1], sizes[i][2]),
                         FUSED);
@@ -284,6 +284,20 @@ static void the_separate_ops_take_bad_and_empty_sizes(void **state)
     check_pruned(KEEPS_FEW, in);
 }
 
+/* The ops then run apart, but only as a matter of speed. */
+static void wide_rows_and_empty_ones_are_declined(void **state)
+{
+    (void)state;
+    operands in = {random_dense(NZ_FLOAT32, SHAPE(40, 2)), random_dense(NZ_FLOAT32, SHAPE(300, 2)),
+                   random_dense(NZ_FLOAT32, SHAPE(300, 900)),
+                   random_sparse(csr, NZ_FLOAT32, 8000, 0, SHAPE(40, 300))};
+    check_attention("softmax(" DOTS " * 2) @ v", in, "softmax matmul");
+    in = gat_operands(csr, NZ_FLOAT32, 9, 2, 3);
+    in.q = random_dense(NZ_FLOAT32, SHAPE(2000, 1, 2));
+    in.m = random_sparse(csr, NZ_FLOAT32, 50, 0, SHAPE(2000, 9));
+    check_attention(GAT, in, "softmax matmul");
+}
+
 static void pruned_products_of_every_form(void **state)
 {
     (void)state;
@@ -350,6 +364,7 @@ int main(void)
         TEST(the_ways_to_write_added_terms),
         TEST(other_programs_keep_their_meaning),
         TEST(the_separate_ops_take_bad_and_empty_sizes),
+        TEST(wide_rows_and_empty_ones_are_declined),
         TEST(pruned_products_of_every_form),
         TEST(threads_share_a_pruned_product),
         TEST(memory_follows_what_survives),

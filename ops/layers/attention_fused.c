@@ -18,16 +18,17 @@ static bool suits_kernel(const nz_attend_args *a)
            nz_max(nz_max(a->queries, a->keys), a->heads) <= INT32_MAX;
 }
 
-/* Tuned on bench/attention.py. Sparse x dense takes wide values that are read many times through L2
- * a panel at a time, and a softmax on COO never visits an empty row. */
+/* Tuned on bench/attention.py. Where wide rows are read many times, the separate ops keep the keys
+ * and then each panel of the values in L2, which cannot hold them all. And several heads are COO,
+ * whose softmax never visits an empty row. */
 static bool separate_ops_win(const nz_job *job, const nz_attend_args *a)
 {
-    enum { SMALL_ROWS = 1024, L2_BYTES = 512 << 10 };
-    int64_t heads = a->added ? a->depth : 1, row_bytes = heads * a->width * nz_dtype_size(job->dtype);
+    enum { SMALL_ROWS = 1024, L2_BYTES = 1 << 20 };
+    int64_t heads = a->added ? a->depth : 1, size = nz_dtype_size(job->dtype);
     nz_spmm_args product = {.sparse = {.count = a->heads, .nnz = a->nnz}, .inner = a->keys};
-    if (!a->tiles.counts && nz_spmm_reuses_dense(&product) && row_bytes > 2 * NZ_SPMM_PANEL_BYTES)
-        return a->keys * row_bytes > L2_BYTES;
-    return heads > 1 && a->queries > SMALL_ROWS && a->nnz < a->queries;
+    if (!a->tiles.counts && nz_spmm_reuses_dense(&product) && a->width * size >= NZ_SPMM_PANEL_BYTES)
+        return a->keys * (a->depth + heads * a->width) * size > L2_BYTES;
+    return heads > 1 && a->queries > SMALL_ROWS && a->nnz < a->queries * (heads > 16 ? 2 : 1);
 }
 
 /* `key` is NULL if the second input has the keys as its columns. */

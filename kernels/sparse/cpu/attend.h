@@ -4,7 +4,6 @@
 
 #include "kernels/cpu/lanes.h"
 #include "kernels/dense/cpu/softmax.h"
-#include "kernels/sparse/cpu/dots.h"
 #include "kernels/sparse/cpu/spmm_panel.h"
 #include "kernels/sparse/sampled.h"
 
@@ -31,17 +30,16 @@ void NZ_FOR_TYPE(attend_rows)(const nz_head *head, nz_range rows);
 bool NZ_FOR_TYPE(attend_tile)(const nz_head *head, nz_range rows, const nz_tile_key *keys,
                               int64_t count);
 
-enum { NZ_BLOCK_ROWS = NZ_SOFTMAX_ROWS, NZ_BLOCK_SCORES = NZ_DOTS * (NZ_LANES < 4 ? 1 : NZ_LANES / 4) };
+enum { NZ_BLOCK_ROWS = NZ_SOFTMAX_ROWS, NZ_BLOCK_SCORES = NZ_SOFTMAX_BATCH };
 
 /* Whole rows, or a piece of a long one. Its arrays of reals have `places` for each entry. */
 typedef struct nz_score_block {
-    nz_dot_list list; /* the queries and keys of the entries that are not excluded */
-    nz_real scores[NZ_BLOCK_SCORES + NZ_DOT_SPARE], weights[NZ_BLOCK_SCORES + NZ_DOT_SPARE];
+    _Alignas(NZ_ALIGNMENT) nz_real scores[NZ_BLOCK_SCORES + NZ_LANES], weights[NZ_BLOCK_SCORES + NZ_LANES];
     const int32_t *columns; /* of the entries, and maybe of later ones, to be prefetched */
     int64_t known_columns;
-    int32_t kept_columns[NZ_DOTS];
-    int64_t first_row, rows;
-    int64_t starts[NZ_BLOCK_ROWS + 1]; /* of each row in the list */
+    int32_t kept_columns[NZ_BLOCK_SCORES];
+    int64_t first_row, rows, count; /* the last is of the entries that are not excluded */
+    int64_t starts[NZ_BLOCK_ROWS + 1]; /* of each row among those */
     int64_t keys_ahead;
 
     /* For a piece: the weight of the row's output so far, if it has any, and then of the sum. */

@@ -9,6 +9,8 @@
 #include "kernels/cpu/exp.h"
 #include "kernels/cpu/gather.h"
 #include "kernels/sparse/cpu/attend.h"
+#include "kernels/sparse/cpu/dots.h"
+#include "kernels/sparse/cpu/search.h"
 
 #include <math.h>
 
@@ -28,88 +30,100 @@ NZ_INLINE bool is_kept(const nz_head *h, int64_t row, int64_t key)
 
 static int64_t most_entries(const nz_head *h)
 {
-    return nz_min(NZ_DOTS, NZ_BLOCK_SCORES / h->places);
+    return NZ_BLOCK_SCORES / h->places;
 }
 
-/* The block's entries are those of its rows that are within `entries`. */
-static void list_entries(const nz_head *h, block *b, nz_range entries)
+static void list_kept_entries(const nz_head *h, block *b, nz_range entries)
 {
     const int32_t *columns = h->args->columns;
-    bool excluding = has_exclusions(h);
     int64_t count = 0;
-    b->starts[0] = 0;
     for (int64_t r = 0, entry = entries.begin; r < b->rows; r++) {
         int64_t row = b->first_row + r, end = nz_min(h->offsets[row + 1], entries.end);
-        for (; excluding && entry < end; entry++) {
+        for (b->starts[r] = count; entry < end; entry++) {
             b->kept_columns[count] = columns[entry];
             count += is_kept(h, row, columns[entry]);
         }
-        count = excluding ? count : end - entries.begin;
-        b->starts[r + 1] = count;
     }
-    b->list.count = count;
-    b->columns = excluding ? b->kept_columns : columns + entries.begin;
-    b->known_columns = excluding ? count : h->args->nnz - entries.begin;
+    b->columns = b->kept_columns;
+    b->starts[b->rows] = b->count = b->known_columns = count;
 }
 
-static void list_queries(block *b)
+static void list_all_entries(const nz_head *h, block *b, nz_range entries)
 {
-    for (int64_t r = 0; r < b->rows; r++)
-        nz_repeat_left(&b->list, b->starts[r], b->starts[r + 1], b->first_row + r);
+    const int64_t *offsets = h->offsets + b->first_row;
+    int64_t rows = b->rows;
+#pragma omp simd
+    for (int64_t r = 0; r < rows; r++)
+        b->starts[r] = offsets[r] - entries.begin;
+    b->starts[0] = 0;
+    b->starts[rows] = b->count = entries.end - entries.begin;
+    b->columns = h->args->columns + entries.begin;
+    b->known_columns = h->args->nnz - entries.begin;
 }
 
 static void multiply_rows(const nz_head *h, block *b)
 {
-    const int32_t *columns = b->columns;
-    int64_t count = b->list.count;
-    list_queries(b);
+    int64_t depth = h->args->depth;
+    nz_dot_list list;
+    list.ordered = true;
+    for (int64_t first = 0, row = 0; first < b->count; first += NZ_DOTS) {
+        const int32_t *columns = b->columns + first;
+        int64_t count = list.count = nz_min(b->count - first, NZ_DOTS);
 #pragma omp simd
-    for (int64_t i = 0; i < count; i++)
-        b->list.rights[i] = columns[i];
-    NZ_FOR_TYPE(dot_rows)(b->scores, &b->list, h->query, h->key, h->args->depth, b->keys_ahead);
+        for (int64_t i = 0; i < count; i++)
+            list.rights[i] = columns[i];
+        row = nz_list_lefts(&list, b->starts, first, row, -b->first_row);
+        NZ_FOR_TYPE(dot_rows)(b->scores + first, &list, h->query, h->key, depth, b->keys_ahead);
+    }
 }
 
-static void add_terms_of_heads(const nz_head *h, block *b)
+/* Gives each entry its query's terms, in the place of its weights. A short row takes no branch. */
+NZ_INLINE void repeat_queries(const nz_head *h, block *b, int places)
 {
-    const nz_real *query = h->query, *key = h->key;
-    const int32_t *columns = b->columns;
-    int64_t count = b->list.count, depth = h->args->depth, places = h->places;
+    const nz_real *query = h->query + b->first_row * h->args->depth;
+    int64_t depth = h->args->depth;
     int heads = h->count;
-    list_queries(b);
-    for (int64_t i = 0; i < count; i++)
-        nz_store(b->scores + i * places, nz_load_up_to(query + b->list.lefts[i] * depth, heads) +
-                                             nz_load_up_to(key + columns[i] * depth, heads));
+    for (int64_t r = 0; r < b->rows; r++, query += depth) {
+        nz_vector terms = places == 1 ? nz_splat(*query) : nz_load_up_to(query, heads);
+        if (places > 1)
+            terms = nz_pick_lanes(terms, terms, nz_lane_numbers() & (places - 1));
+        int64_t at = b->starts[r] * places, end = b->starts[r + 1] * places;
+        do
+            nz_store(b->weights + at, terms);
+        while ((at += NZ_LANES) < end);
+    }
 }
 
-static void add_single_terms(const nz_head *h, block *b)
+static void add_terms(const nz_head *h, block *b)
 {
     const nz_real *key = h->key;
     const int32_t *columns = b->columns;
-    int64_t count = b->list.count, at = 0;
-    for (int64_t r = 0; r < b->rows; r++) {
-        nz_vector query = nz_splat(h->query[b->first_row + r]);
-        int64_t i = b->starts[r], end = b->starts[r + 1];
-        do
-            nz_store(b->scores + i, query);
-        while ((i += NZ_LANES) < end);
-    }
-    for (; at + NZ_LANES <= count; at += NZ_LANES)
-        nz_store(b->scores + at, nz_load(b->scores + at) + nz_gather_lanes(key, columns + at));
-    for (; at < count; at++)
-        b->scores[at] += key[columns[at]];
+    int64_t count = b->count, depth = h->args->depth, places = h->places, i = 0;
+    int heads = h->count;
+    if (depth == 1)
+        repeat_queries(h, b, 1);
+    else
+        repeat_queries(h, b, h->places);
+    for (; depth == 1 && i + NZ_LANES <= count; i += NZ_LANES)
+        nz_store(b->scores + i, nz_load(b->weights + i) + nz_gather_lanes(key, columns + i));
+    for (; i < count; i++)
+        nz_store(b->scores + i * places,
+                 nz_load(b->weights + i * places) + nz_load_up_to(key + columns[i] * depth, heads));
 }
 
+/* The block's entries are those of its rows that are within `entries`. */
 static void score_block(const nz_head *h, block *b, nz_range entries)
 {
     const nz_attend_args *a = h->args;
-    list_entries(h, b, entries);
-    if (!a->added)
-        multiply_rows(h, b);
-    else if (a->depth == 1)
-        add_single_terms(h, b);
+    if (has_exclusions(h))
+        list_kept_entries(h, b, entries);
     else
-        add_terms_of_heads(h, b);
-    int64_t count = b->list.count * h->places;
+        list_all_entries(h, b, entries);
+    if (a->added)
+        add_terms(h, b);
+    else
+        multiply_rows(h, b);
+    int64_t count = b->count * h->places;
     nz_real scale = h->scale;
     nz_finish(a->tail, b->scores, 0, count);
     nz_store(b->scores + count, nz_splat(0));
@@ -207,7 +221,7 @@ static void attend_long_row(const nz_head *h, const nz_mixer *mixer, block *b)
         greatest = greatest_score(b, 0, h->places, before);
         b->carry = nz_vector_exp(before - greatest);
         sums = sums * b->carry + raise_row(b, b->weights, 0, h->places, greatest);
-        kept += b->list.count;
+        kept += b->count;
         b->continues = at > begin;
         b->factor = at + step >= end && kept > 0 ? 1 / sums : nz_splat(1);
         NZ_FOR_TYPE(mix_values)(mixer, b, true);
@@ -228,13 +242,10 @@ void NZ_FOR_TYPE(attend_rows)(const nz_head *h, nz_range rows)
     int64_t all_bytes = nz_real_bytes(h->args->keys * (h->args->depth + h->stride));
     int64_t room = most_entries(h);
     b.keys_ahead = nz_rows_ahead(all_bytes, nz_real_bytes(h->args->depth));
-    b.list.ordered = true;
     for (b.first_row = rows.begin; b.first_row < rows.end; b.first_row += b.rows) {
         const int64_t *offsets = h->offsets + b.first_row;
         int64_t most = nz_min(rows.end - b.first_row, NZ_BLOCK_ROWS);
-        b.rows = 1;
-        while (b.rows < most && offsets[b.rows + 1] - offsets[0] <= room)
-            b.rows++;
+        b.rows = nz_max(nz_keys_below(offsets + 1, most, offsets[0] + room + 1), 1);
         if (offsets[1] - offsets[0] > room)
             attend_long_row(h, &mixer, &b);
         else

@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd.h"
 
 enum {
-    NZ_DOTS = 512,    /* in one list */
+    NZ_DOTS = 256,    /* in one list */
     NZ_DOT_SPARE = 16 /* places after the list, so that it can be handled in whole vectors */
 };
 
@@ -25,6 +25,19 @@ NZ_INLINE void nz_repeat_left(nz_dot_list *list, int64_t begin, int64_t end, int
             list->lefts[begin + i] = row;
         begin += NZ_DOT_SPARE;
     } while (begin < end);
+}
+
+/* Gives the list's entries, which start at `first`, their rows less `skipped`. Takes and returns a
+ * row that is not after the next entry's. */
+NZ_INLINE int64_t nz_list_lefts(nz_dot_list *list, const int64_t *offsets, int64_t first,
+                                int64_t row, int64_t skipped)
+{
+    for (int64_t at = 0, count = list->count; at < count; row++) {
+        int64_t end = nz_min(offsets[row + 1] - first, count);
+        nz_repeat_left(list, at, end, row - skipped);
+        at = end;
+    }
+    return row - 1;
 }
 
 /* How many places ahead in a list to fetch a row, of operands that have `all_bytes` in all. It is 0

@@ -34,17 +34,11 @@ static void place_coo_entries(const nz_sample_product_args *a, nz_dot_list *list
 static int64_t place_csr_entries(const nz_sample_product_args *a, nz_dot_list *list, int64_t first,
                                  int64_t row)
 {
-    const int64_t *offsets = a->offsets;
     int64_t batch = row / a->rows, count = list->count;
     int64_t skipped = a->x_batched ? 0 : batch * a->rows, start = batch * right_batch_step(a);
-    for (int64_t at = 0; at < count; row++) {
-        int64_t end = nz_min(offsets[row + 1] - first, count);
-        nz_repeat_left(list, at, end, row - skipped);
-        at = end;
-    }
     for (int64_t i = 0; start > 0 && i < count; i++)
         list->rights[i] += start;
-    return row - 1;
+    return nz_list_lefts(list, a->offsets, first, row, skipped);
 }
 
 static void multiply_list(const nz_sample_product_args *a, nz_dot_list *list, nz_number *out)
