@@ -18,17 +18,21 @@ static bool suits_kernel(const nz_attend_args *a)
            nz_max(nz_max(a->queries, a->keys), a->heads) <= INT32_MAX;
 }
 
-/* Tuned on bench/attention.py. Where wide rows are read many times, the separate ops keep the keys
- * and then each panel of the values in L2, which cannot hold them all. And several heads are COO,
- * whose softmax never visits an empty row. */
+/* Tuned on bench/attention.py. The separate ops have the cache to themselves, first for the keys
+ * and then for each panel of the values, which counts if those are wide or read many times. And
+ * weights with heads are COO, whose softmax never visits an empty row. */
 static bool separate_ops_win(const nz_job *job, const nz_attend_args *a)
 {
-    enum { SMALL_ROWS = 1024, L2_BYTES = 1 << 20 };
+    enum { SMALL_ROWS = 1024, L2_BYTES = 1 << 20, WIDE_BYTES = 1024, MANY_HEADS = 16 };
     int64_t heads = a->added ? a->depth : 1, size = nz_dtype_size(job->dtype);
     nz_spmm_args product = {.sparse = {.count = a->heads, .nnz = a->nnz}, .inner = a->keys};
-    if (!a->tiles.counts && nz_spmm_reuses_dense(&product) && a->width * size >= NZ_SPMM_PANEL_BYTES)
+    bool reused = nz_spmm_reuses_dense(&product) && a->width * size >= NZ_SPMM_PANEL_BYTES;
+    bool wide = !a->added && nz_min(a->depth, a->width) * size >= WIDE_BYTES;
+    if (!a->tiles.counts && (reused || wide))
         return a->keys * (a->depth + heads * a->width) * size > L2_BYTES;
-    return heads > 1 && a->queries > SMALL_ROWS && a->nnz < a->queries * (heads > 16 ? 2 : 1);
+    int64_t least_per_row = heads == 1 || heads > MANY_HEADS ? 2 : 1;
+    return a->added && job->type->rank > 2 && a->queries > SMALL_ROWS &&
+           a->nnz < least_per_row * a->queries;
 }
 
 /* `key` is NULL if the second input has the keys as its columns. */
