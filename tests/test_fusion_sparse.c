@@ -143,6 +143,15 @@ ON_EVERY_KERNEL(numbers_that_are_not_finite)
     }
 }
 
+ON_EVERY_KERNEL(nans_of_either_sign_meet_on_several_threads)
+{
+    operands in = {spoiled(random_dense(dtype, SHAPE(600, 1)), NAN, 2),
+                   spoiled(random_dense(dtype, SHAPE(30)), -NAN, 3),
+                   random_dense(dtype, SHAPE(30, 9)),
+                   random_sparse(csr, dtype, 4000, 0, SHAPE(600, 30))};
+    check_attention(GAT, in, FUSED);
+}
+
 static void check_pruned(const char *body, operands in)
 {
     nz_tensor *fused = run_fused(body, in, "+drop_zeros");
@@ -358,6 +367,7 @@ int main(void)
         TEST(dot_products_in_rows_and_tiles),
         TEST(added_terms_for_any_heads),
         TEST(numbers_that_are_not_finite),
+        TEST(nans_of_either_sign_meet_on_several_threads),
         TEST(products_that_keep_few_entries_or_all),
         TEST(the_ways_to_write_dot_products),
         TEST(batches_of_heads),

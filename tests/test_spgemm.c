@@ -201,12 +201,9 @@ static void the_thirty_layer_network(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(rows_of_many_lengths),
-        TEST(rows_dense_enough_for_bitsets),
-        TEST(rows_that_share_their_columns),
-        TEST(a_grid),
-        TEST(huge_axes_take_no_memory),
-        TEST(a_csr_result_with_two_batch_axes_is_coo),
+        TEST(rows_of_many_lengths),          TEST(rows_dense_enough_for_bitsets),
+        TEST(rows_that_share_their_columns), TEST(a_grid),
+        TEST(huge_axes_take_no_memory),      TEST(a_csr_result_with_two_batch_axes_is_coo),
         TEST(the_thirty_layer_network),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -171,6 +171,19 @@ static nz_status submit(nz_context *context, nz_tensor **out)
     return status;
 }
 
+static void attention_and_a_pruned_product_are_fused(void **state)
+{
+    (void)state;
+    inputs[0] = random_sparse(storages[1], NZ_FLOAT32, 200, 0, SHAPE(12, 12));
+    inputs[1] = random_dense(NZ_FLOAT32, SHAPE(12, 12));
+    write_text(path = "a.nz", "m = drop_zeros(relu(a @ a))\n"
+                              "h = softmax(masked_matmul(x, x, m) / 2) @ x\n"
+                              "s = max(h, axis=0); t = max(h, axis=1, keepdim=True)\n"
+                              "softmax(relu(mask_as(s, a) + mask_as(t, a))) @ h");
+    starve(load_and_run, NZ_GC_AUTO);
+    starve(load_and_run, NZ_GC_EVENT);
+}
+
 static void a_run_is_submitted_with_destinations(void **state)
 {
     (void)state;
@@ -446,6 +459,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(program_text_is_loaded_and_run),
         SCRATCH_TEST(an_input_is_bound_and_folded),
+        SCRATCH_TEST(attention_and_a_pruned_product_are_fused),
         SCRATCH_TEST(a_run_is_submitted_with_destinations),
         SCRATCH_TEST(a_context_is_created),
         SCRATCH_TEST(ops_are_chosen_compared_and_replaced),

@@ -99,7 +99,8 @@ bool nz_match_attention(nz_match *m, const nz_node *last)
         strcmp(nz_fixed_attr(m, last, "reduce")->text, "sum") != 0)
         return false;
     m->inputs[VALUE] = nz_input_of(m, last, 1);
-    const nz_type *weights = nz_type_in(m, softmax->result), *value = nz_type_in(m, m->inputs[VALUE]);
+    const nz_type *weights = nz_type_in(m, softmax->result),
+                  *value = nz_type_in(m, m->inputs[VALUE]);
     bool transposed = transpose_x->ints[0];
     int64_t axis = (nz_fixed_attr(m, softmax, "axis")->ints[0] + weights->rank) % weights->rank;
     if (weights->layout == NZ_DENSE || axis != weights->sparse_rank - 1 - transposed ||

@@ -1,6 +1,7 @@
 #include "graph/fusion/match.h"
 
-static nz_rule *const rules[] = {nz_match_dense_transpose, nz_match_attention, nz_match_pruned_product};
+static nz_rule *const rules[] = {nz_match_dense_transpose, nz_match_attention,
+                                 nz_match_pruned_product};
 
 bool nz_may_fuse(const nz_node *node)
 {

@@ -65,15 +65,16 @@ typedef struct nz_attend_args {
     const int32_t *columns;
     int64_t nnz;
     bool shared;
-    nz_key_tiles tiles;       /* zeros if none are to be used */
+    nz_key_tiles tiles;                 /* zeros if none are to be used */
     bool one_query, one_key, one_value; /* it serves every head */
 
     /* A score is the dot product of a query and a key, taken through the tail and then scaled. With
      * `added`, `heads` is 1, and a query and a key are instead one term for each of `depth` heads,
-     * whose values and outputs lie side by side in each row. What follows `scale` is then unused. */
+     * whose values and outputs lie side by side in each row. What follows `scale` is then unused.
+     */
     bool added;
     const nz_compiled *tail; /* may be NULL */
-    double scale; /* above 0 */
+    double scale;            /* above 0 */
 
     /* Either may be NULL. A zero excludes a key. */
     const void *padding; /* [heads / batch_heads, keys] */

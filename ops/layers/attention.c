@@ -86,7 +86,8 @@ void nz_plan_attention(nz_job *job, nz_attend_args *a, const nz_pattern *mask, b
     a->offsets = rows.pattern->offsets->data;
     a->columns = rows.pattern->indices->data;
     a->order = rows.order;
-    if (!a->added && a->depth > 0 && nz_max(a->depth, a->width) <= NZ_TILE_WIDEST && a->keys <= a->nnz)
+    if (!a->added && a->depth > 0 && nz_max(a->depth, a->width) <= NZ_TILE_WIDEST &&
+        a->keys <= a->nnz)
         a->tiles = find_tiles(job, rows.pattern, a);
 }
 

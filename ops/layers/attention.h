@@ -1,4 +1,5 @@
-/* The attention kernel, for fused_attention and for the groups that fusion makes of separate ops. */
+/* The attention kernel, for fused_attention and for the groups that fusion makes of separate ops.
+ */
 #ifndef NZ_OPS_LAYERS_ATTENTION_H
 #define NZ_OPS_LAYERS_ATTENTION_H
 

@@ -76,8 +76,7 @@ static const nz_tensor *attend_by_dots(nz_job *job)
                         .one_value = value->rank == 2};
     if (!suits_kernel(&a) || !has_matrices(query, mask, a.queries, a.depth) ||
         !has_matrices(key, mask, by_rows ? a.keys : a.depth, by_rows ? a.depth : a.keys) ||
-        !has_matrices(value, mask, a.keys, a.width) ||
-        (!by_rows && !nz_turning_pays(key, a.nnz)))
+        !has_matrices(value, mask, a.keys, a.width) || (!by_rows && !nz_turning_pays(key, a.nnz)))
         return nz_job_decline(job);
     int64_t shape[NZ_MAX_RANK];
     memcpy(shape, mask->shape, sizeof shape);
@@ -109,12 +108,14 @@ static const nz_tensor *attend_by_terms(nz_job *job)
                         .width = from_end(value, 1),
                         .nnz = mask->pattern->nnz,
                         .added = true};
-    for (int first = QUERY; first <= KEY && suits_kernel(&a) && value->shape[0] == a.keys; first++) {
+    for (int first = QUERY; first <= KEY && suits_kernel(&a) && value->shape[0] == a.keys;
+         first++) {
         const nz_tensor *query = job->in[first], *key = job->in[QUERY + KEY - first];
         if (is_term(query, mask, transposed, rank, a.depth) &&
             is_term(key, mask, !transposed, rank, a.depth)) {
             a.query = nz_data(query);
-            return launch(job, a, key, (int64_t[]){a.queries, value->shape[1], a.width}, transposed);
+            return launch(job, a, key, (int64_t[]){a.queries, value->shape[1], a.width},
+                          transposed);
         }
     }
     return nz_job_decline(job);

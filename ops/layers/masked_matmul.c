@@ -14,7 +14,8 @@ static bool has_batches_of(const nz_tensor *x, const nz_tensor *mask)
 
 bool nz_turning_pays(const nz_tensor *y, int64_t entries)
 {
-    return entries > nz_times(nz_product(y->rank - 2, y->shape), y->shape[y->rank - 1]) / STRIDED_COST;
+    return entries >
+           nz_times(nz_product(y->rank - 2, y->shape), y->shape[y->rank - 1]) / STRIDED_COST;
 }
 
 const nz_tensor *nz_turned_matrices(nz_job *job, const nz_tensor *y)

@@ -9,7 +9,8 @@ typedef struct nz_factors {
     const nz_tensor *x, *y;
     bool transpose_x, transpose_y;
     nz_terms terms;
-    const nz_compiled *pruning; /* for sparse reals: only what is not zero after this tail is kept */
+    const nz_compiled
+        *pruning; /* for sparse reals: only what is not zero after this tail is kept */
 } nz_factors;
 
 /* Checks the ranks of two factors, and gives `out` the rank of their product. If it is sparse,

@@ -51,7 +51,8 @@ static int prune(nz_job *job, const nz_spgemm_args *a, const nz_compiled *tail, 
         int64_t capacity = nz_max(least, room / 2), places = nz_times(capacity, a->workers);
         shelves[count] = (nz_shelves){nz_job_scratch(job, places, sizeof(int32_t)),
                                       nz_job_scratch(job, places, size), capacity};
-        NZ_LAUNCH_TYPED(job, spgemm_prune, *a, tail, shelves[count], progress, count > 0, unfinished);
+        NZ_LAUNCH_TYPED(job, spgemm_prune, *a, tail, shelves[count], progress, count > 0,
+                        unfinished);
         room += capacity;
         count++;
     } while (nz_job_count(job, unfinished) > 0);
@@ -69,8 +70,9 @@ static void plan(nz_job *job, nz_spgemm_args *a)
 }
 
 /* `shape` has the batches and the rows of `left`, and then the columns of `right`. */
-static nz_tensor *multiply(nz_job *job, nz_matrices left, nz_matrices right, const nz_compiled *pruning, nz_layout layout,
-                           nz_dtype index_dtype, int rank, const int64_t *shape)
+static nz_tensor *multiply(nz_job *job, nz_matrices left, nz_matrices right,
+                           const nz_compiled *pruning, nz_layout layout, nz_dtype index_dtype,
+                           int rank, const int64_t *shape)
 {
     if (!left.offsets || !right.offsets)
         return NULL;
@@ -183,8 +185,8 @@ static nz_tensor *multiply_renumbered(nz_job *job, const nz_matmul_sizes *p)
         return NULL;
     numbering y_inner = {.numbers = x_inner.numbers + x.count, .count = x_inner.count};
     nz_matrices left = renumbered(job, f->x, rows, x_inner);
-    nz_tensor *compact = multiply(job, left, renumbered(job, f->y, y_inner, columns), f->pruning, NZ_COO,
-                                  NZ_INT64, 2, (int64_t[]){rows.count, columns.count});
+    nz_tensor *compact = multiply(job, left, renumbered(job, f->y, y_inner, columns), f->pruning,
+                                  NZ_COO, NZ_INT64, 2, (int64_t[]){rows.count, columns.count});
     if (!compact)
         return NULL;
     nz_coords numbers = nz_pattern_coords(compact->pattern);

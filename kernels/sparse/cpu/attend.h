@@ -34,11 +34,12 @@ enum { NZ_BLOCK_ROWS = NZ_SOFTMAX_ROWS, NZ_BLOCK_SCORES = NZ_SOFTMAX_BATCH };
 
 /* Whole rows, or a piece of a long one. Its arrays of reals have `places` for each entry. */
 typedef struct nz_score_block {
-    _Alignas(NZ_ALIGNMENT) nz_real scores[NZ_BLOCK_SCORES + NZ_LANES], weights[NZ_BLOCK_SCORES + NZ_LANES];
+    _Alignas(NZ_ALIGNMENT) nz_real scores[NZ_BLOCK_SCORES + NZ_LANES],
+        weights[NZ_BLOCK_SCORES + NZ_LANES];
     const int32_t *columns; /* of the entries, and maybe of later ones, to be prefetched */
     int64_t known_columns;
     int32_t kept_columns[NZ_BLOCK_SCORES];
-    int64_t first_row, rows, count; /* the last is of the entries that are not excluded */
+    int64_t first_row, rows, count;    /* the last is of the entries that are not excluded */
     int64_t starts[NZ_BLOCK_ROWS + 1]; /* of each row among those */
     int64_t keys_ahead;
 

@@ -17,7 +17,10 @@ static nz_head head_of(const nz_attend_args *a, int64_t index)
                      padding ? padding + index / a->batch_heads * a->keys : NULL,
                      (nz_real *)a->out + index * a->queries * a->width,
                      softmax && a->shared ? softmax + index : softmax,
-                     (nz_real)a->scale, .count = 1, .places = 1, .stride = a->width};
+                     (nz_real)a->scale,
+                     .count = 1,
+                     .places = 1,
+                     .stride = a->width};
 }
 
 /* Rows count through all heads. */

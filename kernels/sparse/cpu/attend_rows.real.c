@@ -71,7 +71,7 @@ static void multiply_rows(const nz_head *h, block *b)
         int64_t count = list.count = nz_min(b->count - first, NZ_DOTS);
 #pragma omp simd
         for (int64_t i = 0; i < count; i++)
-            list.rights[i] = columns[i];
+            list.rights[i] = columns[i]; /* NOLINT(clang-analyzer-core.uninitialized.Assign) */
         row = nz_list_lefts(&list, b->starts, first, row, -b->first_row);
         NZ_FOR_TYPE(dot_rows)(b->scores + first, &list, h->query, h->key, depth, b->keys_ahead);
     }
@@ -197,6 +197,15 @@ static void store_softmax(const nz_head *h, const block *b, nz_range entries, nz
     }
 }
 
+/* Which NaN a row ends up with may depend on its place in the block, and so on the threads. */
+static void unify_nans(nz_real *weights, int64_t count)
+{
+    for (int64_t at = 0; at < count; at += NZ_LANES) {
+        nz_vector v = nz_load(weights + at);
+        nz_store(weights + at, nz_blend(v <= INFINITY, v, nz_splat(NAN)));
+    }
+}
+
 static void attend_block(const nz_head *h, const nz_mixer *mixer, block *b)
 {
     nz_range entries = {h->offsets[b->first_row], h->offsets[b->first_row + b->rows]};
@@ -205,6 +214,7 @@ static void attend_block(const nz_head *h, const nz_mixer *mixer, block *b)
         NZ_FOR_TYPE(softmax_rows)(b->weights, b->scores, b->starts, b->rows);
     else
         weigh_heads(b, h->places);
+    unify_nans(b->weights, b->count * h->places);
     NZ_FOR_TYPE(mix_values)(mixer, b, false);
     if (h->softmax)
         store_softmax(h, b, entries, 1);

@@ -26,7 +26,8 @@ NZ_INLINE void fill_rows(const nz_spgemm_args *a, nz_row_span span, nz_slot *slo
             nz_listing listed = nz_add_and_list(a, span.batch, entries, slots, list);
             if (as_long && nz_follows_last_row(columns, places, slots)) {
                 for (int64_t i = places.begin; i < places.end; i++)
-                    nz_write_entry(columns, a->values, i, nz_index_at(columns, i - count) + 1, slots);
+                    nz_write_entry(columns, a->values, i, nz_index_at(columns, i - count) + 1,
+                                   slots);
                 continue;
             }
             nz_drop_repeats(listed.distinct, listed.end);

@@ -35,7 +35,8 @@ _Static_assert(sizeof(pruner) <= NZ_PROGRESS_BYTES, "the driver must leave room 
 /* The workers' counts of pieces come first. */
 static pruner *pruner_of(const nz_spgemm_prune_args *a, int64_t worker)
 {
-    int64_t bytes = NZ_PROGRESS_BYTES + nz_prune_block_room(&a->product) * (sizeof(nz_real) + 4);
+    int64_t bytes =
+        NZ_PROGRESS_BYTES + nz_prune_block_room(&a->product) * (int64_t)(sizeof(nz_real) + 4);
     return (pruner *)((char *)a->progress + a->product.workers * NZ_ALIGNMENT + worker * bytes);
 }
 

@@ -41,7 +41,7 @@ typedef struct nz_listing {
 /* Every term takes a place in the list at first, since a store whose address waited on `met` would
  * hold up the loads of the terms after it. */
 NZ_INLINE nz_listing nz_add_and_list(const nz_spgemm_args *a, int64_t batch, nz_range entries,
-                               nz_slot *slots, int32_t *list)
+                                     nz_slot *slots, int32_t *list)
 {
     const int64_t *offsets = nz_batch_offsets(&a->right, batch);
     const int32_t *inner = a->left.columns, *columns = a->right.columns;
@@ -62,7 +62,8 @@ NZ_INLINE nz_listing nz_add_and_list(const nz_spgemm_args *a, int64_t batch, nz_
     return (nz_listing){list, next, count};
 }
 
-NZ_INLINE void nz_add_terms(const nz_spgemm_args *a, int64_t batch, nz_range entries, nz_slot *slots)
+NZ_INLINE void nz_add_terms(const nz_spgemm_args *a, int64_t batch, nz_range entries,
+                            nz_slot *slots)
 {
     const int64_t *offsets = nz_batch_offsets(&a->right, batch);
     const int32_t *inner = a->left.columns, *columns = a->right.columns;
@@ -94,7 +95,8 @@ NZ_INLINE int32_t *nz_list_word(int32_t *list, uint64_t word, uint32_t first)
 }
 
 /* Returns the end of the list. */
-static inline int32_t *nz_list_bits(const nz_spgemm_args *a, int64_t batch, nz_range entries, int32_t *list)
+static inline int32_t *nz_list_bits(const nz_spgemm_args *a, int64_t batch, nz_range entries,
+                                    int32_t *list)
 {
     for (int64_t first = 0; first < nz_bitset_words(a->width); first += NZ_BLOCK_WORDS) {
         uint64_t words[NZ_BLOCK_WORDS];
@@ -106,7 +108,7 @@ static inline int32_t *nz_list_bits(const nz_spgemm_args *a, int64_t batch, nz_r
 }
 
 NZ_INLINE void nz_write_entry(nz_index_array columns, nz_number *values, int64_t i, int64_t column,
-                           nz_slot *slots)
+                              nz_slot *slots)
 {
     nz_index_set(columns, i, column);
     values[i] = slots[column].sum;

@@ -16,7 +16,8 @@ typedef struct nz_row_tile {
     int64_t width;   /* in whole vectors' worth of columns */
     int next;        /* the lane to take */
     bool ready;      /* the sums are clear */
-    int64_t pause, paused; /* the tiles not to try after one that shared too little, and those left */
+    int64_t pause,
+        paused; /* the tiles not to try after one that shared too little, and those left */
 } nz_row_tile;
 
 /* Where a column's sums are. Without the gaps, columns that are a power of two apart would fight

@@ -75,8 +75,8 @@ static void add_tile_terms(const nz_spgemm_args *a, const nz_row_tile *t, int64_
     }
 }
 
-/* Afterwards vector i of each square of sums is part of row i. False if a sum is NaN, since which of
- * two survives depends on how the compiler ordered the operands. */
+/* Afterwards vector i of each square of sums is part of row i. False if a sum is NaN, since which
+ * of two survives depends on how the compiler ordered the operands. */
 static bool turn_sums(nz_row_tile *t)
 {
     nz_vector_bits numbers = ~(nz_vector_bits){0};
@@ -124,8 +124,9 @@ int64_t NZ_FOR_TYPE(take_tile_row)(nz_row_tile *t, int32_t *columns, nz_real *va
     int64_t count = 0;
     for (int64_t first = 0, width = t->width; first < width; first += NZ_LANES) {
         nz_vector *part = sums + nz_place_of_sums(first);
-        count += nz_keep_lanes(columns + count, values + count, nz_counting_keys() + (uint32_t)first,
-                               *part, (nz_vector_bits)*part != (nz_vector_bits)UNMET);
+        count +=
+            nz_keep_lanes(columns + count, values + count, nz_counting_keys() + (uint32_t)first,
+                          *part, (nz_vector_bits)*part != (nz_vector_bits)UNMET);
         *part = UNMET;
     }
     return count;
