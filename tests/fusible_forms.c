@@ -43,6 +43,7 @@ const form fusible_forms[] = {
     {"D *", "$y - $x", "ex + ey"},
     {"A d", "relu(-$x * $y)", PRODUCT}, /* whose sizes seldom fit */
     {"D", "1 - $x", "ex"},
+    {"D n n", "batch_norm($x, $y, abs($z), $z, $y, epsilon=1)", "ex + u * (2 + abs(x))"},
     {"A *", "$x * $y", PRODUCT},
     {"A *", "$y * $x", PRODUCT},
     {"A !", "$x / $y", "ex / abs(y)"},

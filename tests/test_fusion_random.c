@@ -212,7 +212,7 @@ static int from_environment(const char *name, int otherwise)
 static void check_programs(int count, program_kind kind, tally *t)
 {
     static fusible_program p;
-    srand48(from_environment("NZ_FUSION_SEED", 0));
+    srand48(from_environment("NZ_FUSION_SEED", 0) + 1000L * t->programs);
     use_context((nz_context_options){.threads = 1});
     for (int c = 0; c < COUNT_OF(contexts); c++)
         assert_ok(nz_context_create(&settings[c], &contexts[c]));
@@ -234,11 +234,14 @@ static void small_programs(void **state)
 {
     (void)state;
     static tally t;
-    check_programs(400, (program_kind){0}, &t);
     assert_in_range(fusible_form_count, 1, MAX_FORMS);
-    for (int i = 0; i < fusible_form_count; i++)
+    check_programs(400, (program_kind){0}, &t);
+    for (int i = 0; i < fusible_form_count; i++) {
+        while (t.uses[i] == 0 && t.programs < 4000)
+            check_programs(100, (program_kind){0}, &t);
         if (t.uses[i] == 0)
             fail_msg("no program has %s", fusible_forms[i].text);
+    }
     static const char *const kinds[] = {
         "+cast+",     "+where+",   "+greater_than+",  "+sum+",       "+mean+",
         "+max+",      "+slice+",   "+reshape+",       "+gather+",    "+transpose+",
