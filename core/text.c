@@ -2,7 +2,6 @@
 
 #include "core/error.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,6 +75,19 @@ void nz_print_quoted(FILE *out, const char *text)
             fprintf(out, "\\u%04x", byte < 0x80 ? byte : NZ_STRAY_BYTE + byte);
     }
     fputc('"', out);
+}
+
+static int lower_case(char c)
+{
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+bool nz_is_word(const char *text, size_t length, const char *word)
+{
+    bool same = length == strlen(word);
+    for (size_t i = 0; same && i < length; i++)
+        same = lower_case(text[i]) == lower_case(word[i]);
+    return same;
 }
 
 void nz_list_add(char *list, size_t size, const char *item)

@@ -1,6 +1,7 @@
 #include "io/file.h"
 
 #include "core/error.h"
+#include "core/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -86,7 +87,7 @@ void nz_skip_byte_order_mark(nz_bytes *text)
 bool nz_has_extension(const char *path, const char *extension)
 {
     size_t length = strlen(path), wanted = strlen(extension);
-    return length >= wanted && strcasecmp(path + length - wanted, extension) == 0;
+    return length >= wanted && nz_is_word(path + length - wanted, wanted, extension);
 }
 
 char *nz_with_extension(const char *path, const char *extension)

@@ -103,14 +103,6 @@ static void a_config_file_may_be_typed_in_any_usual_way(void **state)
         write_text("checks.conf", texts[i]);
         assert_string_equal(compared_with(from_file), "exp relu");
     }
-    static const uint16_t wide[] = u"\uFEFF# \u4E0A\u010A\r\ncompare = relu\r\n";
-    uint16_t swapped[COUNT_OF(wide)];
-    for (int i = 0; i < COUNT_OF(wide); i++)
-        swapped[i] = __builtin_bswap16(wide[i]);
-    for (int order = 0; order < 2; order++) {
-        write_file("checks.conf", order ? swapped : wide, sizeof wide - 2);
-        assert_string_equal(compared_with(from_file), "relu");
-    }
     write_text("checks.conf", "");
     assert_string_equal(compared_with(from_file), "");
 }
@@ -126,29 +118,10 @@ static void a_bad_config_file_is_an_error(void **state)
     assert_options_fail(from_file, NZ_INVALID, "line 1: there is no key 'compre'");
     write_text("checks.conf", "\ncompare = relu, sofmax\n");
     assert_options_fail(from_file, NZ_INVALID, "line 2: pattern 'sofmax'");
-    write_file("checks.conf", "relu\0exp", 8);
-    assert_options_fail(from_file, NZ_INVALID, "not text");
+    write_file("checks.conf", u"\uFEFFrelu", 10);
+    assert_options_fail(from_file, NZ_INVALID, "not text in UTF-8");
     write_file("checks.conf", free_later(calloc(2 << 20, 1)), 2 << 20);
     assert_options_fail(from_file, NZ_INVALID, "limit");
-}
-
-static void any_config_is_taken_or_refused(void **state)
-{
-    (void)state;
-    static const char *const pieces[] = {
-        "compare", "fallback", "relu", "=", ":",  "[", "]",  ",",        " ", "\n",
-        "\r",      "#",        "\"",   "-", "\\", "{", ".*", "\xFF\xFE", ";", "export "};
-    for (int round = 0; round < 300; round++) {
-        const char *text = "";
-        for (int64_t i = random_below(8); i >= 0; i--)
-            text = formatted("%s%s", text, pieces[random_below(COUNT_OF(pieces))]);
-        write_text("checks.conf", text);
-        nz_context *made;
-        nz_status status = nz_context_create(&(nz_context_options){.checks = from_file}, &made);
-        if (status != NZ_OK)
-            assert_fails(status, NZ_INVALID, "checks.conf: ");
-        nz_context_release(made);
-    }
 }
 
 int main(void)
@@ -159,7 +132,6 @@ int main(void)
         SCRATCH_TEST(options_take_the_place_of_the_environment),
         SCRATCH_TEST(a_config_file_may_be_typed_in_any_usual_way),
         SCRATCH_TEST(a_bad_config_file_is_an_error),
-        SCRATCH_TEST(any_config_is_taken_or_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,9 +1,10 @@
 #include "translator/model.h"
 
+#include "core/text.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum { MAX_FILE_BYTES = 256 * 1000 * 1000 };
 
@@ -125,7 +126,7 @@ nz_status nz_model_tensor(const nz_model *model, const char *variable, nz_port *
 const nz_paddle_attr *nz_paddle_attr_of(const nz_paddle_op *op, const char *name)
 {
     for (int i = 0; i < op->attr_count; i++)
-        if (strcasecmp(op->attrs[i].name, name) == 0)
+        if (nz_is_word(name, strlen(name), op->attrs[i].name))
             return &op->attrs[i];
     return NULL;
 }

@@ -1,8 +1,9 @@
 /* Finds the inputs and attributes of our op among the slots and attributes of Paddle's. */
 #include "translator/draft.h"
 
+#include "core/text.h"
+
 #include <string.h>
-#include <strings.h>
 
 enum { MAX_SLOTS = 64 };
 
@@ -58,7 +59,7 @@ const nz_slot *nz_result_slot(const nz_draft *d, int result)
     for (int i = 0; i < d->source->output_count; i++) {
         const nz_slot *slot = &d->source->outputs[i];
         if (slot->count > 0 &&
-            (slot->name ? *names && strcasecmp(slot->name, *names) == 0 : i == result))
+            (slot->name ? *names && nz_is_word(*names, strlen(*names), slot->name) : i == result))
             return slot;
     }
     return NULL;

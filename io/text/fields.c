@@ -3,6 +3,7 @@
 #include "core/dtype.h"
 #include "core/numbers.h"
 #include "core/sizes.h"
+#include "core/text.h"
 
 #include <math.h>
 #include <string.h>
@@ -87,15 +88,7 @@ int64_t nz_count_fields(nz_bytes line, char separator)
 
 bool nz_field_is(nz_bytes field, const char *text)
 {
-    if ((size_t)field.size != strlen(text))
-        return false;
-    /* Not strncasecmp, whose idea of 'I' depends on the locale. */
-    for (int64_t i = 0; i < field.size; i++) {
-        char c = field.data[i];
-        if ((c >= 'A' && c <= 'Z' ? c | ' ' : c) != text[i])
-            return false;
-    }
-    return true;
+    return nz_is_word(field.data, field.size, text);
 }
 
 bool nz_peek_row(nz_lines *lines, nz_bytes *line)

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/sizes.h"
+#include "core/text.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -15,40 +16,20 @@ enum { MAX_CONFIG_BYTES = 1 << 20 };
 static const char word_characters[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
-static nz_status read_bytes(const char *path, char *bytes, size_t *size)
+static nz_status read_text(const char *path, char *bytes)
 {
     FILE *file = fopen(path, "re");
-    *size = file ? fread(bytes, 1, MAX_CONFIG_BYTES + 1, file) : 0;
+    size_t size = file ? fread(bytes, 1, MAX_CONFIG_BYTES + 1, file) : 0;
     int error = !file || ferror(file) ? errno : 0;
     if (file)
         fclose(file);
     if (error)
         return error == ENOMEM ? NZ_NO_MEMORY()
                                : NZ_FAIL(NZ_IO_ERROR, "cannot read: %s", strerror(error));
-    if (*size > MAX_CONFIG_BYTES)
+    if (size > MAX_CONFIG_BYTES)
         return NZ_FAIL(NZ_INVALID, "it is over the limit of %d bytes", MAX_CONFIG_BYTES);
-    return NZ_OK;
-}
-
-/* Leaves text with no byte-order mark, whose lines end in LF. Windows saves UTF-16 unasked; outside
- * ASCII, which only a comment may hold, its characters become '?'. */
-static nz_status decode(char *text, size_t size)
-{
-    bool little = size >= 2 && memcmp(text, "\xFF\xFE", 2) == 0;
-    bool wide = little || (size >= 2 && memcmp(text, "\xFE\xFF", 2) == 0);
-    size_t at = wide ? 2 : size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0, length = 0;
-    for (char before = '\0'; at + wide < size; at += 1 + wide) {
-        char c = text[at + (wide && !little)];
-        if (wide && (text[at + little] || c & 0x80))
-            c = '?';
-        if (!c)
-            return NZ_FAIL(NZ_INVALID, "it is not text");
-        if (c != '\n' || before != '\r')
-            text[length++] = (char)(c == '\r' ? '\n' : c);
-        before = c;
-    }
-    text[length] = '\0';
-    return NZ_OK;
+    bytes[size] = '\0';
+    return strlen(bytes) == size ? NZ_OK : NZ_FAIL(NZ_INVALID, "it is not text in UTF-8");
 }
 
 static char *skip_blanks(char *text)
@@ -60,7 +41,7 @@ static nz_op_set *list_named(const char *word, size_t length, nz_choice *choice)
 {
     static const char *const keys[] = {"compare", "fallback", "NZ_COMPARE_OPS", "NZ_FALLBACK_OPS"};
     for (int i = 0; i < NZ_COUNT_OF(keys); i++)
-        if (length == strlen(keys[i]) && strncasecmp(word, keys[i], length) == 0)
+        if (nz_is_word(word, length, keys[i]))
             return i % 2 ? &choice->fallback : &choice->compare;
     return NULL;
 }
@@ -119,16 +100,25 @@ static nz_status read_line(char *line, nz_choice *choice, nz_op_set **list)
     return nz_choose_ops(line, *list);
 }
 
+/* A line ends in LF, CRLF or CR. */
+static char *next_line(char **rest)
+{
+    bool pair = strncmp(*rest + strcspn(*rest, "\r\n"), "\r\n", 2) == 0;
+    char *line = strsep(rest, "\r\n");
+    if (pair)
+        ++*rest;
+    return line;
+}
+
 nz_status nz_read_check_config(const char *path, nz_choice *choice)
 {
     char *text = malloc(MAX_CONFIG_BYTES + 1), *rest = text;
-    size_t size;
-    nz_status status = text ? read_bytes(path, text, &size) : NZ_NO_MEMORY();
-    if (status == NZ_OK)
-        status = decode(text, size);
+    nz_status status = text ? read_text(path, text) : NZ_NO_MEMORY();
+    if (status == NZ_OK && strncmp(text, "\xEF\xBB\xBF", 3) == 0)
+        rest += 3;
     nz_op_set *list = &choice->compare;
     for (int number = 1; status == NZ_OK && rest; number++)
-        if ((status = read_line(strsep(&rest, "\n"), choice, &list)) != NZ_OK)
+        if ((status = read_line(next_line(&rest), choice, &list)) != NZ_OK)
             nz_error_prefix("line %d", number);
     if (status != NZ_OK)
         nz_error_prefix("%s", path);

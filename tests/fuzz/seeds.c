@@ -183,3 +183,9 @@ void seed_archives(const fuzz_target *target, seed_taker take)
         take(target, archives[i]);
     take_written(target, take, target->path, true);
 }
+
+void seed_configs(const fuzz_target *target, seed_taker take)
+{
+    take(target, text_of("# why\r\ncompare = exp, relu.*\nfallback: ['relu[6]', \"sin\"]\n"));
+    take(target, text_of("[compare]\n- a(dd|bs)\nexport NZ_FALLBACK_OPS=c{1,2}os; // slow\n"));
+}

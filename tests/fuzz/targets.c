@@ -156,6 +156,28 @@ static bool run_text(const fuzz_target *target, file_contents input)
     return read_path(path, (nz_read_options){0}) || read;
 }
 
+/* regcomp takes time that is exponential in the repeats of a pattern, so lines are cut after a few.
+ */
+static bool run_config(const fuzz_target *target, file_contents input)
+{
+    char *text = memcpy(malloc(input.size + 1), input.data, input.size);
+    int repeats = 0;
+    for (size_t i = 0; i < input.size; i++) {
+        repeats =
+            text[i] == '\n' ? 0 : repeats + (text[i] == '{' ? 3 : strchr("*+?\\", text[i]) != NULL);
+        if (repeats > 4)
+            text[i] = '\n';
+        repeats = text[i] == '\n' ? 0 : repeats;
+    }
+    write_file(target->path, text, input.size);
+    free(text);
+    nz_context *made;
+    nz_status status =
+        nz_context_create(&(nz_context_options){.checks.config_path = target->path}, &made);
+    nz_context_release(made);
+    return accepted(status);
+}
+
 const fuzz_target fuzz_targets[] = {
     {"program", "a.nz", run_program, seed_text_programs},
     {"pdmodel", "a.pdmodel", run_program, seed_paddle_programs},
@@ -169,6 +191,7 @@ const fuzz_target fuzz_targets[] = {
     {"tns", "a.tns", run_text, seed_written},
     {"smtx", "a.smtx", run_text, seed_written},
     {"csv", "a.csv", run_text, seed_written},
+    {"config", "a.conf", run_config, seed_configs},
 };
 
 const int fuzz_target_count = COUNT_OF(fuzz_targets);

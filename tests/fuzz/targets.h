@@ -45,6 +45,7 @@ void seed_text_programs(const fuzz_target *target, seed_taker take);
 void seed_paddle_programs(const fuzz_target *target, seed_taker take);
 void seed_weights(const fuzz_target *target, seed_taker take);
 void seed_written(const fuzz_target *target, seed_taker take);
+void seed_configs(const fuzz_target *target, seed_taker take);
 void seed_archives(const fuzz_target *target, seed_taker take);
 
 #endif
