@@ -67,7 +67,11 @@ static nz_status merge_node(merging *m, nz_node *node, expression *entry)
             operands[i].value = m->kept[operands[i].value];
     /* Operands that had two patterns may now share one. */
     nz_status status = m->merged ? nz_schedule_resolve(m->schedule, node) : NZ_OK;
-    if (status != NZ_OK || node->call.op->has_effect)
+    /* Unsorted entries keep their order in a sum only if its operands share a pattern, so two
+     * constructors must not come to make one. */
+    const nz_op *op = node->call.op;
+    if (status != NZ_OK || op->has_effect || op == &nz_op_sparse_coo_tensor ||
+        op == &nz_op_sparse_csr_tensor)
         return status;
     *entry = (expression){m->schedule, node};
     const expression **first = tsearch(entry, &m->tree, compare);

@@ -27,8 +27,8 @@ set_tests_properties(test_walk PROPERTIES COST 100) # the longest starts first
 target_link_libraries(test_cli_files PRIVATE PNG::PNG)
 target_sources(test_starvation PRIVATE starvation/famine.c)
 
-add_custom_command(OUTPUT tr.test/LC_CTYPE COMMAND localedef -i tr_TR -f ISO-8859-9 ./tr.test)
-target_sources(test_locale PRIVATE tr.test/LC_CTYPE)
+add_custom_command(OUTPUT tr_TR/LC_CTYPE COMMAND localedef -i tr_TR -f ISO-8859-9 ./tr_TR)
+target_sources(test_locale PRIVATE tr_TR/LC_CTYPE)
 target_compile_definitions(test_locale PRIVATE NZ_LOCALES="${CMAKE_CURRENT_BINARY_DIR}")
 # glibc's setlocale leaks its list of folders.
 set_tests_properties(test_locale PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)

@@ -7,7 +7,8 @@
 static nz_kernels planted;
 static nz_compiler right_compile;
 
-/* Loops and epilogues take abs for relu. The op by itself stays right. */
+/* Loops and epilogues take abs for relu, and store a square over their first input. The ops by
+ * themselves stay right. */
 static nz_compiled *wrong_compile(const nz_expression *expression, int threads)
 {
     static nz_expression wrong;
@@ -16,6 +17,8 @@ static nz_compiled *wrong_compile(const nz_expression *expression, int threads)
         if (wrong.instructions[i].action == NZ_DO_APPLY &&
             wrong.instructions[i].function == NZ_FN_RELU)
             wrong.instructions[i].function = NZ_FN_ABS;
+        else if (wrong.instructions[i].function == NZ_FN_SQUARE)
+            wrong.instructions[i].out = (void *)wrong.sources[0].operand.values;
     return right_compile(&wrong, threads);
 }
 
@@ -120,6 +123,15 @@ static void only_the_fused_form_is_wrong(void **state)
     assert_values(h, 1, 3, 0, 7);
 }
 
+static void a_loop_that_overwrites_its_input_is_caught(void **state)
+{
+    (void)state;
+    nz_tensor *h;
+    plant((nz_context_options){0});
+    assert_fails(run("h = square(d) + 1", (nz_load_options){.check_fusion = true}, &h), NZ_MISMATCH,
+                 "square+add: variable 'h': an input was overwritten: 3 of 4");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -127,6 +139,7 @@ int main(void)
         SCRATCH_TEST(comparing_one_member_covers_its_group),
         SCRATCH_TEST(without_a_callback_the_run_fails),
         SCRATCH_TEST(only_the_fused_form_is_wrong),
+        SCRATCH_TEST(a_loop_that_overwrites_its_input_is_caught),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,7 +11,7 @@ static void the_locale_changes_nothing(void **state)
     const char *paths[] = {"A.MTX", "A.BIN", "A.CSV", "A.SAFETENSORS"};
     nz_tensor *x;
     setenv("LOCPATH", NZ_LOCALES, 1);
-    assert_non_null(setlocale(LC_ALL, "tr.test"));
+    assert_non_null(setlocale(LC_ALL, "tr_TR"));
     assert_string_equal(formatted("%g", 1.5), "1,5");
 
     write_text("A.MTX", "%%MatrixMarket MATRIX COORDINATE REAL GENERAL\n1 1 1\n1 1 2.5\n");

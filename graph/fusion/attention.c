@@ -7,15 +7,6 @@
 
 enum { QUERY, KEY, VALUE, MASK };
 
-/* Ops that only multiply by a number. On a query or a key they can wait for its dot products. */
-static bool is_scaling(const nz_match *m, const nz_node *node)
-{
-    const nz_op *op = node->call.op;
-    const nz_attr *bias = op == &nz_op_scale ? nz_fixed_attr(m, node, "bias") : NULL;
-    return (bias && bias->reals[0] == 0) || op == &nz_op_divide_scalar || op == &nz_op_multiply ||
-           (op == &nz_op_divide && nz_chain_slot(m->schedule, node) == 0);
-}
-
 /* Takes the transpose that makes *value, if it swaps the last two axes alone. */
 static bool take_turn(nz_match *m, int *value)
 {
@@ -35,14 +26,15 @@ static bool take_turn(nz_match *m, int *value)
     return true;
 }
 
+/* A scaling of the query or the key stays where it is: it may keep the dot products finite. */
 static bool match_dots(nz_match *m, const nz_node *scores)
 {
     const nz_attr *by_rows = nz_fixed_attr(m, scores, "transpose_y");
-    int key = nz_take_chain_of(m, nz_input_of(m, scores, 1), is_scaling);
+    int key = nz_input_of(m, scores, 1);
     bool turned = take_turn(m, &key);
     nz_match_call(m, &nz_op_attention_by_dots);
-    m->inputs[KEY] = nz_take_chain_of(m, key, is_scaling);
-    m->inputs[QUERY] = nz_take_chain_of(m, nz_input_of(m, scores, 0), is_scaling);
+    m->inputs[KEY] = key;
+    m->inputs[QUERY] = nz_input_of(m, scores, 0);
     m->inputs[MASK] = nz_input_of(m, scores, 2);
     m->attrs[0].ints[0] = by_rows && by_rows->ints[0] != turned;
     return by_rows;

@@ -1,5 +1,6 @@
 /* Runs a group twice: its members one by one, each compared with its reference if it is selected,
- * and then fused. Every value that leaves the group is compared, and the fused one goes on. */
+ * and then fused. Every value that leaves the group is compared, and the fused one goes on. So is
+ * each input with what it was. */
 #include "graph/execution.h"
 #include "ops/checks/checks.h"
 
@@ -35,12 +36,18 @@ static void keep_input(const nz_execution *e, inputs *in, int value)
     in->tensors[in->count++] = nz_retain(e->values[value]);
 }
 
-static nz_status compare(nz_execution *e, const nz_group *group, const inputs *in,
-                         nz_tensor *const *unfused)
+static nz_status run_and_compare(nz_execution *e, const nz_group *group, const inputs *in,
+                                 nz_tensor *const *unfused)
 {
     nz_group_name name;
-    nz_status status = NZ_OK;
     nz_name_members(&e->schedule->code, group, nz_all_members(group), &name);
+    nz_job job = {e->collector, &e->collector->stream, in->tensors, in->count,
+                  .variable = member(e, group, group->count - 1)->call.variable};
+    const nz_plain *const *before = nz_plain_inputs(&job);
+    nz_status status = job.status == NZ_OK ? nz_run_group(e, group) : job.status;
+    if (status == NZ_OK)
+        status = nz_check_fused_inputs(&job, name.text, before);
+    nz_job_finish(&job);
     for (int i = 0; i < group->count && status == NZ_OK; i++) {
         const nz_node *node = member(e, group, i);
         if (unfused[i])
@@ -72,9 +79,7 @@ nz_status nz_check_group(nz_execution *e, const nz_group *group)
         if (!e->values[in.values[i]])
             e->values[in.values[i]] = nz_retain(in.tensors[i]);
     if (status == NZ_OK)
-        status = nz_run_group(e, group);
-    if (status == NZ_OK)
-        status = compare(e, group, &in, unfused);
+        status = run_and_compare(e, group, &in, unfused);
     for (int i = 0; i < group->count; i++)
         nz_collect(e->collector, unfused[i]);
     for (int i = 0; i < in.count; i++)

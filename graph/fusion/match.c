@@ -71,20 +71,15 @@ static bool is_value_only(const nz_match *m, const nz_node *node)
            in->dtype == out->dtype && in->pattern == out->pattern;
 }
 
-int nz_take_chain_of(nz_match *m, int value, nz_node_test *test)
+int nz_take_chain(nz_match *m, int value)
 {
     const nz_node *maker;
     while (m->chain_length < NZ_MAX_CHAIN && (maker = sole_maker(m, value)) &&
-           is_value_only(m, maker) && (!test || test(m, maker))) {
+           is_value_only(m, maker)) {
         m->members[m->count++] = m->chain[m->chain_length++] = m->makers[value];
         value = nz_input_of(m, maker, nz_chain_slot(m->schedule, maker));
     }
     return value;
-}
-
-int nz_take_chain(nz_match *m, int value)
-{
-    return nz_take_chain_of(m, value, NULL);
 }
 
 bool nz_inputs_have(const nz_match *m, nz_dtype dtype, int count)

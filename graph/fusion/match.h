@@ -46,10 +46,6 @@ const nz_node *nz_take_maker(nz_match *m, int value, const nz_op *op);
  * shortcut's driver. Returns the value that they start from. */
 int nz_take_chain(nz_match *m, int value);
 
-/* The same, as far as the ops pass a test. */
-typedef bool nz_node_test(const nz_match *m, const nz_node *node);
-int nz_take_chain_of(nz_match *m, int value, nz_node_test *test);
-
 /* Which input of such an op the chain enters by. */
 int nz_chain_slot(const nz_schedule *schedule, const nz_node *node);
 

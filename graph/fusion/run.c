@@ -17,8 +17,8 @@ typedef struct group_run {
 } group_run;
 
 #define EACH_MEMBER(i, members)                                                                    \
-    for (nz_members rest_ = (members), i; rest_ && (i = __builtin_ctzll(rest_), true);             \
-         rest_ &= rest_ - 1)
+    for (nz_members rest = (members), i; rest && ((i) = __builtin_ctzll(rest), true);              \
+         rest &= rest - 1)
 
 static nz_members bit(nz_members member)
 {
@@ -81,10 +81,23 @@ static const nz_tensor *offer(group_run *r, nz_members i, const nz_tensor *chain
     return attrs ? nz_loop_take(&r->loop, &node->call, in, node->slots, attrs) : NULL;
 }
 
+/* The results as large as the loop that it would store only for other members to read. */
+static int count_temporaries(const group_run *r, nz_members taken)
+{
+    int count = 0;
+    EACH_MEMBER (i, taken & r->taken)
+        count += (r->group->ties[i].readers & ~taken) &&
+                 nz_stored_count(r->results[i]) == r->loop.expression.count;
+    return count;
+}
+
+/* Siblings whose readers do not fit would all be stored at once, so only a few are begun. */
 static void take_what_fits(group_run *r, nz_members among)
 {
+    enum { MAX_TEMPORARIES = 4 };
     EACH_MEMBER (i, waiting_members(r) & among)
-        if (is_ready(r, i) && (r->results[i] = offer(r, i, NULL)))
+        if (is_ready(r, i) && count_temporaries(r, r->taken | bit(i)) < MAX_TEMPORARIES &&
+            (r->results[i] = offer(r, i, NULL)))
             r->taken |= bit(i);
 }
 

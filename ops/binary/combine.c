@@ -73,7 +73,7 @@ static const nz_tensor *smaller_in_loop(nz_job *job, nz_function function)
         return NULL;
     if (nz_is_pending(y))
         return nz_loop_map(job, function, (nz_parameters){0}, job->in, x);
-    y = nz_scatter(job, y, job->type->sparse_rank);
+    y = nz_is_worth_looking_up(x, y) ? NULL : nz_scatter(job, y, job->type->sparse_rank);
     return y ? nz_combine_at_entries(job, function, x, y) : NULL;
 }
 
@@ -85,6 +85,8 @@ static const nz_tensor *combine_with_smaller(nz_job *job, nz_function function)
     form.index_dtype = job->type->index_dtype;
     form.keep_order = true;
     const nz_tensor *x = nz_rearrange(job, job->in[0], &form);
+    if (x && nz_is_worth_looking_up(x, job->in[1]))
+        return nz_combine_by_looking_up(job, function, x, job->in[1]);
     const nz_tensor *y = nz_scatter(job, job->in[1], job->type->sparse_rank);
     return x && y ? nz_combine_at_entries(job, function, x, y) : NULL;
 }

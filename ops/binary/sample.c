@@ -3,6 +3,7 @@
 #include "ops/elementwise/map.h"
 #include "ops/entries.h"
 #include "ops/fusion/loop.h"
+#include "ops/structure/pieces.h"
 
 #include <string.h>
 
@@ -169,5 +170,35 @@ const nz_tensor *nz_combine_at_entries(nz_job *job, nz_function function, const 
     const int64_t *strides[] = {o.value_strides, o.strides};
     nz_map_walk(job, function, x->dtype, nz_data(out), data[flipped], data[!flipped],
                 nz_walk_of(o.rank, o.shape, strides[flipped], strides[!flipped]));
+    return out;
+}
+
+bool nz_is_worth_looking_up(const nz_tensor *x, const nz_tensor *y)
+{
+    enum { MOST_CELLS_PER_ENTRY = 16 };
+    int64_t cells = nz_product(y->pattern->rank, y->shape), width = nz_entry_width(y);
+    return cells < NZ_TOO_LARGE && (width == 1 || width == nz_entry_width(x)) &&
+           cells / MOST_CELLS_PER_ENTRY > x->pattern->nnz + y->pattern->nnz;
+}
+
+const nz_tensor *nz_combine_by_looking_up(nz_job *job, nz_function function, const nz_tensor *x,
+                                          const nz_tensor *y)
+{
+    int64_t nnz = x->pattern->nnz, cells = nz_product(y->pattern->rank, y->shape);
+    nz_tensor *out = nz_job_like(job, x, nz_function_result(function, x->dtype));
+    if (!(y = nz_sorted_as(job, y, y->layout)) || !out || nnz == 0)
+        return y ? out : NULL;
+    nz_coords queries = {1, nnz, {cells}, {rows_at_entries(job, y, x->rank, x->pattern)}};
+    nz_coords keys = {1, y->pattern->nnz, {cells}, {rows_at_entries(job, y, x->rank, y->pattern)}};
+    int64_t *rows = nz_job_scratch(job, nnz, sizeof *rows),
+            *found = nz_job_scratch(job, nnz, sizeof *found);
+    NZ_LAUNCH(job, look_up, rows, found, queries, keys, .repeats = 1);
+    /* (row + 1) * found - 1 is -1, and so reads zeros, where y has no entry. */
+    nz_map_unary(job, NZ_FN_SCALE, NZ_INT64, rows, rows, nnz, (nz_parameters){{1, 1, 0}});
+    nz_map_rows(job, NZ_FN_MULTIPLY, NZ_INT64, rows, (nz_picked){rows}, (nz_picked){found}, nnz, 1);
+    nz_map_unary(job, NZ_FN_SCALE, NZ_INT64, rows, rows, nnz, (nz_parameters){{0, 1, -1}});
+    nz_map_rows(job, function, x->dtype, nz_data(out), (nz_picked){nz_data(x)},
+                (nz_picked){nz_data(y), {rows, true}, nz_entry_width(y) != nz_entry_width(x)}, nnz,
+                nz_entry_width(x));
     return out;
 }

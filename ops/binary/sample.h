@@ -15,4 +15,10 @@ const nz_tensor *nz_sample(nz_job *job, const nz_tensor *dense, const nz_pattern
 const nz_tensor *nz_combine_at_entries(nz_job *job, nz_function function, const nz_tensor *x,
                                        const nz_tensor *y);
 
+/* The same for sparse y that broadcasts to x, without its dense form. The first tells whether that
+ * is so much larger than both that the second is to be used. */
+bool nz_is_worth_looking_up(const nz_tensor *x, const nz_tensor *y);
+const nz_tensor *nz_combine_by_looking_up(nz_job *job, nz_function function, const nz_tensor *x,
+                                          const nz_tensor *y);
+
 #endif

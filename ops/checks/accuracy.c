@@ -214,3 +214,19 @@ nz_status nz_check_fused(nz_collector *collector, const char *group_name, const 
         nz_error_prefix("%s", group_name);
     return job.status;
 }
+
+nz_status nz_check_fused_inputs(nz_job *job, const char *group_name, const nz_plain *const *before)
+{
+    for (int i = 0; i < job->slots && job->status == NZ_OK; i++) {
+        nz_difference d = nz_compare(job, nz_plain_of(job, job->in[i]), before[i],
+                                     (nz_criteria){.strict = true, .equal_nan = true});
+        if (d.mismatch.count > 0) {
+            d.mismatch.kind = NZ_OVERWRITTEN_INPUT;
+            nz_report(job, group_name, 0, "an input was overwritten", &d);
+            break;
+        }
+    }
+    if (job->status != NZ_OK)
+        nz_error_prefix("%s", group_name);
+    return job->status;
+}

@@ -3,7 +3,7 @@
 #ifndef NZ_OPS_CHECKS_CHECKS_H
 #define NZ_OPS_CHECKS_CHECKS_H
 
-#include "ops/op.h"
+#include "ops/reference/reference.h"
 
 #include <nzrt/checks.h>
 
@@ -24,5 +24,9 @@ nz_status nz_run_checked_call(nz_collector *collector, const nz_call *call, cons
 nz_status nz_check_fused(nz_collector *collector, const char *group_name, const char *variable,
                          const nz_tensor *fused, const nz_tensor *unfused,
                          const nz_tensor *const *inputs, int input_count);
+
+/* Reports the first of a group's inputs that differs from the copy `before` of it, which
+ * nz_plain_inputs made in this job. */
+nz_status nz_check_fused_inputs(nz_job *job, const char *group_name, const nz_plain *const *before);
 
 #endif

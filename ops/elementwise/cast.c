@@ -8,10 +8,14 @@ static const nz_tensor *cast_values(nz_job *job)
     return (job->loop ? nz_loop_cast : nz_job_cast)(job, job->in[0], job->type->dtype);
 }
 
+/* A shortcut's chain gives it a dense list of values. */
 static const nz_tensor *cast_sparse(nz_job *job)
 {
     if (job->loop)
-        return job->in[0]->pattern->index_dtype == job->type->index_dtype ? cast_values(job) : NULL;
+        return job->in[0]->layout == NZ_DENSE ||
+                       job->in[0]->pattern->index_dtype == job->type->index_dtype
+                   ? cast_values(job)
+                   : NULL;
     nz_form form = nz_sorted_form(job->in[0]);
     form.index_dtype = job->type->index_dtype;
     form.keep_order = true;

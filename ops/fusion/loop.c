@@ -171,11 +171,13 @@ static int expand(nz_job *job, const nz_tensor *x, const nz_tensor *like)
                                                        {value_of(x)}});
 }
 
-/* The value that has an element of x for each of `like`. */
+/* The value that has an element of x for each of `like`. Sparse tensors of one shape are known to
+ * have the same entries; those of different shapes may only happen to have as many. */
 static int read_as(nz_job *job, const nz_tensor *x, const nz_tensor *like, bool reduced)
 {
     bool same = nz_stored_count(x) == nz_stored_count(like) &&
-                (x->layout == NZ_DENSE || !is_reduced(job, x) || x->pattern == like->pattern);
+                (x->layout == NZ_DENSE || x->pattern == like->pattern ||
+                 (!is_reduced(job, x) && nz_same_shape(x, like)));
     if (!nz_is_pending(x) && same)
         return load_whole(job, x, reduced);
     if (!nz_is_pending(x)) {

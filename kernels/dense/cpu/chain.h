@@ -4,7 +4,7 @@
 #define NZ_KERNELS_DENSE_CPU_CHAIN_H
 
 #include "kernels/dense/cpu/fetch.h"
-#include "kernels/dense/functions.h"
+#include "kernels/dense/cpu/lines.h"
 
 /* Beside the nz_functions. */
 enum {
@@ -62,5 +62,15 @@ typedef void nz_chain(const nz_link *links, int link_count, char *const *at, int
 
 #define NZ_CHAIN(type) NZ_JOIN(NZ_FOR_ISA(chain), type)
 nz_chain NZ_CHAIN(float32), NZ_CHAIN(float64);
+
+/* last(second(first(in[0], in[1]), in[2])). NZ_FN_COPY stands for no function, but not the first.
+ */
+typedef struct nz_short_chain {
+    nz_function first, second, last;
+} nz_short_chain;
+
+typedef void nz_short_chain_loop(const nz_line_args *a, nz_short_chain chain);
+nz_short_chain_loop NZ_JOIN(NZ_FOR_ISA(short_chain), float32),
+    NZ_JOIN(NZ_FOR_ISA(short_chain), float64);
 
 #endif

@@ -50,13 +50,21 @@ typedef struct nz_band {
 
 /* A step of a section, on the places that it numbers. */
 typedef struct nz_operation {
-    enum { NZ_RUN_CHAIN, NZ_RUN_LINE, NZ_RUN_CONVERT, NZ_RUN_COPY, NZ_RUN_STREAM } kind;
+    enum {
+        NZ_RUN_CHAIN,
+        NZ_RUN_SHORT_CHAIN,
+        NZ_RUN_LINE,
+        NZ_RUN_CONVERT,
+        NZ_RUN_COPY,
+        NZ_RUN_STREAM
+    } kind;
     int out, in[NZ_MAX_OPERANDS];
     nz_dtype dtype, in_dtype;
     nz_line line;
     nz_parameters parameters;
     nz_link *links;
     int link_count;
+    nz_short_chain short_chain;
     int64_t share; /* of the fetching */
 } nz_operation;
 

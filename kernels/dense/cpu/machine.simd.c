@@ -141,6 +141,10 @@ static void operate(turn *t, const nz_operation *o, char *const *at, int64_t cou
         NZ_CHAIN(float32)(o->links, o->link_count, at, count, &t->fetcher, o->share);
     else if (o->kind == NZ_RUN_CHAIN)
         NZ_CHAIN(float64)(o->links, o->link_count, at, count, &t->fetcher, o->share);
+    else if (o->kind == NZ_RUN_SHORT_CHAIN)
+        (o->dtype == NZ_FLOAT32 ? NZ_JOIN(NZ_FOR_ISA(short_chain), float32)
+                                : NZ_JOIN(NZ_FOR_ISA(short_chain), float64))(
+            &(nz_line_args){out, {in, at[o->in[1]], at[o->in[2]]}, count}, o->short_chain);
     else if (o->kind == NZ_RUN_LINE)
         o->line(&(nz_line_args){out, {in, at[o->in[1]], at[o->in[2]]}, count, o->parameters});
     else if (o->kind == NZ_RUN_CONVERT)
