@@ -48,7 +48,8 @@ static const command commands[] = {
      "  nz info detector.pdmodel\n"},
     {"convert", convert_command, "TlzRNX", 2, 2, "a file to read and a file to write", "IN OUT",
      "write a tensor in another format",
-     "The tensor keeps its layout if OUT can hold it. --dtype casts values of any file.\n",
+     "The tensor keeps its layout if OUT can hold it. --dtype casts the values of a\n"
+     "binary file. Text is read in that dtype, so a value must fit an integer one.\n",
      "  nz convert graph.mtx.gz graph.npz --layout csr --dtype float32\n"
      "  nz convert edges.txt graph.mtx --read shape=1000x1000,symmetric\n"
      "  nz convert scan.bin scan.npy --read columns=4\n"},

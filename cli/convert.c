@@ -13,15 +13,15 @@ static nz_layout layout_for(const char *path, nz_layout layout)
     return has_extension(path, ".npy") || has_extension(path, ".bin") ? NZ_DENSE : layout;
 }
 
-/* The entry that --dtype, --layout and the format of the file make of x. */
+/* The entry that a dtype, --layout and the format of the file make of x. */
 static nz_file_entry entry_for(nz_context *ctx, const char *name, const nz_tensor *x,
-                               const arguments *args)
+                               nz_dtype dtype, const arguments *args)
 {
     const char *path = args->operands.items[1];
     nz_layout layout = args->layout ? args->layout : layout_for(path, nz_tensor_layout(x));
     nz_tensor *cast, *result;
-    if (args->dtype)
-        check(nz_cast(ctx, x, NZ_ANY_DTYPE, args->dtype, &cast));
+    if (dtype)
+        check(nz_cast(ctx, x, NZ_ANY_DTYPE, dtype, &cast));
     else
         cast = nz_tensor_retain(x);
     nz_status status = layout == NZ_DENSE ? nz_to_dense(ctx, cast, &result)
@@ -38,6 +38,7 @@ typedef struct conversion {
     const arguments *args;
     nz_file_entry *entries;
     int count, room;
+    bool whole_file; /* of named tensors, whose integers and masks --dtype leaves alone */
 } conversion;
 
 static void convert_one(const char *name, const nz_tensor *x, void *arg)
@@ -45,7 +46,16 @@ static void convert_one(const char *name, const nz_tensor *x, void *arg)
     conversion *c = arg;
     if (!x || c->count == c->room)
         fail("%s: %s", c->args->operands.items[0], x ? "the file changed" : nz_last_error());
-    c->entries[c->count++] = entry_for(c->ctx, name, x, c->args);
+    bool kept = c->whole_file && nz_tensor_dtype(x) <= NZ_UINT64;
+    c->entries[c->count++] =
+        entry_for(c->ctx, name, x, kept ? NZ_ANY_DTYPE : c->args->dtype, c->args);
+}
+
+static void copy_name(const char *name, const nz_tensor *x, void *copy)
+{
+    (void)x;
+    free(*(char **)copy);
+    *(char **)copy = copy_of(name);
 }
 
 int convert_command(nz_context *ctx, const arguments *args)
@@ -58,12 +68,17 @@ int convert_command(nz_context *ctx, const arguments *args)
         fail_usage("--compress is for .npz files; for text, end the name with .gz");
     conversion c = {ctx, args, .room = count_tensors(ctx, from, &options)};
     c.entries = allocate(c.room, sizeof *c.entries);
-    if (has_extension(from, ".safetensors") && has_extension(to, ".safetensors") &&
-        args->reads.count == 0 && c.room > 0) {
+    c.whole_file =
+        has_extension(from, ".safetensors") && has_extension(to, ".safetensors") && !options.name;
+    if (c.whole_file && args->reads.count == 0 && c.room > 0) {
         check(nz_tensors_read(ctx, from, convert_one, &c));
     } else {
         nz_tensor *x = read_tensor(ctx, from, options);
-        convert_one(options.name, x, &c);
+        char *only_name = NULL;
+        if (c.whole_file)
+            check(nz_tensors_read(ctx, from, copy_name, &only_name));
+        convert_one(only_name ? only_name : options.name, x, &c);
+        free(only_name);
         nz_tensor_release(x);
     }
     write_tensors(ctx, c.entries, c.count);

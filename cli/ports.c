@@ -64,8 +64,6 @@ static void take_paths(const nz_program *program, const words *operands, source 
             fail_usage("input '%s' is given twice", port->name);
         sources[input].path = path;
         sources[input].options.dtype = port->dtype;
-        if (port->rank == 2 && port->shape[1] > 0 && has_extension(path, ".bin"))
-            sources[input].options.columns = port->shape[1];
     }
 }
 
@@ -81,6 +79,35 @@ static void take_reads(const nz_program *program, const words *reads, source *so
             fail_usage("say which input it is for, as in --read NAME:%s", word);
         take_read_settings(settings, &sources[input < 0 ? 0 : input].options);
     }
+}
+
+/* An edge list stands for a dense input only if an option says that it is one. */
+static bool must_be_table(const nz_port *port, const source *s)
+{
+    static const char *const tables[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz"};
+    for (int i = 0; i < COUNT_OF(tables); i++)
+        if (has_extension(s->path, tables[i]))
+            return port->layout == NZ_DENSE && !s->options.base && !s->options.symmetric;
+    return false;
+}
+
+static void take_declared_columns(const nz_port *port, source *s)
+{
+    int64_t columns = port->rank == 2 ? port->shape[!s->options.transpose] : 0;
+    if (columns > 0 && s->options.columns == 0 &&
+        (has_extension(s->path, ".bin") || must_be_table(port, s)))
+        s->options.columns = columns;
+}
+
+static nz_tensor *read_input(nz_context *ctx, const nz_port *port, source *s)
+{
+    take_declared_columns(port, s);
+    nz_tensor *x = read_tensor(ctx, s->path, s->options);
+    if (nz_tensor_layout(x) != NZ_DENSE && must_be_table(port, s))
+        fail("%s: input '%s' is dense, but the file could be an edge list; give --read "
+             "%s:columns=N for a dense table, or base=0 for an edge list",
+             s->path, port->name, port->name);
+    return x;
 }
 
 static source *find_sources(const nz_program *program, const arguments *args, bool required)
@@ -107,8 +134,8 @@ nz_tensor **read_inputs(nz_context *ctx, nz_program **program, const arguments *
     int count = nz_program_input_count(*program), kept = 0;
     source *sources = find_sources(*program, args, required);
     nz_tensor **inputs = allocate(count, sizeof(nz_tensor *));
-    for (const source *s = sources; s < sources + count; s++) {
-        nz_tensor *x = s->path ? read_tensor(ctx, s->path, s->options) : NULL;
+    for (source *s = sources; s < sources + count; s++) {
+        nz_tensor *x = s->path ? read_input(ctx, nz_program_input(*program, kept), s) : NULL;
         nz_program *unbound = *program;
         if (!s->bound) {
             inputs[kept++] = x;

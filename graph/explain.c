@@ -60,14 +60,15 @@ static void print_text(FILE *out, const void *subject)
 static void print_label_text(FILE *out, const char *text)
 {
     enum { LONGEST = 160 };
-    const unsigned char *c = (const unsigned char *)text;
-    for (int length = 0; *c && (length < LONGEST || (*c & 0xc0) == 0x80); c++, length++) {
+    const char *c = text;
+    for (int length; *c && c - text < LONGEST; c += length ? length : 1) {
+        length = nz_printable_length(c);
         if (*c == '&')
             fputs("&amp;", out);
-        else if (*c < ' ' || *c == 0x7f)
+        else if (length == 0)
             fputs(c[1] ? " " : "", out);
         else
-            fprintf(out, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
+            fprintf(out, "%s%.*s", *c == '"' || *c == '\\' ? "\\" : "", length, c);
     }
     fputs(*c ? "..." : "", out);
 }

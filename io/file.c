@@ -147,14 +147,34 @@ static nz_status create_temporary(const char *temporary, const char *target)
     return NZ_OK;
 }
 
+/* One spelling for each file, whether or not it exists. A link stays a link: the file that it names
+ * is the one replaced. NULL with errno set. */
+static char *resolved(const char *path)
+{
+    char *whole = realpath(path, NULL);
+    if (whole || errno == ENOMEM)
+        return whole;
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    char *given = slash ? strndup(path, name - path) : strdup(".");
+    char *folder = given ? realpath(given, NULL) : NULL;
+    if (folder && asprintf(&whole, "%s/%s", folder[1] ? folder : "", name) < 0)
+        whole = NULL, errno = ENOMEM;
+    int cause = errno;
+    free(given);
+    free(folder);
+    errno = cause;
+    return whole;
+}
+
 nz_status nz_stage_begin(const char *path, nz_staged_file *out)
 {
     static atomic_int files_staged;
-    /* A link stays a link: the file that it names is the one replaced. */
-    char *linked = realpath(path, NULL), *temporary;
-    *out = (nz_staged_file){.target = linked || errno == ENOMEM ? linked : strdup(path)};
-    if (!out->target || asprintf(&temporary, "%s.%d-%d.part", out->target, (int)getpid(),
-                                 atomic_fetch_add(&files_staged, 1)) < 0)
+    char *temporary;
+    *out = (nz_staged_file){.target = resolved(path)};
+    if (!out->target)
+        return nz_fail_to("write");
+    if (asprintf(&temporary, "%s.%d-%d.part", out->target, (int)getpid(),
+                 atomic_fetch_add(&files_staged, 1)) < 0)
         return NZ_NO_MEMORY();
     nz_status status = create_temporary(temporary, out->target);
     if (status == NZ_OK)

@@ -43,7 +43,7 @@ nz_status nz_write_pieces(const char *path, const nz_bytes *pieces, int count);
 
 /* An empty file beside the target, which takes its place on commit. A zeroed one can be ended. */
 typedef struct nz_staged_file {
-    char *target, *temporary;
+    char *target, *temporary; /* the target is spelled alike for any path to it */
 } nz_staged_file;
 
 nz_status nz_stage_begin(const char *path, nz_staged_file *out);

@@ -32,7 +32,7 @@ static const format formats[] = {
     {".tns", nz_write_tns, BASE | AUTO_BASE | SYMMETRIC, .read_text = nz_read_tns},
     {".smtx", nz_write_smtx, .read_text = nz_read_smtx, .has_long_lines = true},
     {".csv", nz_write_csv, COLUMNS | BASE | SYMMETRIC, .read_text = nz_read_csv},
-    {".tsv", nz_write_csv, COLUMNS | BASE | SYMMETRIC, .read_text = nz_read_csv},
+    {".tsv", nz_write_csv, COLUMNS | BASE | SYMMETRIC, .read_text = nz_read_tsv},
     {".txt", nz_write_csv, COLUMNS | BASE | SYMMETRIC, .read_text = nz_read_csv},
 };
 
@@ -165,6 +165,15 @@ static int compare_entries(const void *left, const void *right)
     return order != 0 ? order : strcmp(a->name, b->name);
 }
 
+static nz_status check_distinct(const nz_file_entry *entries, const nz_staged_file *files, int last)
+{
+    for (int i = 0; i < last; i++)
+        if (files[i].target && strcmp(files[i].target, files[last].target) == 0)
+            return NZ_FAIL(NZ_INVALID, "%s and %s are the same file", entries[i].path,
+                           entries[last].path);
+    return NZ_OK;
+}
+
 static nz_status write_sorted(nz_context *ctx, const nz_file_entry *entries, int count,
                               nz_staged_file *files)
 {
@@ -173,6 +182,8 @@ static nz_status write_sorted(nz_context *ctx, const nz_file_entry *entries, int
         while (end < count && strcmp(entries[end].path, entries[first].path) == 0)
             end++;
         status = stage(ctx, entries + first, end - first, &files[first]);
+        if (status == NZ_OK)
+            status = check_distinct(entries, files, first);
     }
     for (int i = 0; i < count; i++) {
         if (status == NZ_OK && files[i].temporary && (status = nz_stage_commit(&files[i])) != NZ_OK)

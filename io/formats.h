@@ -33,6 +33,8 @@ nz_status nz_read_smtx(nz_context *ctx, nz_lines *lines, const nz_read_options *
                        nz_tensor **out);
 nz_status nz_read_csv(nz_context *ctx, nz_lines *lines, const nz_read_options *given,
                       nz_tensor **out);
+nz_status nz_read_tsv(nz_context *ctx, nz_lines *lines, const nz_read_options *given,
+                      nz_tensor **out);
 
 /* Refuses the shape in the options, if there is one and it is not the file's. */
 nz_status nz_check_given_shape(const nz_read_options *options, int rank, const int64_t *shape);

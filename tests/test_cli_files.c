@@ -176,6 +176,50 @@ static void each_command_takes_the_keys_of_read(void **state)
     assert_refused(1, "e.csv", "spy", "e.csv", "--read", "shape=2x2", "-o", "e.png");
 }
 
+static void a_dense_input_is_a_table(void **state)
+{
+    (void)state;
+    write_text("t.csv", "0,1,2\n1,0,3\n");
+    NZ_OUTPUT("eval", "input('x', layout='dense', shape=[2, 3])", "x=t.csv", "-o", "y.npy");
+    assert_reads_as(read_tensor("y.npy"), "dense float64 [2, 3]: 0 1 2 1 0 3");
+    NZ_OUTPUT("eval", "input('x', layout='dense', shape=[3, 2])", "x=t.csv", "--read", "transpose",
+              "-o", "y.npy");
+    assert_reads_as(read_tensor("y.npy"), "dense float64 [3, 2]: 0 1 1 0 2 3");
+    assert_refused(1, "x:columns=N", "eval", "input('x', layout='dense')", "x=t.csv");
+    NZ_OUTPUT("eval", "input('x', layout='dense', shape=[2, 2])", "x=t.csv", "--read", "base=0",
+              "-o", "y.npy");
+    assert_reads_as(read_tensor("y.npy"), "dense float64 [2, 2]: 0 2 3 0");
+}
+
+static void convert_keeps_the_names_and_integers_of_weights(void **state)
+{
+    nz_tensor *w = dense(NZ_FLOAT32, SHAPE(1, 2), NUMBERS(1, 2)), *x;
+    nz_file_entry entries[] = {{"a.safetensors", "w", w},
+                               {"a.safetensors", "ids", dense(NZ_INT32, SHAPE(1), NUMBERS(2049))},
+                               {"one.safetensors", "w", w}};
+    (void)state;
+    assert_ok(nz_tensors_write(ctx, entries, COUNT_OF(entries)));
+    NZ_OUTPUT("convert", "a.safetensors", "b.safetensors", "--dtype", "float16");
+    assert_ok(nz_tensor_read(ctx, "b.safetensors", &(nz_read_options){.name = "ids"}, &x));
+    assert_reads_as(keep(x), "dense int32 [1]: 2049");
+    assert_ok(nz_tensor_read(ctx, "b.safetensors", &(nz_read_options){.name = "w"}, &x));
+    assert_reads_as(keep(x), "dense float16 [1, 2]: 1 2");
+    NZ_OUTPUT("convert", "one.safetensors", "b.safetensors", "--read", "transpose");
+    assert_ok(nz_tensor_read(ctx, "b.safetensors", &(nz_read_options){.name = "w"}, &x));
+    assert_reads_as(keep(x), "dense float32 [2, 1]: 1 2");
+}
+
+static void two_paths_to_one_output_are_refused(void **state)
+{
+    (void)state;
+    write_text("t.txt", "1.5\n");
+    assert_refused(1, "./o.npy and o.npy are the same file", "eval", "output(a=x, b=-x)", "x=t.txt",
+                   "-o", "o.npy", "-o", "./o.npy");
+    assert_refused(1, "the same file", "eval", "output(a=x, b=-x)", "x=t.txt", "-o",
+                   "o.safetensors", "-o", ".//o.safetensors");
+    assert_string_equal(folder_listing(), "t.txt");
+}
+
 /* Where the coloured pixels are, in the upper half of the picture: the rest is grey. */
 typedef struct blot {
     int count, left, top, darkest;
@@ -234,6 +278,9 @@ int main(void)
         SCRATCH_TEST(info_describes_a_program_that_cannot_run),
         SCRATCH_TEST(convert_keeps_the_tensor),
         SCRATCH_TEST(each_command_takes_the_keys_of_read),
+        SCRATCH_TEST(a_dense_input_is_a_table),
+        SCRATCH_TEST(convert_keeps_the_names_and_integers_of_weights),
+        SCRATCH_TEST(two_paths_to_one_output_are_refused),
         SCRATCH_TEST(spy_draws_entries_where_they_are),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

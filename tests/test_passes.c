@@ -440,6 +440,10 @@ static void names_stay_text_in_dot(void **state)
     assert_contains(dot, "  n1 -> n2;\n");
     assert_contains(dot, "  n2 -> n3;\n");
     nz_program_release(program);
+    program = load("tanh(input('a\\u009b\\u00e9'))");
+    assert_contains(listing(program, (nz_tensor *[]){REALS(1)}, NZ_LISTING_DOT),
+                    "\"a  \xc3\xa9\\n");
+    nz_program_release(program);
 }
 
 int main(void)

@@ -48,6 +48,16 @@ static void ordinary_variants_of_an_edge_list_read_alike(void **state)
         "src,dst,value\n0.0,1.0,1.5\n1.0,0.0,-20.0\n",
         ",weight,label,target,source\n0,1.5,\"a, b\",1,0\n1,-20,,0,1\n",
         "Source\tTarget\tType\tWeight\n0\t1\tone way\t1.5\n1\t0\t\t-20\n",
+        "Node 1,Node 2,Weight\n0,1,1.5 % a note, too\n1,0,-20\n",
+        "Node #1\tNode #2\tShare %\n0\t\t1\t1.5\n1\t0\t\t\t-20\n",
+        "target,source,weight % kg\n1,0,1.5 # a, b\n0,1,-20\n",
+        "target source weight # a, b\n1 0 1.5\n0 1 -20\n",
+        "0\t1\t1.5\n1\t\t0\t-20\n",
+        "0\t\t1\t\t1.5\n1\t\t0\t\t-20\n",
+        "name,source,target,weight\nNew York,0,1,1.5\n# a comment\nno #1; 5 %,1,0,-20\n",
+        "tag,source,target,weight\n#rust,0,1,1.5\n%c,1,0,-20\n,,,\n",
+        "a,#b,source,target,colour,weight\n,#x,0,1,#ff0000,1.5\n,,1,0,,-20\n",
+        "source,target,weight,\"a;b\"\n0,1,1.5,\"say \"\"hi\"\", ok\"\n1,0,-20,\"\"\"\"\n",
     };
     (void)state;
     for (int i = 0; i < COUNT_OF(variants); i++)
@@ -62,6 +72,10 @@ static void each_format_reads_as_documented(void **state)
         {"a.csv", "score\n1\n2.5\n", "dense float64 [2, 1]: 1 2.5"},
         {"a.csv", "0.5,1,2,3\n4,5,6,7\n", "dense float64 [2, 4]: 0.5 1 2 3 4 5 6 7"},
         {"a.tns", "# a\r\n2 1  2\t5\r\n\r\n1 1 1 1d0", "coo float64 [2, 1, 2]: 1 0 0 5"},
+        {"a.tsv", "0 1\n", "coo float64 [2, 2]: 0 1 0 0"},
+        {"a.tsv", "0\t1\t\n\t\t\n1 \t 1 # a\n", "coo float64 [2, 2]: 0 1 0 1"},
+        {"a.txt", "# From\tTo\n0\t1\n\t\n1\t\t1\n", "coo float64 [2, 2]: 0 1 0 1"},
+        {"a.csv", ",,,\nvalue,data,c %,d\n0.5,1,2,3\n", "dense float64 [1, 4]: 0.5 1 2 3"},
         {"a.tns", "3 7\n", "coo float64 [3]: 0 0 7"},
         {"a.smtx", "2, 3, 3\n0 2 3 \n2 0 1 \n", "csr float64 [2, 3]: 1 0 1 0 1 0"},
         {"a.smtx", "# a\r\n2,3,1\r\n\r\n0\t0 1\r\n% b\r\n2", "csr float64 [2, 3]: 0 0 0 0 0 1"},
@@ -191,6 +205,88 @@ static void what_is_ambiguous_or_wrong_names_the_line_and_the_cause(void **state
     assert_unreadable("a.csv", NZ_INVALID, "not ASCII or UTF-8 text");
 }
 
+static void a_missing_value_is_never_passed_over(void **state)
+{
+    static const file_case cases[] = {
+        {"a.tsv", "1.5\t\t3.5\t4.5\t1.0\n5.5\t6.5\t\t8.5\t2.0\n", "line 1: value 2 of 5 is"},
+        {"a.txt", "1.5\t\t3.5\t4.5\t1.0\n5.5\t6.5\t\t8.5\t2.0\n", "line 1: a value may be missing"},
+        {"a.tsv", "0\t\t5\n\t2\t7\n", "line 1: the target is missing"},
+        {"a.txt", "0\t\t5\n\t2\t7\n", "line 1: a value may be missing"},
+        {"a.txt", "u\tv\tw\n0\t1\t5\n\t2\t7\n", "line 3: the source is missing"},
+        {"a.txt", "a\tb\tc\td\n1.5\t2\t3\t4\n\t\t\t\n", "line 3: value 1 of 4 is missing"},
+        {"a.txt", "a\tb\tc\td\n\t\t\t\n1.5\t2\t3\t4\n", "line 2: the row's values are missing"},
+        {"a.csv", "a,b,c,d\n,,,\n5.5,6.5,7.5,8.5\n", "line 2: the row's values are missing"},
+        {"a.csv", ",\n1,2\n", "line 1: the row's values are missing", {.columns = 2}},
+        {"a.csv", "y\n\"\"\n1.5\n", "line 2: the row's values are missing"},
+        {"a.csv", "N/A\n1.5\n", "line 1: the value 'N/A'"},
+        {"a.csv", "#N/A\n1.5\n", "line 1: the value '#N/A'"},
+        {"a.csv", "null\n1.5\n", "line 1: the value 'null'"},
+        {"a.csv", "<0.1\n1.5\n", "line 1: the value '<0.1'"},
+        {"a.csv", "None,None\n1,2\n", "line 1: the source 'None'"},
+        {"a.csv", "\xe2\x88\x92\x31.5\n1.5\n", "line 1: the value"},
+    };
+    (void)state;
+    assert_each_fails(cases, COUNT_OF(cases));
+}
+
+static void a_header_must_leave_no_doubt(void **state)
+{
+    static const file_case cases[] = {
+        {"a.csv", "row,source,target,weight\n0,1,2,3\n", "line 1: the columns 'row' and 'source'"},
+        {"a.csv", "source,target,value,weight\n0,1,2,3\n", "'value' and 'weight'"},
+        {"a.csv", "from,src\n0,1\n", "'from' and 'src'"},
+        {"a.csv", "source,target,timestamp\n0,1,2\n", "not clear whether a column holds weights"},
+        {"a.csv", "target,source,timestamp\n0,1,2\n", "not clear whether a column holds weights"},
+        {"a.csv", "tag,source,target,weight\n#a,0\n", "line 2: the target is missing"},
+    };
+    (void)state;
+    assert_each_fails(cases, COUNT_OF(cases));
+}
+
+static void a_sum_of_repeats_must_fit_its_dtype(void **state)
+{
+    static const file_case wrapped[] = {
+        {"a.csv", "1,1,1\n0,1,100\n0,1,100\n", "entry at [0, 1]", {NZ_INT8}},
+        {"a.tns", "1 255\n1 1\n", "does not fit uint8", {NZ_UINT8}},
+        {"a.tns", "1 -9223372036854775808\n1 -1\n", "does not fit int64", {NZ_INT64}},
+        {"a.tns", "1 18446744073709551615\n1 1\n", "does not fit uint64", {NZ_UINT64}},
+        {"a.mtx",
+         "%%MatrixMarket matrix coordinate integer skew-symmetric\n2 2 2\n2 1 -64\n2 1 -64\n",
+         "does not fit int8",
+         {NZ_INT8}},
+    };
+    static const file_case fitting[] = {
+        {"a.tns", "1 100\n2 -64\n1 100\n2 -64\n1 -73\n", "coo int8 [2]: 127 -128", {NZ_INT8}},
+        {"a.tns",
+         "1 9223372036854775807\n1 -9223372036854775806\n",
+         "coo int64 [1]: 1",
+         {NZ_INT64}},
+    };
+    (void)state;
+    assert_each_fails(wrapped, COUNT_OF(wrapped));
+    assert_each_reads(fitting, COUNT_OF(fitting));
+    const char *text = "1, 1, 128\n0 128\n";
+    for (int i = 0; i < 128; i++)
+        text = formatted("%s0 ", text);
+    assert_each_fails(&(file_case){"a.smtx", text, "does not fit int8", {NZ_INT8}}, 1);
+    assert_each_reads(&(file_case){"a.smtx", text, "csr uint8 [1, 1]: 128", {NZ_UINT8}}, 1);
+}
+
+/* The gzip data is stored blocks, so that it can stop at any byte of the text. */
+static void gzip_data_that_is_cut_at_the_end_of_a_block_is_refused(void **state)
+{
+    enum { STORED = 1 << 15, COUNT = 32, HEAD = 10, MARK = 5 };
+    static char data[HEAD + COUNT * (MARK + STORED)] = "\x1f\x8b\x08";
+    (void)state;
+    for (char *at = data + HEAD; at < data + sizeof data; at += MARK + STORED) {
+        memcpy(at, (unsigned char[]){0, 0x00, 0x80, 0xff, 0x7f}, MARK);
+        memset(at + MARK, ' ', STORED);
+        memcpy(at + MARK + STORED - 4, (char[]){'1', ' ', '1', '\n'}, 4);
+    }
+    write_file("a.tns.gz", data, sizeof data);
+    assert_unreadable("a.tns.gz", NZ_INVALID, "the gzip data is truncated");
+}
+
 static void sparse_tensors_round_trip(void **state)
 {
     nz_tensor *ones;
@@ -208,23 +304,16 @@ static void sparse_tensors_round_trip(void **state)
     }
 }
 
-/* Whatever its numbers, it never comes back as an edge list. */
-static void a_dense_table_reads_back_or_asks_for_its_columns(void **state)
+static void a_dense_table_reads_back_with_no_option(void **state)
 {
     (void)state;
     for (int columns = 1; columns <= 5; columns++)
         for (int trial = 0; trial < 4; trial++) {
             nz_dtype dtype = trial % 2 ? NZ_FLOAT32 : NZ_UINT8;
-            nz_tensor *x, *back;
+            nz_tensor *x;
             assert_ok(nz_full(ctx, dtype, SHAPE(trial < 2 ? 0 : 3, columns), 1, &x));
-            assert_ok(nz_tensor_write(ctx, "a.csv", keep(x)));
-            nz_read_options options = {dtype};
-            if (nz_tensor_read(ctx, "a.csv", &options, &back) != NZ_OK) {
-                assert_contains(nz_last_error(), formatted("columns=%d for a dense", columns));
-                options.columns = columns;
-                assert_ok(nz_tensor_read(ctx, "a.csv", &options, &back));
-            }
-            assert_identical(keep(back), x);
+            keep(x);
+            SURVIVES(x, "a.csv", "a.tsv", "a.txt");
         }
 }
 
@@ -238,7 +327,9 @@ static void files_hold_only_numbers_where_those_suffice(void **state)
 {
     nz_tensor *x = dense(NZ_FLOAT64, SHAPE(2, 2), NUMBERS(0, 0.1, -3, 0)), *ones, *complex;
     (void)state;
-    assert_written("a.csv", x, "0.0,0.1\n-3.0,0.0\n");
+    assert_written("a.csv", x, "# nzrt: columns=2\n0.0,0.1\n-3.0,0.0\n");
+    assert_written("a.csv", dense(NZ_FLOAT64, SHAPE(1, 4), NUMBERS(1, 2, 3, 4)),
+                   "1.0,2.0,3.0,4.0\n");
     assert_written("a.tsv", as_coo(x), "0\t1\t0.1\n1\t0\t-3\n");
     assert_written("a.tns", as_coo(x), "1 2 0.1\n2 1 -3\n");
     assert_written("a.csv", dense(NZ_FLOAT64, SHAPE(3), NUMBERS(-0.0, 1e300, -INFINITY)),
@@ -286,8 +377,12 @@ int main(void)
         SCRATCH_TEST(options_supply_what_a_file_cannot_say),
         SCRATCH_TEST(an_option_must_suit_the_file),
         SCRATCH_TEST(what_is_ambiguous_or_wrong_names_the_line_and_the_cause),
+        SCRATCH_TEST(a_missing_value_is_never_passed_over),
+        SCRATCH_TEST(a_header_must_leave_no_doubt),
+        SCRATCH_TEST(a_sum_of_repeats_must_fit_its_dtype),
+        SCRATCH_TEST(gzip_data_that_is_cut_at_the_end_of_a_block_is_refused),
         SCRATCH_TEST(sparse_tensors_round_trip),
-        SCRATCH_TEST(a_dense_table_reads_back_or_asks_for_its_columns),
+        SCRATCH_TEST(a_dense_table_reads_back_with_no_option),
         SCRATCH_TEST(files_hold_only_numbers_where_those_suffice),
         SCRATCH_TEST(memory_follows_entries),
     };

@@ -29,32 +29,54 @@ static nz_bytes trimmed(nz_bytes text)
     return text;
 }
 
-/* After a field's first character, a comment needs a blank before it: "5%" is not 5. */
-static bool ends_field(nz_bytes line, int64_t at, char separator)
+/* Where the quote is that closes the one at the start, or 0. Two in a row stand for one. */
+static int64_t closing_quote(nz_bytes text)
 {
-    if (separator == NZ_BLANKS)
-        return nz_is_blank(line.data[at]);
-    return line.data[at] == separator ||
-           (line.data[at] == '#' && at > 0 && nz_is_blank(line.data[at - 1]));
+    for (int64_t i = 1; *text.data == '"' && i < text.size; i++)
+        if (text.data[i] == '"' && (++i == text.size || text.data[i] != '"'))
+            return i - 1;
+    return 0;
 }
 
-nz_bytes nz_next_field(nz_bytes *line, char separator)
+static bool separates(char c, char separator)
+{
+    return separator == NZ_BLANKS ? nz_is_blank(c) : c == separator;
+}
+
+/* After a field's first character, a comment needs a blank before it: "5%" is not 5. */
+static bool has_comment_at(nz_bytes line, int64_t at)
+{
+    return (at == 0 || nz_is_blank(line.data[at - 1])) &&
+           starts_comment((nz_bytes){line.data + at, line.size - at});
+}
+
+static nz_bytes take_field(nz_bytes *line, char separator, bool has_comments)
 {
     while (line->size > 0 && nz_is_blank(*line->data) &&
            (separator == NZ_BLANKS || *line->data != separator))
         line->data++, line->size--;
-    if (line->size == 0 || starts_comment(*line))
+    if (line->size == 0 || (has_comments && starts_comment(*line)))
         return (nz_bytes){0};
-    nz_bytes field = {line->data, 0};
-    const char *closing = *line->data == '"' ? memchr(line->data + 1, '"', line->size - 1) : NULL;
-    field.size = closing ? closing - line->data : 0;
-    while (field.size < line->size && !ends_field(*line, field.size, separator))
-        field.size++;
-    nz_bytes_take(line, field.size + (field.size < line->size && field.data[field.size] != '#'));
-    field = trimmed(field);
-    return closing == field.data + field.size - 1 && closing
+    int64_t closing = closing_quote(*line), end = closing;
+    while (end < line->size && !separates(line->data[end], separator) &&
+           !(has_comments && has_comment_at(*line, end)))
+        end++;
+    nz_bytes field = trimmed((nz_bytes){line->data, end});
+    bool more = end < line->size && separates(line->data[end], separator);
+    nz_bytes_take(line, more ? end + 1 : line->size);
+    return closing > 0 && closing == field.size - 1
                ? trimmed((nz_bytes){field.data + 1, field.size - 2})
                : field;
+}
+
+nz_bytes nz_next_field(nz_bytes *line, char separator)
+{
+    return take_field(line, separator, true);
+}
+
+nz_bytes nz_next_text(nz_bytes *line, char separator)
+{
+    return take_field(line, separator, false);
 }
 
 char nz_separator_of(nz_bytes line)
@@ -253,24 +275,55 @@ nz_status nz_expect_end(nz_bytes line, char separator)
     return NZ_OK;
 }
 
-static nz_bytes after_fields(nz_bytes line, char separator, int64_t count)
+/* A column that the header does not pick may hold any text. */
+static bool is_ignored(const nz_row_form *form, int64_t column)
 {
-    while (count-- > 0 && nz_next_field(&line, separator).data)
+    return column < form->named_columns && column != form->places[0] && column != form->places[1] &&
+           column != form->places[2];
+}
+
+static nz_bytes next_column(const nz_row_form *form, nz_bytes *line, int64_t column)
+{
+    return take_field(line, form->separator, !is_ignored(form, column));
+}
+
+static nz_bytes after_columns(const nz_row_form *form, nz_bytes line, int64_t count)
+{
+    for (int64_t i = 0; i < count && next_column(form, &line, i).data; i++)
         continue;
     return line;
 }
 
-nz_status nz_parse_row(const nz_row_form *form, nz_bytes line, nz_cell *cells)
+bool nz_is_row(const nz_row_form *form, nz_bytes line)
+{
+    nz_bytes field = next_column(form, &line, 0);
+    if (field.size > 0 && line.size == 0 && is_ignored(form, 0))
+        return !starts_comment(field);
+    for (int64_t i = 1; form->rank > 0 && field.data && field.size == 0; i++)
+        field = next_column(form, &line, i);
+    return field.data != NULL;
+}
+
+static nz_status parse_row(const nz_row_form *form, nz_bytes line, nz_cell *cells)
 {
     nz_status status = NZ_OK;
     nz_bytes rest = line;
     for (int64_t i = 0; i - form->rank < form->values && status == NZ_OK; i++) {
         if (form->named_columns)
-            rest = after_fields(line, form->separator, form->places[i]);
+            rest = after_columns(form, line, form->places[i]);
         status = i < form->rank ? nz_take_index(form, &rest, (int)i, cells + i)
                                 : take_value(form, &rest, i - form->rank, cells + i);
     }
     if (form->named_columns)
-        rest = after_fields(line, form->separator, form->named_columns);
+        rest = after_columns(form, line, form->named_columns);
     return status == NZ_OK ? nz_expect_end(rest, form->separator) : status;
+}
+
+nz_status nz_parse_row(const nz_row_form *form, nz_bytes line, nz_cell *cells)
+{
+    if (!form->aligned || nz_count_fields(line, '\t') - form->rank <= form->values)
+        return parse_row(form, line, cells);
+    nz_row_form loose = *form;
+    loose.separator = NZ_BLANKS;
+    return parse_row(&loose, line, cells);
 }

@@ -28,6 +28,7 @@ typedef struct nz_row_form {
     bool complex;       /* the two values are the parts of one */
     bool negated;       /* each value must have a negative */
     bool by_words;      /* a row is one index, and a line holds any number of them */
+    bool aligned;       /* a row with too many tabs has them for looks, and not for empty fields */
     const char *advice; /* ends the message for an index that is not an integer; may be NULL */
 
     /* If a header picks the columns of an edge list: how many it has, and where each cell is. */
@@ -39,6 +40,9 @@ typedef struct nz_row_form {
 /* Takes the next field off a line, without blanks or quotes around it. Its data is NULL if the line
  * has ended, or a comment starts. */
 nz_bytes nz_next_field(nz_bytes *line, char separator);
+
+/* The same for a name or other text, in which nothing starts a comment. */
+nz_bytes nz_next_text(nz_bytes *line, char separator);
 
 /* The separator of a row: a semicolon, as a comma may then be a decimal one; else the comma or bar
  * that follows the first field; else blanks. */
@@ -65,6 +69,10 @@ nz_status nz_take_index(const nz_row_form *form, nz_bytes *line, int axis, nz_ce
 
 /* Refuses any field that is left. */
 nz_status nz_expect_end(nz_bytes line, char separator);
+
+/* False for a blank line or a comment. A line of bare separators is a row only in a dense table,
+ * where its values are missing. */
+bool nz_is_row(const nz_row_form *form, nz_bytes line);
 
 /* It may write one cell more than the line has fields. */
 nz_status nz_parse_row(const nz_row_form *form, nz_bytes line, nz_cell *cells);

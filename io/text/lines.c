@@ -79,6 +79,12 @@ static int read_text(nz_lines *lines, char *to, int wanted)
 {
     int code, count = gzread(lines->file, to, wanted);
     gzerror(lines->file, &code);
+    /* zlib misses a cut at the point where a read was filled, unless it is made to look again. */
+    if (code == Z_OK && count < wanted) {
+        gzclearerr(lines->file);
+        count += gzread(lines->file, to + count, wanted - count);
+        gzerror(lines->file, &code);
+    }
     lines->error_number = code == Z_MEM_ERROR ? ENOMEM : errno;
     if (code != Z_OK)
         lines->failure = code == Z_ERRNO || code == Z_MEM_ERROR ? SYSTEM_FAILURE : BAD_GZIP;

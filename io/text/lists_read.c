@@ -51,13 +51,19 @@ static nz_status read_comment(nz_bytes line, nz_read_options *options)
     return status;
 }
 
-nz_status nz_find_row(nz_lines *lines, nz_read_options *options, nz_bytes *line)
+nz_status nz_find_row(nz_lines *lines, nz_read_options *options, nz_row_search *search,
+                      nz_bytes *line)
 {
     for (; nz_lines_peek(lines, line); nz_lines_skip(lines)) {
         if (line->size == 5 && nz_field_is((nz_bytes){line->data, 4}, "sep="))
             continue;
-        if (nz_count_fields(*line, nz_separator_of(*line)) > 0)
+        if (search->form ? nz_is_row(search->form, *line)
+                         : nz_count_fields(*line, nz_separator_of(*line)) > 0)
             return NZ_OK;
+        if (!search->empty_line && nz_is_row(&(nz_row_form){NZ_BLANKS}, *line))
+            search->empty_line = lines->number;
+        if (!search->tabs_line && nz_is_row(&(nz_row_form){'\t'}, *line))
+            search->tabs_line = lines->number;
         if (nz_at_line(lines, read_comment(*line, options)) != NZ_OK)
             return NZ_INVALID;
     }
@@ -132,7 +138,7 @@ nz_status nz_read_tns(nz_context *ctx, nz_lines *lines, const nz_read_options *g
 {
     nz_read_options options = *given;
     nz_bytes line;
-    nz_status status = nz_find_row(lines, &options, &line);
+    nz_status status = nz_find_row(lines, &options, &(nz_row_search){0}, &line);
     if (status != NZ_OK || (line.size == 0 && options.rank == 0))
         return status != NZ_OK ? status : nz_refuse_no_rows();
     char separator = nz_separator_of(line);

@@ -25,12 +25,12 @@ static void note_shape(nz_section *section)
     to[-1] = '\n';
 }
 
-/* Integers in two or three columns look like an edge list. */
+/* Bare numbers read as a table in one column, or in over three that start with a real. */
 static void lay_out_dense(nz_section *section, const nz_tensor *x)
 {
     int64_t columns = section->per_line = x->rank == 2 ? x->shape[1] : 1;
     section->pointed = true;
-    if (section->coords.count == 0 || (x->dtype != NZ_FLOAT64 && (columns == 2 || columns == 3)))
+    if (section->coords.count == 0 || (columns > 1 && (columns <= 3 || x->dtype != NZ_FLOAT64)))
         snprintf(section->heading, NZ_HEADING_SIZE, NZ_COLUMNS_NOTE "%" PRId64 "\n", columns);
 }
 

@@ -128,13 +128,6 @@ static plain_form plain_form_of(const nz_row_form *form, nz_bytes text)
     return plain;
 }
 
-/* In a dense table, a line of bare separators is a row whose values are missing. */
-static bool has_row(const nz_row_form *form, nz_bytes line)
-{
-    return form->rank == 0 ? nz_next_field(&line, form->separator).data != NULL
-                           : nz_count_fields(line, form->separator) > 0;
-}
-
 static void parse_lines(const nz_row_form *form, nz_piece *piece, int64_t most_rows)
 {
     plain_form plain = plain_form_of(form, piece->text);
@@ -144,7 +137,7 @@ static void parse_lines(const nz_row_form *form, nz_piece *piece, int64_t most_r
         if (piece->text.size == 0 || piece->rows == most_rows)
             return;
         nz_bytes line = nz_take_line(&piece->text);
-        if (has_row(form, line)) {
+        if (nz_is_row(form, line)) {
             nz_cell *cells = piece->cells + piece->rows * (form->rank + form->values);
             if ((piece->status = nz_parse_row(form, line, cells)) != NZ_OK)
                 return;

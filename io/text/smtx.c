@@ -37,11 +37,31 @@ static nz_status read_header(nz_lines *lines, const nz_read_options *options, in
     return status;
 }
 
+/* Replaces x, whose values count the repeats of each column, by the same in an integer dtype. */
+static nz_status narrow_counts(nz_context *ctx, nz_dtype dtype, nz_tensor **x)
+{
+    nz_tensor *counts = *x;
+    int64_t least, most, i = 0;
+    nz_value_range(&(nz_row_form){.dtype = dtype}, &least, &most);
+    while (i < counts->pattern->nnz && ((const int64_t *)counts->buffer->data)[i] <= most)
+        i++;
+    *x = NULL;
+    nz_status status = i == counts->pattern->nnz ? nz_cast(ctx, counts, NZ_ANY_DTYPE, dtype, x)
+                                                 : NZ_FAIL(NZ_INVALID,
+                                                           "the repeats of entry %" PRId64
+                                                           " have a sum that does not fit %s",
+                                                           i, nz_dtype_name(dtype));
+    nz_release(counts);
+    return status;
+}
+
 nz_status nz_read_smtx(nz_context *ctx, nz_lines *lines, const nz_read_options *options,
                        nz_tensor **out)
 {
     int64_t shape[2], nnz;
     nz_tensor *offsets = NULL, *columns = NULL, *ones = NULL;
+    nz_dtype dtype = options->dtype ? options->dtype : NZ_FLOAT64;
+    bool whole = nz_dtype_in(dtype, NZ_INTEGER_DTYPES);
     nz_status status = read_header(lines, options, shape, &nnz);
     if (status == NZ_OK)
         status = read_list(ctx, lines, options, "offset", shape[0] + 1, nnz + 1, &offsets);
@@ -50,9 +70,11 @@ nz_status nz_read_smtx(nz_context *ctx, nz_lines *lines, const nz_read_options *
     if (status == NZ_OK)
         status = nz_expect_no_more_rows(lines, nnz);
     if (status == NZ_OK)
-        status = nz_full(ctx, options->dtype ? options->dtype : NZ_FLOAT64, 1, &nnz, 1, &ones);
+        status = nz_full(ctx, whole ? NZ_INT64 : dtype, 1, &nnz, 1, &ones);
     if (status == NZ_OK)
         status = nz_sparse_csr_tensor(ctx, offsets, columns, ones, 2, shape, out);
+    if (status == NZ_OK && whole)
+        status = narrow_counts(ctx, dtype, out);
     if (status == NZ_OK)
         *options->repeats = nnz - (*out)->pattern->nnz;
     nz_release(offsets);

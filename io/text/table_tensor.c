@@ -3,6 +3,7 @@
 #include "core/parallel.h"
 #include "io/text/table.h"
 
+#include <math.h>
 #include <string.h>
 
 nz_status nz_table_to_dense(const nz_table *table, int rank, const int64_t *shape, nz_tensor **out)
@@ -38,12 +39,75 @@ static nz_status construct(nz_context *ctx, const nz_table *table, nz_tensor **o
     return status;
 }
 
+/* `wide` has the same sums as x in float64, where rounding is far less than a wrap would be. */
+static nz_status compare_sums(nz_context *ctx, const nz_table *table, const nz_tensor *x,
+                              const nz_tensor *wide)
+{
+    nz_tensor *kept = NULL;
+    int size = nz_dtype_size(x->dtype);
+    uint64_t half = (uint64_t)1 << (8 * size - 1);
+    bool negated = table->form.negated && nz_dtype_kind(x->dtype) == 'i';
+    nz_status status = nz_cast(ctx, x, NZ_ANY_DTYPE, NZ_FLOAT64, &kept);
+    for (int64_t i = 0; status == NZ_OK && i < x->pattern->nnz; i++) {
+        double sum = ((const double *)wide->buffer->data)[i];
+        if (fabs(sum - ((const double *)kept->buffer->data)[i]) < (double)half &&
+            !(negated && memcmp((const char *)x->buffer->data + i * size, &half, size) == 0))
+            continue;
+        nz_coords coords = nz_pattern_coords(x->pattern);
+        int64_t place[NZ_MAX_RANK];
+        for (int axis = 0; axis < coords.rank; axis++)
+            place[axis] = nz_index_at(coords.axes[axis], i);
+        status = NZ_FAIL(NZ_INVALID,
+                         "the repeats of the entry at %s, counted from 0, have a sum that does "
+                         "not fit %s; read the file in a wider dtype",
+                         nz_format_shape(coords.rank, place).text, nz_dtype_name(x->dtype));
+    }
+    nz_release(kept);
+    return status;
+}
+
+static bool may_wrap(const nz_table *table, const double *values, int64_t repeats)
+{
+    int64_t least, most;
+    nz_value_range(&table->form, &least, &most);
+    double safe = (double)most / 2 / (double)(repeats + 1);
+    for (int64_t i = 0; i < table->rows; i++)
+        if (fabs(values[i]) > safe)
+            return true;
+    return false;
+}
+
+/* Refuses a sum of repeats that has wrapped in its integer dtype. */
+static nz_status check_sums(nz_context *ctx, const nz_table *table, const nz_tensor *x)
+{
+    nz_tensor *values = NULL, *reals = NULL, *wide = NULL;
+    nz_status status = nz_table_to_dense(table, 1, &table->rows, &values);
+    if (status == NZ_OK)
+        status = nz_cast(ctx, values, NZ_ANY_DTYPE, NZ_FLOAT64, &reals);
+    if (status == NZ_OK && may_wrap(table, reals->buffer->data, table->rows - x->pattern->nnz)) {
+        nz_table widened = *table;
+        widened.values = reals->buffer;
+        widened.dtype = NZ_FLOAT64;
+        if ((status = construct(ctx, &widened, &wide)) == NZ_OK)
+            status = compare_sums(ctx, table, x, wide);
+    }
+    nz_release(values);
+    nz_release(reals);
+    nz_release(wide);
+    return status;
+}
+
 nz_status nz_table_to_coo(nz_context *ctx, const nz_table *table, int64_t *repeats, nz_tensor **out)
 {
+    nz_tensor *x = NULL;
     bool distinct = table->survey.row_major || table->survey.column_major;
-    nz_status status = distinct ? adopt(table, out) : construct(ctx, table, out);
+    nz_status status = distinct ? adopt(table, &x) : construct(ctx, table, &x);
     if (status == NZ_OK)
-        *repeats = table->rows - (*out)->pattern->nnz;
+        *repeats = table->rows - x->pattern->nnz;
+    if (status == NZ_OK && *repeats > 0 && nz_dtype_in(table->dtype, NZ_INTEGER_DTYPES))
+        status = check_sums(ctx, table, x);
+    *out = status == NZ_OK ? nz_retain(x) : NULL;
+    nz_release(x);
     return status;
 }
 
