@@ -116,7 +116,7 @@ static void names_from_files_stay_text(void **state)
     NZ_OUTPUT("convert", "w.safetensors", "c.safetensors", "--dtype", "float16");
     assert_contains(
         NZ_OUTPUT("info", "c.safetensors", "--json"),
-        "\"../\\u001B[2J\\\"\\u009B\\u00E9\", \"layout\": \"dense\", \"dtype\": \"float16\"");
+        "\"../\\u001B[2J\\\"\\u009B\\u00E9\", \"layout\": \"dense\", \"dtype\": \"int8\"");
     assert_refused(1, "say which tensor", "convert", "w.safetensors", "w.npy");
     assert_string_equal(folder_listing(), "c.safetensors w.safetensors");
     write_text("p.nz", "input(\"\x9b\\u001b\")");

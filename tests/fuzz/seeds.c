@@ -129,6 +129,8 @@ static const struct foreign_file {
     {"a.smtx", BYTES("3, 4, 5\n0 2 2 5 \n0 3 2 1 3 \n")},
     {"a.csv", BYTES("# a\nsource,target,weight\r\n0,1,2.5\r\n3, 2, -1\r\n0,1,1")},
     {"a.csv", BYTES("id,target,\"source\",weight\n7,0,1,2\n")},
+    {"a.csv", BYTES("a\tb\tc\n0\t\t1\t2 % d\n1\t0\t3\n")},
+    {"a.csv", BYTES("tag,from,to,val\n#a,0,1,2\n\"b\"\",\",1,0,3\n")},
     {"a.csv", BYTES("% a\n0\t1\n\n2 0\n")},
 };
 
