@@ -242,31 +242,6 @@ static void compile_instruction(nz_compilation *c, int index)
     release_if_last(c, index, index);
 }
 
-static bool is_arithmetic(const nz_link *link)
-{
-    return link->code == NZ_FN_ADD || link->code == NZ_FN_SUBTRACT || link->code == NZ_FN_MULTIPLY;
-}
-
-/* A chain that has fetching to do stays as it is. */
-static void shorten(nz_operation *o)
-{
-    if (o->kind != NZ_RUN_CHAIN || o->share || !is_arithmetic(&o->links[1]))
-        return;
-    const nz_link *link = &o->links[2];
-    nz_short_chain chain = {o->links[1].code};
-    int third = link->place;
-    if (is_arithmetic(link))
-        chain.second = link++->code;
-    if (link->code == NZ_FN_RELU || link->code == NZ_FN_SQUARE)
-        chain.last = link++->code;
-    if (link->code == NZ_LINK_STORE && link == &o->links[o->link_count - 1])
-        *o = (nz_operation){NZ_RUN_SHORT_CHAIN,
-                            link->place,
-                            {o->links[0].place, o->links[1].place, third},
-                            o->dtype,
-                            .short_chain = chain};
-}
-
 /* Finds the readers of each value, the widest item, and what the arithmetic costs. */
 static void survey(nz_compilation *c)
 {
@@ -355,9 +330,7 @@ nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads)
         next = (nz_section){s->places + s->place_count, s->operations + s->operation_count,
                             s->crossings + s->crossing_count};
     }
-    NZ_FOR_ISA(plan_fetching)(&c);
-    for (nz_operation *o = m->sections->operations; o < next.operations; o++)
-        shorten(o);
+    NZ_FOR_ISA(plan_steps)(&c);
     bool small = !expression->hosted && m->count < 2 * nz_grain_of_vector_bytes(m->cost);
     m->worker_count = small ? 1 : threads;
     m->compiled.workspace_size = m->worker_count * m->worker_size;

@@ -43,7 +43,8 @@ static inline int64_t nz_register_bytes(const nz_compilation *c)
 /* Sizes tiles and blocks, and gives each source its home. It needs `widest` and `outputs`. */
 void NZ_FOR_ISA(plan_tiles)(nz_compilation *c);
 
-/* Turns the cost in each step's `share` into its share of the fetching. */
-void NZ_FOR_ISA(plan_fetching)(nz_compilation *c);
+/* Turns the cost in each step's `share` into its share of the fetching, finds the short chains, and
+ * gives each section its tile. */
+void NZ_FOR_ISA(plan_steps)(nz_compilation *c);
 
 #endif

@@ -82,6 +82,7 @@ typedef struct nz_section {
     nz_operation *operations;
     nz_crossing *crossings;
     int place_count, operation_count, crossing_count;
+    int64_t tile;
 } nz_section;
 
 /* No instruction needs more of a section's places, operations or links. */
@@ -100,7 +101,8 @@ typedef struct nz_machine {
     int64_t cost;                 /* of an element, in the bytes that could be moved meanwhile */
     bool streaming;
     nz_fetcher fetcher;
-    int64_t ahead; /* in elements */
+    int64_t ahead;           /* in elements */
+    bool fetches_next_block; /* in place of that */
     nz_section *sections;
     nz_link *links, *links_end;
     nz_feed *feeds;

@@ -125,9 +125,10 @@ NZ_INLINE char *locate(const turn *t, const nz_place *p, int64_t first, int64_t 
     return read_band(p->feed, own, first, count);
 }
 
-static void fetch_from(turn *t, int64_t first)
+static void fetch_for(turn *t, int64_t first, int64_t count)
 {
-    t->fetcher.reached = (first + t->m->ahead) * t->fetcher.size * NZ_WHOLE_SHARE;
+    first += t->m->fetches_next_block ? count : t->m->ahead;
+    t->fetcher.reached = first * t->fetcher.size * NZ_WHOLE_SHARE;
 }
 
 static void operate(turn *t, const nz_operation *o, char *const *at, int64_t count,
@@ -163,7 +164,7 @@ static void run_tiles(turn *t, const nz_section *s, int64_t first, int64_t local
     char *at[NZ_PER_INSTRUCTION * NZ_MAX_INSTRUCTIONS];
     for (int64_t count; left > 0 && s->operation_count > 0; left -= count) {
         int64_t ragged = t->m->streaming ? -first & (LINE_ITEMS - 1) : 0;
-        count = nz_min(ragged ? ragged : t->m->tile, left);
+        count = nz_min(ragged ? ragged : s->tile, left);
         for (int i = 0; i < s->place_count; i++)
             at[i] = locate(t, &s->places[i], first, local, &count);
         for (int i = 0; i < s->operation_count; i++)
@@ -263,7 +264,7 @@ static void expand(const turn *t, const nz_crossing *c, const nz_stretch *s)
 static void run_block(turn *t, const block *b)
 {
     const nz_stretch *s = &b->stretch;
-    fetch_from(t, b->row * t->m->segments.width);
+    fetch_for(t, b->row * t->m->segments.width, b->rows * t->m->segments.width);
     for (int i = 0; i < t->m->section_count; i++) {
         const nz_section *section = &t->m->sections[i];
         for (int j = 0; j < section->crossing_count; j++) {
@@ -313,7 +314,7 @@ static void run_piece(const void *args, const nz_piece *p)
     turn t = begin_turn(args);
     const nz_section *after = &t.m->sections[1];
     block b = {{{NULL, p->rows}, {0, 1}, p->column, p->columns}, p->row, p->rows};
-    fetch_from(&t, b.row * t.m->segments.width);
+    fetch_for(&t, b.row * t.m->segments.width, b.rows * t.m->segments.width);
     run_rows(&t, t.m->sections, &b);
     for (const nz_crossing *c = after->crossings; c < after->crossings + after->crossing_count; c++)
         fold(&t, c, &b, c->partials + p->partial * c->to.size);
@@ -337,7 +338,7 @@ static void run_range(const void *args, nz_range tiles)
     turn t = begin_turn(all->m);
     int64_t first = tiles.begin * t.m->tile;
     t.host = all->host;
-    fetch_from(&t, first);
+    fetch_for(&t, first, 0);
     run_tiles(&t, t.m->sections, first, 0, nz_min(tiles.end * t.m->tile, t.m->count) - first);
     end_turn(&t);
 }

@@ -106,7 +106,7 @@ static int64_t apportion(nz_machine *m, int64_t total, int64_t whole)
     return before;
 }
 
-void NZ_FOR_ISA(plan_fetching)(nz_compilation *c)
+static void plan_fetching(nz_compilation *c)
 {
     nz_machine *m = c->m;
     bool fetches = m->fetcher.count > 0 && !c->e->hosted && m->segments.width <= NZ_PANEL_COLUMNS &&
@@ -118,4 +118,56 @@ void NZ_FOR_ISA(plan_fetching)(nz_compilation *c)
         later -= m->sections->operations[i].share;
     m->ahead = AHEAD_BYTES / nz_max((int64_t)m->fetcher.count * m->fetcher.size, 1) +
                later * m->block / NZ_WHOLE_SHARE;
+}
+
+static bool is_arithmetic(const nz_link *link)
+{
+    return link->code == NZ_FN_ADD || link->code == NZ_FN_SUBTRACT || link->code == NZ_FN_MULTIPLY;
+}
+
+static void shorten(nz_operation *o)
+{
+    if (o->kind != NZ_RUN_CHAIN || !is_arithmetic(&o->links[1]))
+        return;
+    const nz_link *link = &o->links[2];
+    nz_short_chain chain = {o->links[1].code};
+    int third = link->place;
+    if (is_arithmetic(link))
+        chain.second = link++->code;
+    if (link->code == NZ_FN_RELU || link->code == NZ_FN_SQUARE)
+        chain.last = link++->code;
+    if (link->code == NZ_LINK_STORE && link == &o->links[o->link_count - 1])
+        *o = (nz_operation){NZ_RUN_SHORT_CHAIN,
+                            link->place,
+                            {o->links[0].place, o->links[1].place, third},
+                            o->dtype,
+                            .short_chain = chain};
+}
+
+/* One chain from arrays to arrays needs no tiles. */
+static bool is_one_pass(const nz_section *s)
+{
+    bool direct = s->operation_count == 1 && (s->operations->kind == NZ_RUN_CHAIN ||
+                                              s->operations->kind == NZ_RUN_SHORT_CHAIN);
+    for (const nz_place *p = s->places; p < s->places + s->place_count; p++)
+        direct &= p->kind == NZ_IN_ARRAY || p->kind == NZ_IN_BLOCK || p->kind == NZ_IN_HOST;
+    return direct;
+}
+
+/* A short chain does no fetching. In one pass over several arrays it keeps memory busy by itself,
+ * and the steps after it then fetch the start of the next block. */
+void NZ_FOR_ISA(plan_steps)(nz_compilation *c)
+{
+    nz_machine *m = c->m;
+    plan_fetching(c);
+    if (m->fetcher.count > 1 && is_one_pass(m->sections)) {
+        shorten(m->sections->operations);
+        m->fetches_next_block = m->sections->operations->kind == NZ_RUN_SHORT_CHAIN;
+    }
+    for (nz_section *s = m->sections; s < m->sections + m->section_count; s++) {
+        for (nz_operation *o = s->operations; o < s->operations + s->operation_count; o++)
+            if (!o->share)
+                shorten(o);
+        s->tile = is_one_pass(s) ? m->count : m->tile;
+    }
 }
