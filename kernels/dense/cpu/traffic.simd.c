@@ -8,7 +8,8 @@
 enum {
     BLOCK_BYTES = 16 << 10,
     BAND_BYTES = 16 << 10,
-    TURNED_BAND_BYTES = 256 << 10, /* a band across the rows of its array needs more of them */
+    TURNED_ROWS = 16,              /* a band across the rows of its array has a multiple of these */
+    TURNED_BAND_BYTES = 512 << 10, /* and more if the array is not in the cache */
     FETCHED_BYTES = 16 << 20,      /* arrays that are smaller together stay in the cache */
     AHEAD_BYTES = 6 << 10          /* of all the fetched arrays together */
 };
@@ -24,9 +25,10 @@ static int64_t plan_band(nz_feed *f)
     for (f->axis = walk->rank - 1;
          f->axis > 0 && (f->axis > across || inner * walk->shape[f->axis] < room); f->axis--)
         inner *= walk->shape[f->axis];
-    if (across < walk->rank - 1 && f->axis == across)
+    int64_t unit = across < walk->rank - 1 && f->axis == across ? TURNED_ROWS : 1;
+    if (unit > 1 && nz_product(walk->rank, walk->shape) >= FETCHED_BYTES / f->reader.size)
         room = TURNED_BAND_BYTES / f->reader.size;
-    f->rows = nz_min(nz_max(room / inner, 1), walk->shape[f->axis]);
+    f->rows = nz_min(nz_max(room / inner / unit, 1) * unit, walk->shape[f->axis]);
     return f->rows * inner;
 }
 
