@@ -172,7 +172,7 @@ static nz_status choose_kind(nz_bytes line, const header *h, char separator, int
                              nz_read_options *options)
 {
     int64_t by_tabs = separator == NZ_BLANKS && !h->line ? nz_count_fields(line, '\t') : 0, whole;
-    nz_bytes first = nz_next_field(&line, separator == '\t' ? NZ_BLANKS : separator);
+    nz_bytes first = nz_next_field(&line, (char)(separator == '\t' ? NZ_BLANKS : separator));
     const char *end = first.data + first.size;
     bool real = nz_field_is_number(first) && nz_parse_integer(first.data, end, &whole) != end;
     bool said_edges = names_edges(h) || options->base != NZ_BASE_DEFAULT || options->symmetric;
