@@ -33,12 +33,22 @@ static int add_instruction(nz_job *job, nz_instruction x)
     return e->instruction_count++;
 }
 
+/* Clearing the whole struct first would be a tenth of a small loop's time. */
+static void set_form(nz_tensor *form, int rank, const int64_t *shape, const nz_pattern *pattern)
+{
+    form->layout = pattern ? pattern->layout : NZ_DENSE;
+    form->dtype = NZ_ANY_DTYPE;
+    form->rank = rank;
+    form->buffer = NULL;
+    form->pattern = (nz_pattern *)pattern;
+    for (int axis = 0; axis < NZ_MAX_RANK; axis++)
+        form->shape[axis] = axis < rank ? shape[axis] : 0;
+}
+
 nz_tensor nz_form_of(int rank, const int64_t *shape, const nz_pattern *pattern)
 {
-    nz_tensor form = {.layout = pattern ? pattern->layout : NZ_DENSE,
-                      .rank = rank,
-                      .pattern = (nz_pattern *)pattern};
-    memcpy(form.shape, shape, rank * sizeof *shape);
+    nz_tensor form;
+    set_form(&form, rank, shape, pattern);
     return form;
 }
 
@@ -48,9 +58,9 @@ static const nz_tensor *add_term(nz_job *job, int value, const nz_tensor *like)
     if (value == NO_VALUE || loop->term_count == NZ_MAX_TERMS)
         return NULL;
     nz_term *term = &loop->terms[loop->term_count++];
-    *term = (nz_term){
-        nz_form_of(like->rank, like->shape, like->layout == NZ_DENSE ? NULL : like->pattern),
-        value};
+    set_form(&term->tensor, like->rank, like->shape,
+             like->layout == NZ_DENSE ? NULL : like->pattern);
+    term->value = value;
     term->tensor.dtype = instruction(job, value)->dtype;
     if (like->layout == NZ_DENSE)
         nz_row_major_strides(like->rank, like->shape, term->tensor.strides);
@@ -99,22 +109,36 @@ static int load_whole(nz_job *job, const nz_tensor *x, bool reduced)
     return add_load(job, &source, x, x->dtype, true, reduced);
 }
 
-nz_tensor nz_values_form(const nz_tensor *x)
+/* x itself if it is dense. */
+static const nz_tensor *values_of(const nz_tensor *x, nz_tensor *room)
 {
-    int first = x->layout == NZ_DENSE ? 0 : x->pattern->rank - 1;
-    nz_tensor form = nz_form_of(x->rank - first, x->shape + first, NULL);
-    if (x->layout != NZ_DENSE)
-        form.shape[0] = x->pattern->nnz;
-    nz_row_major_strides(form.rank, form.shape, form.strides);
-    return form;
+    if (x->layout == NZ_DENSE)
+        return x;
+    int first = x->pattern->rank - 1;
+    set_form(room, x->rank - first, x->shape + first, NULL);
+    room->shape[0] = x->pattern->nnz;
+    nz_row_major_strides(room->rank, room->shape, room->strides);
+    return room;
 }
 
+nz_tensor nz_values_form(const nz_tensor *x)
+{
+    nz_tensor room;
+    x = values_of(x, &room);
+    return nz_form_of(x->rank, x->shape, NULL);
+}
+
+/* Reads no values yet. */
 static nz_source broadcast(const nz_tensor *x, const nz_tensor *like)
 {
-    nz_tensor from = nz_values_form(x), to = nz_values_form(like);
-    nz_source source = {to.rank};
-    memcpy(source.shape, to.shape, sizeof to.shape);
-    nz_broadcast_strides(&from, to.rank, source.operand.strides);
+    nz_tensor rooms[2];
+    const nz_tensor *to = values_of(like, &rooms[0]);
+    nz_source source;
+    source.rank = to->rank;
+    source.operand.at = (nz_index_array){0};
+    source.is_view = false;
+    memcpy(source.shape, to->shape, sizeof to->shape);
+    nz_broadcast_strides(values_of(x, &rooms[1]), to->rank, source.operand.strides);
     return source;
 }
 
@@ -128,11 +152,19 @@ static bool follows_segments(const nz_job *job, const nz_tensor *x, const nz_ten
     if (s.starts)
         return false;
     nz_source source = broadcast(x, like);
-    const int64_t *strides = source.operand.strides, wanted[] = {s.width, 0, 1};
-    nz_walk is = nz_walk_of(source.rank, source.shape, strides, strides);
-    nz_walk must = nz_walk_of(3, (int64_t[]){s.count, s.rows / s.count, s.width}, wanted, wanted);
-    return is.rank == must.rank && memcmp(is.shape, must.shape, sizeof is.shape) == 0 &&
-           memcmp(is.strides, must.strides, sizeof is.strides) == 0;
+    const int64_t *strides = source.operand.strides;
+    /* From the last axis back: the columns of a segment, its rows, and the segments. */
+    int64_t inside = 1, length = s.rows / s.count;
+    for (int axis = source.rank - 1; axis >= 0; inside *= source.shape[axis--]) {
+        int64_t reach = inside * source.shape[axis];
+        bool follows = reach <= s.width ? strides[axis] == inside
+                       : reach <= s.width * length
+                           ? inside >= s.width && strides[axis] == 0
+                           : inside >= s.width * length && strides[axis] * length == inside;
+        if (source.shape[axis] > 1 && !follows)
+            return false;
+    }
+    return true;
 }
 
 static int64_t longest_run(nz_job *job, const nz_pattern *groups, nz_segments runs)
