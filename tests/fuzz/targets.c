@@ -152,7 +152,7 @@ static bool run_text(const fuzz_target *target, file_contents input)
              input.size > 0 && *input.data == '\x1f' ? ".gz" : "");
     write_file(path, input.data, input.size);
     bool read = read_path(path, options[input.size % COUNT_OF(options)]);
-    read |= strstr(path, ".csv") && read_path(path, (nz_read_options){.columns = 3});
+    read |= strstr(path, "sv") && read_path(path, (nz_read_options){.columns = 3});
     return read_path(path, (nz_read_options){0}) || read;
 }
 
@@ -191,6 +191,7 @@ const fuzz_target fuzz_targets[] = {
     {"tns", "a.tns", run_text, seed_written},
     {"smtx", "a.smtx", run_text, seed_written},
     {"csv", "a.csv", run_text, seed_written},
+    {"tsv", "a.tsv", run_text, seed_written},
     {"config", "a.conf", run_config, seed_configs},
 };
 
