@@ -44,9 +44,9 @@ typedef struct nz_parser {
     nz_lexer lexer;
     nz_token blamed; /* where a failure is reported */
     int depth, terms_read;
-    nz_terms terms;     /* the items of lists, and what names stand for */
-    nz_names variables; /* into `terms` */
-    nz_names params;    /* into the graph's values */
+    nz_terms terms;          /* the items of lists, and what names stand for */
+    nz_names variables;      /* into `terms` */
+    nz_names params;         /* into the graph's values */
     nz_unknown_ops *unknown; /* only in an outline, which has no context and no weights */
     nz_weights *weights;
     nz_safetensors archive;

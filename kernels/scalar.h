@@ -104,7 +104,8 @@ static inline nz_scalar nz_scalar_leaky_relu(nz_scalar x, nz_scalar alpha)
 /* Subtracting from zero makes either zero positive. An unsigned x passes the test only as 0. */
 static inline nz_scalar nz_scalar_abs(nz_scalar x)
 {
-    return nz_choose(nz_scalar_less_equal(x, NZ_SCALAR_ZERO), nz_scalar_subtract(NZ_SCALAR_ZERO, x), x);
+    return nz_choose(nz_scalar_less_equal(x, NZ_SCALAR_ZERO), nz_scalar_subtract(NZ_SCALAR_ZERO, x),
+                     x);
 }
 
 static inline nz_scalar nz_scalar_scale(nz_scalar x, nz_scalar before, nz_scalar scale,

@@ -195,7 +195,7 @@ ON_EVERY_KERNEL(attention_over_tiles_blocks_and_long_rows)
         mask_rule rule;
         int64_t rows, keys, depth, width;
     } cases[] = {{banded, 50, 61, 64, 64},   {causal, 45, 230, 5, 31},
-                 {patchy, 18, 2100, 16, 3},   {patchy, 35, 290, 3, 17},
+                 {patchy, 18, 2100, 16, 3},  {patchy, 35, 290, 3, 17},
                  {banded, 17, 30, 256, 256}, {scattered, 150, 90, 33, 8},
                  {causal, 20, 40, 257, 250}, {patchy, 30, 257, 1, 1}};
     for (int i = 0; i < COUNT_OF(cases); i++) {

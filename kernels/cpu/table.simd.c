@@ -29,4 +29,5 @@ NZ_KERNELS(NZ_DECLARE_KERNEL)
         REALS(name), INTEGERS(name), [NZ_COMPLEX128] = nz_cpu_##name##_baseline_complex128         \
     }
 
-const nz_kernels NZ_FOR_ISA(table) = {.isa = QUOTE(NZ_ISA), .compile = NZ_FOR_ISA(compile), NZ_KERNELS(ENTRY)};
+const nz_kernels NZ_FOR_ISA(table) = {
+    .isa = QUOTE(NZ_ISA), .compile = NZ_FOR_ISA(compile), NZ_KERNELS(ENTRY)};

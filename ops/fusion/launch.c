@@ -42,7 +42,7 @@ static bool is_home(const homes *h, const nz_buffer *buffer)
 }
 
 /* The host's result is new, so nothing else can reach it. */
-static const nz_buffer *find_home(const homes *h, const nz_term *term)
+static const nz_buffer *find_home(const homes *h, const nz_loop_term *term)
 {
     nz_loop *loop = h->loop;
     nz_instruction *x = &loop->expression.instructions[term->value];
@@ -92,14 +92,14 @@ const nz_compiled *nz_loop_compile(nz_loop *loop, const nz_tensor **wanted, int 
     for (int i = 0; i < e->instruction_count; i++)
         h.of[i] = NULL;
     for (int i = 0; i < wanted_count; i++) {
-        int value = ((const nz_term *)wanted[i])->value;
+        int value = ((const nz_loop_term *)wanted[i])->value;
         const nz_instruction *x = &e->instructions[value];
         if (x->action == NZ_DO_LOAD && loop->whole[x->in[0]])
             h.of[value] = loop->origins[x->in[0]]->buffer;
     }
     bool computes = false;
     for (int i = 0; i < wanted_count; i++) {
-        const nz_term *term = (const nz_term *)wanted[i];
+        const nz_loop_term *term = (const nz_loop_term *)wanted[i];
         const nz_tensor *form = &term->tensor;
         computes |= !h.of[term->value];
         if (!h.of[term->value])
@@ -112,7 +112,7 @@ const nz_compiled *nz_loop_compile(nz_loop *loop, const nz_tensor **wanted, int 
 
 const nz_compiled *nz_loop_compile_over_host(nz_loop *loop, const nz_tensor *x)
 {
-    loop->expression.instructions[((const nz_term *)x)->value].over_host = true;
+    loop->expression.instructions[((const nz_loop_term *)x)->value].over_host = true;
     return compile(loop);
 }
 

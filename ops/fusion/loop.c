@@ -16,7 +16,7 @@ static nz_instruction *instruction(const nz_job *job, int value)
 
 static int value_of(const nz_tensor *pending)
 {
-    return ((const nz_term *)pending)->value;
+    return ((const nz_loop_term *)pending)->value;
 }
 
 static bool is_reduced(const nz_job *job, const nz_tensor *x)
@@ -57,7 +57,7 @@ static const nz_tensor *add_term(nz_job *job, int value, const nz_tensor *like)
     nz_loop *loop = job->loop;
     if (value == NO_VALUE || loop->term_count == NZ_MAX_TERMS)
         return NULL;
-    nz_term *term = &loop->terms[loop->term_count++];
+    nz_loop_term *term = &loop->terms[loop->term_count++];
     set_form(&term->tensor, like->rank, like->shape,
              like->layout == NZ_DENSE ? NULL : like->pattern);
     term->value = value;

@@ -11,17 +11,17 @@
 
 enum { NZ_MAX_TERMS = 160 };
 
-typedef struct nz_term {
+typedef struct nz_loop_term {
     nz_tensor tensor;
     int value; /* in the expression */
-} nz_term;
+} nz_loop_term;
 
 struct nz_loop {
     nz_job job;
     const nz_tensor *host;              /* whose epilogue it is, or NULL */
     const nz_pattern *grouped, *groups; /* of the first reduction's input and result */
     int term_count;
-    nz_term terms[NZ_MAX_TERMS];
+    nz_loop_term terms[NZ_MAX_TERMS];
     const nz_tensor *origins[NZ_MAX_SOURCES]; /* the tensor that each source lies in, if any */
     bool whole[NZ_MAX_SOURCES];               /* the source is all of its origin, in order */
     nz_expression expression;

@@ -130,7 +130,8 @@ NZ_INLINE void nz_fold_rows(nz_number *out, const nz_number *x, nz_bounds bounds
         nz_store_pack(out, nz_fold_each(v, how));
     }
     /* Where rows of a pack or more are common, a branch on the length is often mispredicted. */
-    bool ragged = bounds.starts && bounds.starts[segments.end] - bounds.starts[first] >= NZ_PACK * (segments.end - first);
+    bool ragged = bounds.starts && bounds.starts[segments.end] - bounds.starts[first] >=
+                                       NZ_PACK * (segments.end - first);
     for (int64_t start = nz_start_of(bounds, first); first < segments.end;
          first += NZ_PACK, out += NZ_PACK) {
         int count = (int)nz_min(segments.end - first, NZ_PACK);

@@ -100,13 +100,15 @@ void NZ_FOR_ISA(map)(const nz_stream *stream, const void *args)
     p.in_place = false;
     for (int i = 0; i < p.arity; i++)
         p.in_place |= a->operands[i].values == a->out;
-    p.streaming =
-        !p.in_place && NZ_VECTOR_BYTES > 16 && p.count * p.out_size >= NZ_STREAM_BYTES / (1 + p.arity);
+    p.streaming = !p.in_place && NZ_VECTOR_BYTES > 16 &&
+                  p.count * p.out_size >= NZ_STREAM_BYTES / (1 + p.arity);
     p.in_one_step = !p.in_place && !p.streaming && working == a->dtype &&
                     (!p.line || p.computed == a->out_dtype);
     for (int i = 0; i < p.arity; i++) {
         bool condition = i == 2;
-        NZ_FOR_ISA(open_reader)(&p.readers[i], a->rank, a->shape, &a->operands[i], condition ? NZ_BOOL : a->dtype, condition ? NZ_BOOL : working, p.tile);
+        NZ_FOR_ISA(open_reader)
+        (&p.readers[i], a->rank, a->shape, &a->operands[i], condition ? NZ_BOOL : a->dtype,
+         condition ? NZ_BOOL : working, p.tile);
         p.in_one_step &= p.readers[i].reading == NZ_READ_STRAIGHT;
     }
     nz_parallel_for(stream, nz_divide_up(p.count, p.tile),

@@ -106,7 +106,8 @@ static void fold_converted(const nz_reduce_segments_args *a, nz_number *out, int
 static void fold_input(const nz_reduce_segments_args *a, nz_number *out, int64_t first,
                        const nz_stretch *s)
 {
-    int64_t width = a->segments.width, start = first + nz_start_of(s->bounds, s->segments.begin) * width;
+    int64_t width = a->segments.width,
+            start = first + nz_start_of(s->bounds, s->segments.begin) * width;
     if (a->convert)
         fold_converted(a, out, first, s);
     else
