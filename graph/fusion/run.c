@@ -216,8 +216,8 @@ static nz_status run_alone(group_run *r, nz_members i)
 /* A host waits for all else that is ready, so that its epilogue can use it. */
 static nz_members smallest_ready(const group_run *r)
 {
-    nz_members best = NZ_MAX_MEMBERS;
-    int64_t least = 0;
+    nz_members best = __builtin_ctzll(waiting_members(r)); /* which is always ready */
+    int64_t least = INT64_MAX;
     EACH_MEMBER (i, waiting_members(r)) {
         const nz_node *node = member(r, i);
         int64_t size = node->call.op->fusion == NZ_FUSES_HOST ? INT64_MAX : 0;
@@ -226,7 +226,7 @@ static nz_members smallest_ready(const group_run *r)
         for (int slot = 0; slot < node->slots; slot++)
             if (input_of(r, node, slot) != NZ_ABSENT)
                 size = nz_max(size, nz_stored_count(r->e->values[input_of(r, node, slot)]));
-        if (best == NZ_MAX_MEMBERS || size < least) {
+        if (size < least) {
             best = i;
             least = size;
         }

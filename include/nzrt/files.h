@@ -21,8 +21,8 @@ typedef struct nz_read_options {
     nz_dtype dtype;   /* of values in a text file; default float64, or int64 for an integer file */
     int64_t columns;  /* of a .bin point cloud, or of a .csv, .tsv or .txt that is a dense table */
     const char *name; /* the tensor to take from a .safetensors file that holds several */
-    int rank;         /* of `shape` */
     int64_t shape[NZ_MAX_RANK]; /* before `transpose`; default: from the largest indices */
+    int rank;                   /* of `shape` */
     nz_index_base base;
     bool transpose; /* of a matrix in any format */
     bool symmetric; /* each entry of a text file off the diagonal stands for its mirror image too */

@@ -45,8 +45,10 @@ NZ_INLINE nz_vector nz_gather_lanes(const nz_real *from, const int32_t *indices)
 #elif NZ_VECTOR_BYTES == 32
     return (nz_vector)nz_gather_32_bytes(from, indices);
 #elif NZ_REAL_BITS == 32
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.ArraySubscript): callers fill every lane */
     return (nz_vector){from[indices[0]], from[indices[1]], from[indices[2]], from[indices[3]]};
 #else
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.ArraySubscript): callers fill every lane */
     return (nz_vector){from[indices[0]], from[indices[1]]};
 #endif
 }

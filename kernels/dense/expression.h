@@ -67,7 +67,7 @@ typedef struct nz_compiled nz_compiled;
 struct nz_compiled {
     nz_object object;
     int64_t workspace_size;
-    void *workspace; /* the driver supplies it */
+    void *workspace; /* the driver supplies it, unless its size is 0 */
     void (*finish)(const nz_compiled *compiled, void *values, int64_t first, int64_t count);
     void (*finish_all)(const nz_stream *stream, const nz_compiled *compiled, void *values);
 };

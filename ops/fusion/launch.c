@@ -85,12 +85,7 @@ const nz_compiled *nz_loop_compile(nz_loop *loop, const nz_tensor **wanted, int 
                                    const nz_tensor *const *spent, int spent_count)
 {
     const nz_expression *e = &loop->expression;
-    homes h;
-    h.loop = loop;
-    h.spent = spent;
-    h.spent_count = spent_count;
-    for (int i = 0; i < e->instruction_count; i++)
-        h.of[i] = NULL;
+    homes h = {loop, .spent = spent, .spent_count = spent_count};
     for (int i = 0; i < wanted_count; i++) {
         int value = ((const nz_loop_term *)wanted[i])->value;
         const nz_instruction *x = &e->instructions[value];

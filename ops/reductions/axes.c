@@ -156,7 +156,7 @@ const nz_tensor *nz_reduce_in_loop(nz_job *job, const nz_tensor *x, nz_reduction
     if (!x || !nz_loop_fits(job, x) || nz_dtype_kind(x->dtype) == 'c')
         return NULL;
     nz_tensor values = nz_values_form(x);
-    int64_t merged[NZ_MAX_RANK + 1];
+    int64_t merged[NZ_MAX_RANK + 1] = {0};
     int rank = merge_axes(values.rank, values.shape, &axes, merged);
     if (merged[0] == 1)
         axes &= ~1U;

@@ -334,6 +334,7 @@ nz_compiled *NZ_FOR_ISA(compile)(const nz_expression *expression, int threads)
     bool small = !expression->hosted && m->count < 2 * nz_grain_of_vector_bytes(m->cost);
     m->worker_count = small ? 1 : threads;
     m->compiled.workspace_size = m->worker_count * m->worker_size;
+    m->compiled.workspace = m->memory; /* an address, for a loop that needs no room */
     m->compiled.finish = NZ_FOR_ISA(finish);
     m->compiled.finish_all = NZ_FOR_ISA(finish_all);
     return &m->compiled;

@@ -204,8 +204,8 @@ void nz_cpu_gemm(const nz_stream *stream, const void *args)
     tiling t = tiling_of(a, batches);
     t.epilogue = t.across == 1 || a->columns / t.across >= FINISHED_COLUMNS ? a->epilogue : NULL;
     int64_t flops = 2 * (a->rows / t.down) * (a->columns / t.across) * a->inner;
-    nz_parallel_for(stream, batches * t.down * t.across, nz_divide_up(GRAIN_FLOPS, flops),
-                    multiply_tiles, &t);
+    nz_parallel_for(stream, batches * t.down * t.across,
+                    nz_divide_up(GRAIN_FLOPS, nz_max(flops, 1)), multiply_tiles, &t);
     if (!t.epilogue)
         nz_finish_all(stream, a->epilogue, a->out);
 }

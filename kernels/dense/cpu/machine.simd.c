@@ -57,8 +57,7 @@ static turn begin_turn(const nz_machine *m)
     int index = own < m->worker_count ? own : 0;
     while (atomic_exchange_explicit(&m->workers[index].busy, true, memory_order_acquire))
         own = index = (index + 1) % m->worker_count;
-    turn t = {m, &m->workers[index],
-              m->worker_size ? (char *)m->compiled.workspace + index * m->worker_size : NULL};
+    turn t = {m, &m->workers[index], (char *)m->compiled.workspace + index * m->worker_size};
     t.fetcher = m->fetcher;
     if (!t.worker->prepared)
         prepare(&t);

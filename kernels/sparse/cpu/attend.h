@@ -36,16 +36,14 @@ enum { NZ_BLOCK_ROWS = NZ_SOFTMAX_ROWS, NZ_BLOCK_SCORES = NZ_SOFTMAX_BATCH };
 typedef struct nz_score_block {
     _Alignas(NZ_ALIGNMENT) nz_real scores[NZ_BLOCK_SCORES + NZ_LANES],
         weights[NZ_BLOCK_SCORES + NZ_LANES];
-    const int32_t *columns; /* of the entries, and maybe of later ones, to be prefetched */
+    nz_vector carry, factor; /* for a piece: the weight of the output so far, and then of the sum */
+    const int32_t *columns;  /* of the entries, and maybe of later ones, to be prefetched */
     int64_t known_columns;
     int32_t kept_columns[NZ_BLOCK_SCORES];
     int64_t first_row, rows, count;    /* the last is of the entries that are not excluded */
     int64_t starts[NZ_BLOCK_ROWS + 1]; /* of each row among those */
     int64_t keys_ahead;
-
-    /* For a piece: the weight of the row's output so far, if it has any, and then of the sum. */
-    bool continues;
-    nz_vector carry, factor;
+    bool continues; /* it is a piece, and its row has an output so far */
 } nz_score_block;
 
 /* A head's weights times its values, as a product of sparse x dense. It points into itself. */
