@@ -17,7 +17,7 @@ typedef void (*nz_progress)(void *arg, int64_t done, int64_t total);
 
 /* What a file cannot say itself. A zero field takes its default. Binary files ignore `dtype`; any
  * other option that does not apply to the file, or contradicts it, is NZ_INVALID. */
-typedef struct nz_read_options {
+typedef struct nz_read_options { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     nz_dtype dtype;   /* of values in a text file; default float64, or int64 for an integer file */
     int64_t columns;  /* of a .bin point cloud, or of a .csv, .tsv or .txt that is a dense table */
     const char *name; /* the tensor to take from a .safetensors file that holds several */

@@ -32,10 +32,11 @@ bool NZ_FOR_TYPE(attend_tile)(const nz_head *head, nz_range rows, const nz_tile_
 
 enum { NZ_BLOCK_ROWS = NZ_SOFTMAX_ROWS, NZ_BLOCK_SCORES = NZ_SOFTMAX_BATCH };
 
+enum { NZ_BLOCK_ROOM = NZ_BLOCK_SCORES + NZ_ALIGNMENT / sizeof(nz_real) }; /* for a vector more */
+
 /* Whole rows, or a piece of a long one. Its arrays of reals have `places` for each entry. */
 typedef struct nz_score_block {
-    _Alignas(NZ_ALIGNMENT) nz_real scores[NZ_BLOCK_SCORES + NZ_LANES],
-        weights[NZ_BLOCK_SCORES + NZ_LANES];
+    _Alignas(NZ_ALIGNMENT) nz_real scores[NZ_BLOCK_ROOM], weights[NZ_BLOCK_ROOM];
     nz_vector carry, factor; /* for a piece: the weight of the output so far, and then of the sum */
     const int32_t *columns;  /* of the entries, and maybe of later ones, to be prefetched */
     int64_t known_columns;

@@ -193,8 +193,7 @@ static void store_softmax(const nz_head *h, const block *b, nz_range entries, nz
         int64_t row = b->first_row + r, end = nz_min(h->offsets[row + 1], entries.end);
         for (; entry < end; entry++)
             h->softmax[nz_order_at(a->order, entry) * stride] =
-                /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): each has one
-                 */
+                /* NOLINTNEXTLINE: each entry that is kept has a weight */
                 !excluding || is_kept(h, row, a->columns[entry]) ? b->weights[at++] * factor : 0;
     }
 }
